@@ -1,1 +1,3 @@
 //! The Rust host.
+
+pub mod measure;

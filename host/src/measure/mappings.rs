@@ -1,0 +1,171 @@
+//! Finds the address ranges that are new between two lists of mappings, and says what each one is.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use super::procfs::number;
+use super::{Leftover, pinning};
+
+/// The size and alignment of a thread's arena in 64-bit glibc.
+const ARENA: u64 = 64 << 20;
+/// A guard is one page, and pages are at most this large.
+const LARGEST_GUARD: u64 = 64 << 10;
+
+/// A line of `/proc/self/maps`, or a part of its range.
+#[derive(Clone, Copy, Debug)]
+pub struct Mapping<'a> {
+    pub start: u64,
+    pub end: u64,
+    pub permissions: &'a [u8],
+    pub name: &'a [u8],
+}
+
+impl<'a> Mapping<'a> {
+    pub fn parse(line: &'a [u8]) -> Option<Self> {
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let mut range = fields.next()?.split(|&byte| byte == b'-');
+        let (start, end) = (number(range.next()?, 16)?, number(range.next()?, 16)?);
+        let permissions = fields.next()?;
+        let name = fields.nth(3).unwrap_or_default().trim_ascii_start();
+        (start < end).then_some(Self { start, end, permissions, name })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.end - self.start
+    }
+
+    fn path(&self) -> Option<&'a Path> {
+        self.name.starts_with(b"/").then(|| Path::new(OsStr::from_bytes(self.name)))
+    }
+
+    fn is_anonymous(&self, permissions: &[u8]) -> bool {
+        self.permissions == permissions && (self.name.is_empty() || self.name.starts_with(b"[anon:"))
+    }
+}
+
+/// The parts of `after` that `before` does not cover under the same name. Comparing ranges instead of lines
+/// also finds a new mapping that the kernel has merged with an old neighbour. Both lists are sorted.
+fn subtract<'a>(before: &[Mapping<'_>], after: &[Mapping<'a>]) -> Vec<Mapping<'a>> {
+    let mut new = Vec::new();
+    for mapping in after {
+        let mut start = mapping.start;
+        let overlapping = before[before.partition_point(|old| old.end <= mapping.start)..]
+            .iter()
+            .take_while(|old| old.start < mapping.end);
+        for old in overlapping.filter(|old| old.name == mapping.name) {
+            if start < old.start {
+                new.push(Mapping { start, end: old.start, ..*mapping });
+            }
+            start = start.max(old.end);
+        }
+        if start < mapping.end {
+            new.push(Mapping { start, ..*mapping });
+        }
+    }
+    new
+}
+
+/// Names what is new in `after`. `threads` has the id and stack pointer of each thread.
+pub fn name_new(before: &[Mapping<'_>], after: &[Mapping<'_>], threads: &[(i32, u64)]) -> Vec<Leftover> {
+    let images = pinning::loaded_images();
+    let mut libraries = BTreeMap::new();
+    let mut files = BTreeMap::new();
+    let mut others = Vec::new();
+    let mut new = subtract(before, after);
+    new.reverse();
+    while let Some(mut mapping) = new.pop() {
+        if let Some(image) = images.iter().find(|image| image.range.contains(&mapping.start)) {
+            // An image's zero-filled tail has no name, and may have merged with whatever follows it.
+            if mapping.end > image.range.end {
+                new.push(Mapping { start: image.range.end, ..mapping });
+                mapping.end = image.range.end;
+            }
+            let path = mapping.path().unwrap_or(&image.path);
+            libraries.entry(image.range.start).or_insert((path, 0)).1 += mapping.size();
+        } else if let Some(path) = mapping.path() {
+            *files.entry(path).or_insert(0) += mapping.size();
+        } else {
+            others.push(name_anonymous(mapping, &mut new, threads));
+        }
+    }
+    let mut leftovers = pinning::explain(&libraries.into_values().collect::<Vec<_>>());
+    leftovers.extend(files.into_iter().map(|(path, bytes)| Leftover::File { path: path.into(), bytes }));
+    leftovers.extend(others);
+    leftovers
+}
+
+/// Recognizes glibc's arenas and stacks by their shape, and takes their second half off the end of `rest`.
+fn name_anonymous(mapping: Mapping<'_>, rest: &mut Vec<Mapping<'_>>, threads: &[(i32, u64)]) -> Leftover {
+    if mapping.name == b"[heap]" {
+        return Leftover::HeapGrowth { bytes: mapping.size() };
+    }
+    if let Some(next) = rest.last_mut().filter(|next| next.start == mapping.end) {
+        let arena_end = mapping.start.saturating_add(ARENA);
+        if mapping.is_anonymous(b"rw-p")
+            && next.is_anonymous(b"---p")
+            && mapping.start.is_multiple_of(ARENA)
+            && (next.start..=next.end).contains(&arena_end)
+        {
+            next.start = arena_end;
+            rest.pop_if(|next| next.size() == 0);
+            return Leftover::MallocArena { bytes: ARENA };
+        }
+        if mapping.is_anonymous(b"---p") && mapping.size() <= LARGEST_GUARD && next.is_anonymous(b"rw-p") {
+            let range = mapping.start..next.end;
+            rest.pop();
+            let thread = threads.iter().find(|(_, stack)| range.contains(stack)).map(|&(id, _)| id);
+            return Leftover::Stack { bytes: range.end - range.start, thread };
+        }
+    }
+    let label =
+        String::from_utf8_lossy(&[mapping.permissions, mapping.name].join(&b' ')).trim_end().to_owned();
+    Leftover::Anonymous { address: mapping.start, bytes: mapping.size(), label }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const AFTER: &str = "\
+        10000-32000 rw-p 00000000 00:00 0        [heap]\n\
+        40000-42000 r--p 00000000 fe:00 7        /data/my model.onnx\n\
+        50000-53000 rw-p 00000000 00:00 0 \n\
+        4000000-4021000 rw-p 00000000 00:00 0 \n\
+        4021000-8000000 ---p 00000000 00:00 0 \n\
+        9000000-9001000 ---p 00000000 00:00 0 \n\
+        9001000-9801000 rw-p 00000000 00:00 0 ";
+
+    fn parse(text: &[u8]) -> Vec<Mapping<'_>> {
+        text.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect()
+    }
+
+    #[test]
+    fn new_ranges_are_named_even_when_merged_with_old_ones() {
+        let before = parse(b"10000-31000 rw-p 0 00:00 0 [heap]\n51000-53000 rw-p 0 00:00 0");
+        let expected = [
+            Leftover::File { path: "/data/my model.onnx".into(), bytes: 0x2000 },
+            Leftover::HeapGrowth { bytes: 0x1000 },
+            Leftover::Anonymous { address: 0x50000, bytes: 0x1000, label: "rw-p".into() },
+            Leftover::MallocArena { bytes: ARENA },
+            Leftover::Stack { bytes: 0x80_1000, thread: Some(7) },
+        ];
+        assert_eq!(name_new(&before, &parse(AFTER.as_bytes()), &[(7, 0x980_0000)]), expected);
+    }
+
+    #[test]
+    fn mutated_lists_are_named_without_losing_a_byte() {
+        let mut seed = 1u64;
+        for _ in 0..2000 {
+            let mut text = AFTER.as_bytes().to_vec();
+            for _ in 0..4 {
+                seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1);
+                text[(seed >> 40) as usize % AFTER.len()] = b"0148f- \n/\xff"[(seed >> 20) as usize % 10];
+            }
+            let after = parse(&text);
+            let named: u64 = name_new(&[], &after, &[]).iter().filter_map(Leftover::bytes).sum();
+            assert_eq!(named, after.iter().map(Mapping::size).sum(), "{}", text.escape_ascii());
+        }
+    }
+}

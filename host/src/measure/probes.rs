@@ -1,0 +1,160 @@
+//! Takes each measurement. Nothing here allocates.
+
+use std::ffi::{CStr, c_void};
+use std::io;
+use std::os::fd::AsRawFd;
+
+use once_cell::sync::Lazy;
+
+use super::mappings::Mapping;
+use super::procfs::{self, number, words};
+use super::{Figures, Metric};
+
+/// The name of the memory files that hold snapshots. Their descriptors are not counted.
+pub const RECORD_NAME: &CStr = c"ebb-snapshot";
+
+/// One thing that the process holds.
+#[derive(Clone, Copy)]
+pub enum Item<'a> {
+    /// A line of `/proc/self/maps`.
+    Mapping(&'a [u8]),
+    /// `stack` is its stack pointer, or 0 if it is running.
+    Thread {
+        id: i32,
+        stack: u64,
+        name: &'a [u8],
+    },
+    Descriptor {
+        number: i32,
+        target: &'a [u8],
+    },
+    Key(u32),
+}
+
+type Visitor<'a> = &'a mut dyn FnMut(Item<'_>) -> io::Result<()>;
+
+/// Measures the process, and shows `visit` each item that it counts.
+pub fn measure(visit: Visitor<'_>) -> io::Result<Figures> {
+    let mut figures = Figures::default();
+    figures[Metric::LibcHeap] = libc_heap() as i64;
+    figures[Metric::Threads] = threads(visit)?;
+    figures[Metric::Descriptors] = descriptors(visit)?;
+    figures[Metric::Keys] = keys(visit)?;
+    procfs::lines(procfs::open(c"/proc/self/maps")?, |line| match Mapping::parse(line) {
+        Some(mapping) if !matches!(mapping.name, b"[stack]" | b"[vsyscall]") => {
+            figures[Metric::VirtualSize] += mapping.size() as i64;
+            figures[Metric::Mappings] += 1;
+            visit(Item::Mapping(line))
+        }
+        _ => Ok(()),
+    })?;
+    // Last, so that the stack pages that the other probes touch are part of every baseline.
+    (figures[Metric::AnonymousMemory], figures[Metric::FileMemory]) = resident()?;
+    Ok(figures)
+}
+
+/// Anonymous and file-backed bytes. `smaps_rollup` walks the page tables, while `status`, the fallback for
+/// kernels without it, has counters that lag by some pages for each core.
+fn resident() -> io::Result<(i64, i64)> {
+    let file = procfs::open(c"/proc/self/smaps_rollup").or_else(|_| procfs::open(c"/proc/self/status"))?;
+    let (mut total, mut anonymous) = (None, None);
+    procfs::lines(file, |line| {
+        let mut words = words(line);
+        let figure = match words.next() {
+            Some(b"Rss:" | b"VmRSS:") => &mut total,
+            Some(b"Anonymous:" | b"RssAnon:") => &mut anonymous,
+            _ => return Ok(()),
+        };
+        *figure = words.next().and_then(|word| number(word, 10)).map(|kib| kib as i64 * 1024);
+        Ok(())
+    })?;
+    let (total, anonymous) = total.zip(anonymous).ok_or(io::ErrorKind::Unsupported)?;
+    Ok((anonymous, total - anonymous))
+}
+
+fn libc_heap() -> usize {
+    type Mallinfo2 = unsafe extern "C" fn() -> libc::mallinfo2;
+    // Looked up rather than linked, since glibc has it only from 2.33.
+    static MALLINFO2: Lazy<Option<Mallinfo2>> = Lazy::new(|| {
+        // SAFETY: the symbol, if there is one, is a function of this type.
+        unsafe {
+            std::mem::transmute::<*mut c_void, Option<Mallinfo2>>(libc::dlsym(
+                libc::RTLD_DEFAULT,
+                c"mallinfo2".as_ptr(),
+            ))
+        }
+    });
+    if let Some(mallinfo2) = *MALLINFO2 {
+        // SAFETY: it has no preconditions.
+        let info = unsafe { mallinfo2() };
+        info.uordblks + info.hblkhd
+    } else {
+        // SAFETY: it has no preconditions.
+        let info = unsafe { libc::mallinfo() };
+        info.uordblks as u32 as usize + info.hblkhd as u32 as usize
+    }
+}
+
+fn threads(visit: Visitor<'_>) -> io::Result<i64> {
+    /// The kernel's flag for a thread that has begun to exit. `pthread_join` returns before it is unlisted.
+    const PF_EXITING: u64 = 4;
+    let mut count = 0;
+    procfs::numbers(&procfs::open(c"/proc/self/task")?, |id| {
+        let (mut path, mut stat, mut call) = ([0; 64], [0; 256], [0; 256]);
+        let stat =
+            match procfs::head(procfs::path(&mut path, format_args!("/proc/self/task/{id}/stat")), &mut stat)
+            {
+                Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => {
+                    return Ok(());
+                }
+                stat => stat?,
+            };
+        // The name may itself hold brackets and spaces.
+        let open = stat.iter().position(|&byte| byte == b'(').ok_or(io::ErrorKind::InvalidData)?;
+        let close = stat.iter().rposition(|&byte| byte == b')').ok_or(io::ErrorKind::InvalidData)?;
+        let flags = words(&stat[close + 1..]).nth(6).and_then(|word| number(word, 10));
+        if flags.is_some_and(|flags| flags & PF_EXITING != 0) {
+            return Ok(());
+        }
+        let call =
+            procfs::head(procfs::path(&mut path, format_args!("/proc/self/task/{id}/syscall")), &mut call);
+        let stack = call.ok().and_then(|call| number(words(call).nth_back(1)?.strip_prefix(b"0x")?, 16));
+        count += 1;
+        visit(Item::Thread { id, stack: stack.unwrap_or(0), name: &stat[open + 1..close] })
+    })?;
+    Ok(count)
+}
+
+fn descriptors(visit: Visitor<'_>) -> io::Result<i64> {
+    let folder = procfs::open(c"/proc/self/fd")?;
+    let mut count = 0;
+    procfs::numbers(&folder, |number| {
+        let (mut path, mut target) = ([0; 64], [0; 4096]);
+        let path = procfs::path(&mut path, format_args!("/proc/self/fd/{number}"));
+        // Another thread may have closed it since it was listed.
+        let Ok(target) = procfs::link(path, &mut target) else { return Ok(()) };
+        let is_record =
+            target.strip_prefix(b"/memfd:").is_some_and(|name| name.starts_with(RECORD_NAME.to_bytes()));
+        if is_record || number == folder.as_raw_fd() {
+            return Ok(());
+        }
+        count += 1;
+        visit(Item::Descriptor { number, target })
+    })?;
+    Ok(count)
+}
+
+/// Counting by creating keys until none is left would make another thread's `pthread_key_create` fail.
+fn keys(visit: Visitor<'_>) -> io::Result<i64> {
+    const PTHREAD_KEYS_MAX: u32 = 1024;
+    let mut count = 0;
+    for key in 0..PTHREAD_KEYS_MAX {
+        // SAFETY: glibc checks the key, and answers NULL and EINVAL for one that is not in use. Storing the
+        // value that is already there changes nothing and allocates nothing.
+        if unsafe { libc::pthread_setspecific(key, libc::pthread_getspecific(key)) } == 0 {
+            count += 1;
+            visit(Item::Key(key))?;
+        }
+    }
+    Ok(count)
+}
