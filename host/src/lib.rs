@@ -1,3 +1,73 @@
-//! The Rust host.
+//! Load the Ebb inference plugin, run ONNX models, and unload it without a trace.
+//!
+//! ```
+//! use ebb_host::{Plugin, TensorView, Unloaded};
+//!
+//! # let iris = concat!(env!("CARGO_MANIFEST_DIR"), "/cli/assets/iris.onnx");
+//! let plugin = Plugin::load()?;
+//! let model = plugin.start()?.load(iris)?;
+//! let flower = TensorView::new(&[1, 4], &[6.1f32, 2.8, 4.7, 1.2])?;
+//! let outputs = model.run([("input", flower)])?;
+//! assert_eq!(outputs.tensor::<i64>("output_label")?.data(), [1]);
+//! assert_eq!(plugin.unload()?, Unloaded::Gone);
+//! # Ok::<(), ebb_host::Error>(())
+//! ```
+//!
+//! # Ownership
+//!
+//! A [`Plugin`] starts [`Engine`]s, an engine loads [`Model`]s, and a run gives [`Outputs`]. None of them
+//! borrows another, all are `Send` and `Sync`, and they may be dropped in any order: each keeps alive what it
+//! needs, and the library is closed with the last.
+//!
+//! [`Engine::shutdown`] and [`Plugin::unload`] do not wait for that. They cancel running calls and free
+//! everything; the handles that remain give [`ErrorKind::InvalidHandle`]. The one thing that holds them off is
+//! a [`TensorRef`] or [`DynRef`], which points into the engine's memory. Then they say so, and take effect
+//! when the last one is dropped.
+//!
+//! # Trust
+//!
+//! The plugin, the runtime, custom-operator libraries and the prepared cache are part of your program, like
+//! any library that it links. Naming them is safe Rust; name only files that you trust.
+//!
+//! # Features
+//!
+//! - `bundled`: carries a copy of the plugin, used when no other is found.
+//! - `half`: `half::f16` and `half::bf16` as tensor elements.
+//! - `ndarray`: conversions between tensors and arrays, with no copy.
 
+mod cache;
+mod cancel;
+mod engine;
+mod error;
+mod info;
+mod library;
+mod load;
+mod log;
 pub mod measure;
+mod memory;
+mod model;
+mod options;
+mod plugin;
+mod raw;
+mod run;
+mod search;
+mod shared;
+mod tensor;
+mod value;
+
+pub use cache::{CacheEntry, CacheState};
+pub use cancel::CancelToken;
+pub use engine::Engine;
+pub use error::{Error, ErrorKind, Result};
+pub use info::{Dimension, EngineInfo, ModelInfo, Module, Port, ValueType};
+pub use load::{Loader, Progress, Stage};
+pub use memory::Memory;
+pub use model::Model;
+pub use options::{EngineOptions, ModelOptions, Optimization};
+pub use plugin::{Plugin, RuntimeLocation, RuntimeOrigin, Unloaded};
+pub use run::{Input, Outputs, Request};
+pub use search::PluginOrigin;
+pub use tensor::{Buffer, DType, DynRef, DynTensor, DynView, Element, Tensor, TensorRef, TensorView};
+pub use value::{OwnedValue, Value, ValueKind};
+
+const _: () = assert!(size_of::<usize>() == 8, "Ebb runs only in 64-bit processes");

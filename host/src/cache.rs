@@ -1,0 +1,80 @@
+//! The entries of a folder of prepared models.
+
+use crate::Result;
+use crate::library::Library;
+use crate::raw::{self, Callback, Texts};
+use ebb_ffi::*;
+use std::ffi::c_void;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+/// A prepared model in a cache folder.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CacheEntry {
+    /// Its name in the folder.
+    pub name: String,
+    /// Whether it is of any use.
+    pub state: CacheState,
+    /// The model file that it was made from, if known.
+    pub source: Option<PathBuf>,
+    /// The version of ONNX Runtime that made it, if known.
+    pub runtime_version: Option<String>,
+    /// Its size on disk.
+    pub size_bytes: u64,
+    /// When it was last loaded.
+    pub last_used: SystemTime,
+}
+
+/// Whether a [`CacheEntry`] is of any use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CacheState {
+    /// It is whole, and its source is unchanged or was not a named file.
+    Valid,
+    /// The model file has changed or gone, so no load will use it again.
+    Stale,
+    /// It is damaged, or was left by a writer that died.
+    Broken,
+    /// A live process is writing it.
+    Writing,
+    /// It belongs to a newer Ebb.
+    Newer,
+}
+
+/// Shows `remove` each entry, and removes those that it asks to.
+pub fn visit(library: &Library, folder: &Path, remove: &mut dyn FnMut(CacheEntry) -> bool) -> Result<()> {
+    let mut texts = Texts::default();
+    let folder = texts.add(folder)?;
+    let mut callback = Callback::new(remove);
+    // SAFETY: the library is open, and the folder and the callback live for the call.
+    let outcome = raw::checked(|error| unsafe {
+        (library.api.visit_cache)(folder, Some(see), callback.as_user(), error)
+    });
+    callback.finish();
+    outcome
+}
+
+unsafe extern "C" fn see(user: *mut c_void, entry: *const ebb_cache_entry) -> i32 {
+    // SAFETY: the entry and its text are valid during the callback.
+    let (entry, name, source, version) = unsafe {
+        let entry = &*entry;
+        (entry, raw::text(entry.name), raw::path(entry.source), raw::text(entry.runtime_version))
+    };
+    let entry = CacheEntry {
+        name,
+        state: match entry.state {
+            EBB_CACHE_VALID => CacheState::Valid,
+            EBB_CACHE_STALE => CacheState::Stale,
+            EBB_CACHE_BROKEN => CacheState::Broken,
+            EBB_CACHE_WRITING => CacheState::Writing,
+            _ => CacheState::Newer,
+        },
+        source: (!source.as_os_str().is_empty()).then_some(source),
+        runtime_version: (!version.is_empty()).then_some(version),
+        size_bytes: entry.size_bytes,
+        last_used: SystemTime::UNIX_EPOCH + Duration::from_secs(entry.last_used.try_into().unwrap_or(0)),
+    };
+    // SAFETY: `visit` passed this callback, and the plugin calls it only on the visiting thread.
+    unsafe { Callback::<CacheEntry, bool>::invoke(user, entry) }.unwrap_or(false).into()
+}

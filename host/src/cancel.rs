@@ -1,0 +1,52 @@
+//! Stopping loads and runs from another thread.
+
+use crate::shared::Shared;
+use crate::{ErrorKind, Result};
+use ebb_ffi::ebb_token;
+use std::fmt;
+use std::sync::Arc;
+
+/// Stops the loads and runs that it is given to. Clones are the same token, and a cancelled one stays so.
+#[derive(Clone)]
+pub struct CancelToken(Arc<Handle>);
+
+struct Handle {
+    shared: Arc<Shared>,
+    id: ebb_token,
+}
+
+impl CancelToken {
+    pub(crate) fn new(shared: &Arc<Shared>) -> Result<Self> {
+        // SAFETY: the handle lives for the call.
+        let id = shared.get(|api, id, error| unsafe { (api.create_token)(shared.id, id, error) })?;
+        Ok(Self(Arc::new(Handle { shared: shared.clone(), id })))
+    }
+
+    pub(crate) fn id(&self) -> ebb_token {
+        self.0.id
+    }
+
+    /// Makes every call that uses the token, now or later, give [`ErrorKind::Cancelled`]. A run stops between
+    /// two nodes, and this does not wait for it. It may be called from a progress callback.
+    pub fn cancel(&self) -> Result<()> {
+        // SAFETY: the plugin checks the handle.
+        match self.0.shared.call(|api, error| unsafe { (api.cancel)(self.0.id, error) }) {
+            // Shutdown has cancelled everything already.
+            Err(error) if error.kind() == ErrorKind::InvalidHandle => Ok(()),
+            outcome => outcome,
+        }
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        // SAFETY: the plugin checks the handle.
+        self.shared.release(|api, error| unsafe { (api.release_token)(self.id, error) });
+    }
+}
+
+impl fmt::Debug for CancelToken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CancelToken").finish_non_exhaustive()
+    }
+}

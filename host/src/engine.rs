@@ -1,0 +1,132 @@
+//! An engine: one private ONNX Runtime and its heap.
+
+use crate::shared::Shared;
+use crate::{
+    CancelToken, DType, DynView, EngineInfo, Error, ErrorKind, Loader, Memory, Model, ModelOptions, Result,
+    Value,
+};
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+/// One private ONNX Runtime and its heap.
+///
+/// Dropping it leaves its models working, and it shuts down with the last of them.
+/// [`shutdown`](Self::shutdown) does not wait for that.
+pub struct Engine {
+    pub(crate) shared: Arc<Shared>,
+    info: EngineInfo,
+}
+
+impl Engine {
+    pub(crate) fn new(shared: Arc<Shared>) -> Result<Self> {
+        // SAFETY: the report lives for the call.
+        let info = shared.get(|api, info, error| unsafe { (api.engine_info)(shared.id, info, error) })?;
+        // SAFETY: the report's pointers are valid until shutdown, which `copy` holds off.
+        let info = shared.copy(|| unsafe { EngineInfo::from_raw(&info) })?;
+        Ok(Self { shared, info })
+    }
+
+    /// The versions, the runtime's path and the privately linked modules.
+    pub fn info(&self) -> &EngineInfo {
+        &self.info
+    }
+
+    /// Loads an `.onnx` or `.ort` file, and its external data, with default options.
+    pub fn load(&self, path: impl AsRef<Path>) -> Result<Model> {
+        self.load_with(path, &ModelOptions::new())
+    }
+
+    /// Loads an `.onnx` or `.ort` file, and its external data.
+    pub fn load_with(&self, path: impl AsRef<Path>, options: &ModelOptions) -> Result<Model> {
+        self.loader(options).file(path)
+    }
+
+    /// Begins a load from a region of a file or from bytes, or one with progress or a cancel token.
+    pub fn loader<'a>(&'a self, options: &'a ModelOptions) -> Loader<'a> {
+        Loader::new(&self.shared, options)
+    }
+
+    /// Makes a token that stops this engine's loads and runs.
+    pub fn cancel_token(&self) -> Result<CancelToken> {
+        CancelToken::new(&self.shared)
+    }
+
+    /// Copies a tensor into the engine, to be an element of a sequence or the first state of a loop.
+    pub fn create_tensor<'a>(&self, tensor: impl Into<DynView<'a>>) -> Result<Value> {
+        let tensor = tensor.into().to_raw();
+        // SAFETY: the tensor is borrowed for the call.
+        Value::new(&self.shared, |api, id, error| unsafe {
+            (api.create_tensor)(self.shared.id, &tensor, id, error)
+        })
+    }
+
+    /// Makes a sequence of tensors or of maps. `dtype` is the element type of an empty sequence, and is
+    /// otherwise ignored.
+    pub fn create_sequence<'a>(
+        &self,
+        dtype: DType,
+        elements: impl IntoIterator<Item = &'a Value>,
+    ) -> Result<Value> {
+        let elements: Vec<_> = elements.into_iter().map(|element| element.id).collect();
+        // SAFETY: the array lives for the call.
+        Value::new(&self.shared, |api, id, error| unsafe {
+            (api.create_sequence)(self.shared.id, dtype.code(), elements.as_ptr(), elements.len(), id, error)
+        })
+    }
+
+    /// Makes a map from two tensors of one dimension and equal length. Keys are int64 or string; values are
+    /// int64, float32, float64 or string.
+    pub fn create_map<'a>(
+        &self,
+        keys: impl Into<DynView<'a>>,
+        values: impl Into<DynView<'a>>,
+    ) -> Result<Value> {
+        let (keys, values) = (keys.into().to_raw(), values.into().to_raw());
+        // SAFETY: both tensors are borrowed for the call.
+        Value::new(&self.shared, |api, id, error| unsafe {
+            (api.create_map)(self.shared.id, &keys, &values, id, error)
+        })
+    }
+
+    /// What the engine costs, its models included.
+    pub fn memory(&self) -> Result<Memory> {
+        // SAFETY: the report lives for the call.
+        let memory = self
+            .shared
+            .get(|api, memory, error| unsafe { (api.engine_memory)(self.shared.id, memory, error) });
+        memory.map(Memory::from_raw)
+    }
+
+    /// Sets [`Memory::peak_bytes`] to what is live now.
+    pub fn reset_peak(&self) -> Result<()> {
+        // SAFETY: the plugin checks the handle.
+        self.shared.call(|api, error| unsafe { (api.reset_engine_peak)(self.shared.id, error) })
+    }
+
+    /// Gives all free memory back to the system.
+    pub fn trim(&self) -> Result<()> {
+        // SAFETY: the plugin checks the handle.
+        self.shared.call(|api, error| unsafe { (api.trim)(self.shared.id, error) })
+    }
+
+    /// Cancels and awaits running calls, and gives back the engine's memory, threads and mappings. Models,
+    /// outputs and values that remain give [`ErrorKind::InvalidHandle`].
+    ///
+    /// While a [`TensorRef`](crate::TensorRef) or [`DynRef`](crate::DynRef) points into the engine, this gives
+    /// [`ErrorKind::Busy`], and the engine shuts down when the last one is dropped.
+    pub fn shutdown(self) -> Result<()> {
+        if self.shared.shut_down()? {
+            return Ok(());
+        }
+        let message =
+            "an output is still borrowed; the engine shuts down when its last TensorRef or DynRef is dropped";
+        Err(Error::new(ErrorKind::Busy, message))
+    }
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Engine").field("runtime", &self.info.runtime_path).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,99 @@
+//! A loaded model.
+
+use crate::shared::Shared;
+use crate::{CancelToken, Input, Memory, ModelInfo, Outputs, Request, Result, raw};
+use ebb_ffi::ebb_model;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// A loaded model. Any number of threads may run it at once, on one copy of its weights.
+///
+/// Clones are the same model. Its memory and threads go back when the last is dropped.
+#[derive(Clone)]
+pub struct Model(Arc<Handle>);
+
+struct Handle {
+    shared: Arc<Shared>,
+    id: ebb_model,
+    info: ModelInfo,
+}
+
+impl Model {
+    pub(crate) fn new(shared: Arc<Shared>, id: ebb_model) -> Result<Self> {
+        let mut handle = Handle { shared, id, info: ModelInfo::default() };
+        // SAFETY: the report lives for the call.
+        let info = handle.shared.get(|api, info, error| unsafe { (api.model_info)(id, info, error) })?;
+        // SAFETY: the report's pointers are valid while we hold the model and `copy` holds off shutdown.
+        handle.info = handle.shared.copy(|| unsafe { ModelInfo::from_raw(&info) })?;
+        Ok(Self(Arc::new(handle)))
+    }
+
+    pub(crate) fn parts(&self) -> (&Arc<Shared>, ebb_model) {
+        (&self.0.shared, self.0.id)
+    }
+
+    /// Its inputs, outputs and metadata.
+    pub fn info(&self) -> &ModelInfo {
+        &self.0.info
+    }
+
+    /// Computes every output. Inputs are read in place; to pass an empty optional, leave it out.
+    ///
+    /// For inputs of mixed types, and for anything more, see [`request`](Self::request).
+    pub fn run<'a, I: Into<Input<'a>>>(
+        &'a self,
+        inputs: impl IntoIterator<Item = (&'a str, I)>,
+    ) -> Result<Outputs> {
+        self.request().inputs(inputs).run()
+    }
+
+    /// Begins a run with chosen outputs, buffers of your own, a timeout or a cancel token.
+    pub fn request(&self) -> Request<'_> {
+        Request::new(self)
+    }
+
+    /// Makes a token that stops loads and runs in this model's engine.
+    pub fn cancel_token(&self) -> Result<CancelToken> {
+        CancelToken::new(&self.0.shared)
+    }
+
+    /// What this model costs.
+    pub fn memory(&self) -> Result<Memory> {
+        // SAFETY: the report lives for the call.
+        let memory =
+            self.0.shared.get(|api, memory, error| unsafe { (api.model_memory)(self.0.id, memory, error) });
+        memory.map(Memory::from_raw)
+    }
+
+    /// Sets [`Memory::peak_bytes`] to what is live now.
+    pub fn reset_peak(&self) -> Result<()> {
+        // SAFETY: the plugin checks the handle.
+        self.0.shared.call(|api, error| unsafe { (api.reset_model_peak)(self.0.id, error) })
+    }
+
+    /// Stops the profiler that [`ModelOptions::profile`](crate::ModelOptions::profile) turned on, and gives the
+    /// file that it wrote.
+    pub fn end_profiling(&self) -> Result<PathBuf> {
+        let mut path = [0; 4096];
+        // SAFETY: the buffer has the capacity that we state.
+        self.0.shared.call(|api, error| unsafe {
+            (api.end_profiling)(self.0.id, path.as_mut_ptr(), path.len(), error)
+        })?;
+        // SAFETY: the plugin terminated the path.
+        Ok(unsafe { raw::path(path.as_ptr()) })
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        // SAFETY: the plugin checks the handle.
+        self.shared.release(|api, error| unsafe { (api.release_model)(self.id, error) });
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Model").field("graph_name", &self.0.info.graph_name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,214 @@
+//! Options of engines and models. They are plain data, so they can be kept and used again.
+
+use crate::raw::Texts;
+use crate::{Result, log};
+use ebb_ffi::*;
+use std::path::PathBuf;
+use tracing::level_filters::LevelFilter;
+
+/// Zero means "default" in the ABI, but a limit of zero bytes must not turn into none.
+fn raw_limit(limit: Option<u64>) -> u64 {
+    limit.map_or(0, |bytes| bytes.max(1))
+}
+
+/// Options of [`Plugin::start_with`](crate::Plugin::start_with).
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct EngineOptions {
+    runtime: Option<PathBuf>,
+    threads: u32,
+    thread_nice: i32,
+    cpus: Vec<u32>,
+    memory_limit: Option<u64>,
+    log_level: Option<LevelFilter>,
+}
+
+impl EngineOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The ONNX Runtime library, 1.20 or later. By default it is searched for, in the order of
+    /// [`RuntimeOrigin`](crate::RuntimeOrigin).
+    pub fn runtime(self, path: impl Into<PathBuf>) -> Self {
+        Self { runtime: Some(path.into()), ..self }
+    }
+
+    /// Each model's threads, the caller included, so 1 starts none. At most 1,024. The default, 0, is the
+    /// cores that this process may use.
+    pub fn threads(self, threads: u32) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// How much nicer than the process the worker threads are, from -20 to 19. Below 0 needs privilege.
+    pub fn thread_nice(self, thread_nice: i32) -> Self {
+        Self { thread_nice, ..self }
+    }
+
+    /// The CPUs that worker threads may run on. By default, those of the thread that loads the model.
+    pub fn cpus(self, cpus: impl IntoIterator<Item = u32>) -> Self {
+        Self { cpus: cpus.into_iter().collect(), ..self }
+    }
+
+    /// Bytes of private heap; `u64::MAX` for no limit. By default, the machine's or the cgroup's memory.
+    pub fn memory_limit(self, bytes: u64) -> Self {
+        Self { memory_limit: Some(bytes), ..self }
+    }
+
+    /// The most detailed `tracing` events to emit. By default, whatever a subscriber wants when the engine
+    /// starts, and at least warnings.
+    pub fn log_level(self, level: impl Into<LevelFilter>) -> Self {
+        Self { log_level: Some(level.into()), ..self }
+    }
+
+    pub(crate) fn with_raw(&self, call: impl FnOnce(&ebb_engine_options) -> Result<()>) -> Result<()> {
+        let mut texts = Texts::default();
+        let log_level = log::level(self.log_level);
+        call(&ebb_engine_options {
+            threads: self.threads,
+            runtime_path: texts.add_optional(self.runtime.as_ref())?,
+            memory_limit: raw_limit(self.memory_limit),
+            log: log_level.and(Some(log::forward as _)),
+            log_level: log_level.unwrap_or(0),
+            thread_nice: self.thread_nice,
+            cpus: self.cpus.as_ptr(),
+            cpu_count: self.cpus.len(),
+            ..Default::default()
+        })
+    }
+}
+
+/// How far the runtime rewrites a graph.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+#[repr(u32)]
+pub enum Optimization {
+    /// Run the graph as written.
+    None = EBB_OPTIMIZE_NONE,
+    /// Fold constants and drop redundant nodes.
+    Basic = EBB_OPTIMIZE_BASIC,
+    /// Also fuse operators.
+    Extended = EBB_OPTIMIZE_EXTENDED,
+    /// Every optimization.
+    #[default]
+    All = EBB_OPTIMIZE_ALL,
+}
+
+/// Options of [`Engine::load_with`](crate::Engine::load_with) and [`Engine::loader`](crate::Engine::loader).
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ModelOptions {
+    map_weights: bool,
+    cache_dir: Option<PathBuf>,
+    data_dir: Option<PathBuf>,
+    threads: u32,
+    optimization: Optimization,
+    memory_limit: Option<u64>,
+    dimensions: Vec<(String, usize)>,
+    settings: Vec<(String, String)>,
+    operator_libraries: Vec<PathBuf>,
+    profile_prefix: Option<PathBuf>,
+}
+
+impl ModelOptions {
+    /// The defaults. Weights are read once into private memory, so the file may change after the load.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Leaves the weights in the page cache, shared between engines and processes.
+    ///
+    /// # Safety
+    /// While a model loaded with these options lives, nobody may truncate its file or its external data, or
+    /// rewrite them in place. Truncation raises SIGBUS. Renaming another file over them is harmless.
+    ///
+    /// ```compile_fail,E0133
+    /// let options = ebb_host::ModelOptions::new().map_weights();
+    /// ```
+    pub unsafe fn map_weights(self) -> Self {
+        Self { map_weights: true, ..self }
+    }
+
+    /// Keeps the optimized model in this folder, and maps it from there on later loads. Only Ebb may change
+    /// the files in it, though they may be deleted. If it cannot be used, the load warns and goes on.
+    pub fn cache_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { cache_dir: Some(folder.into()), ..self }
+    }
+
+    /// The folder of external data. By default, the model file's own; a region or bytes have none.
+    pub fn data_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { data_dir: Some(folder.into()), ..self }
+    }
+
+    /// Threads of one run, the caller included. The default, 0, is the engine's.
+    pub fn threads(self, threads: u32) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// How far the graph is rewritten.
+    pub fn optimization(self, optimization: Optimization) -> Self {
+        Self { optimization, ..self }
+    }
+
+    /// Bytes for this model's load, runs and results. The engine's limit applies too.
+    pub fn memory_limit(self, bytes: u64) -> Self {
+        Self { memory_limit: Some(bytes), ..self }
+    }
+
+    /// Fixes the size of a named free dimension.
+    pub fn dimension(mut self, name: impl Into<String>, size: usize) -> Self {
+        self.dimensions.push((name.into(), size));
+        self
+    }
+
+    /// Adds one of the runtime's own session settings.
+    pub fn setting(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.settings.push((key.into(), value.into()));
+        self
+    }
+
+    /// Adds a custom-operator library, which is closed by shutdown at the latest. The memory and threads that
+    /// it takes for itself are its own to give back.
+    pub fn operator_library(mut self, path: impl Into<PathBuf>) -> Self {
+        self.operator_libraries.push(path.into());
+        self
+    }
+
+    /// Turns on the runtime's profiler, which writes a JSON file whose path starts with `prefix`.
+    /// See [`Model::end_profiling`](crate::Model::end_profiling).
+    pub fn profile(self, prefix: impl Into<PathBuf>) -> Self {
+        Self { profile_prefix: Some(prefix.into()), ..self }
+    }
+
+    pub(crate) fn with_raw<T>(&self, call: impl FnOnce(ebb_model_options) -> Result<T>) -> Result<T> {
+        let mut texts = Texts::default();
+        let (mut dimensions, mut settings, mut libraries) = (Vec::new(), Vec::new(), Vec::new());
+        for (name, size) in &self.dimensions {
+            // A size past `i64::MAX` turns negative, which the plugin refuses.
+            dimensions.push(ebb_number { name: texts.add(name)?, value: *size as i64 });
+        }
+        for (key, value) in &self.settings {
+            settings.push(ebb_pair { key: texts.add(key)?, value: texts.add(value)? });
+        }
+        for path in &self.operator_libraries {
+            libraries.push(texts.add(path)?);
+        }
+        call(ebb_model_options {
+            weights: if self.map_weights { EBB_WEIGHTS_MAP } else { EBB_WEIGHTS_COPY },
+            cache_dir: texts.add_optional(self.cache_dir.as_ref())?,
+            threads: self.threads,
+            optimization: self.optimization as u32,
+            memory_limit: raw_limit(self.memory_limit),
+            dimensions: dimensions.as_ptr(),
+            dimension_count: dimensions.len(),
+            settings: settings.as_ptr(),
+            setting_count: settings.len(),
+            operator_libraries: libraries.as_ptr(),
+            operator_library_count: libraries.len(),
+            profile_prefix: texts.add_optional(self.profile_prefix.as_ref())?,
+            data_dir: texts.add_optional(self.data_dir.as_ref())?,
+            ..Default::default()
+        })
+    }
+}

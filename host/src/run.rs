@@ -1,0 +1,216 @@
+//! One run: what goes in, and what comes out. A run with a few inputs allocates nothing here.
+
+use crate::raw::Names;
+use crate::shared::Shared;
+use crate::{Buffer, CancelToken, DynRef, DynView, Element, Error, Model, Result, TensorRef, Value};
+use ebb_ffi::*;
+use smallvec::SmallVec;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// The most inputs, or chosen outputs, that stay on the stack.
+const INLINE: usize = 4;
+
+/// An input of a run: any kind of tensor, or a [`Value`]. It is borrowed, and never copied.
+#[derive(Clone, Copy, Debug)]
+pub struct Input<'a>(Source<'a>);
+
+#[derive(Clone, Copy, Debug)]
+enum Source<'a> {
+    Tensor(DynView<'a>),
+    Value(&'a Value),
+}
+
+impl<'a, T: Into<DynView<'a>>> From<T> for Input<'a> {
+    fn from(tensor: T) -> Self {
+        Self(Source::Tensor(tensor.into()))
+    }
+}
+
+impl<'a> From<&'a Value> for Input<'a> {
+    fn from(value: &'a Value) -> Self {
+        Self(Source::Value(value))
+    }
+}
+
+/// A run, from [`Model::request`].
+///
+/// ```
+/// use ebb_host::{Buffer, Plugin, TensorView};
+/// use std::time::Duration;
+///
+/// # let iris = concat!(env!("CARGO_MANIFEST_DIR"), "/cli/assets/iris.onnx");
+/// let model = Plugin::load()?.start()?.load(iris)?;
+/// let mut label = [0i64];
+/// model
+///     .request()
+///     .input("input", TensorView::new(&[1, 4], &[7.7f32, 2.6, 6.9, 2.3])?)
+///     .output_into("output_label", Buffer::new(&[1], &mut label)?)
+///     .timeout(Duration::from_secs(10))
+///     .run()?;
+/// assert_eq!(label, [2]);
+/// # Ok::<(), ebb_host::Error>(())
+/// ```
+#[derive(Debug)]
+#[must_use]
+pub struct Request<'a> {
+    model: &'a Model,
+    inputs: SmallVec<[(&'a str, Input<'a>); INLINE]>,
+    outputs: SmallVec<[(&'a str, Option<Buffer<'a>>); INLINE]>,
+    timeout_ms: u32,
+    token: Option<&'a CancelToken>,
+}
+
+impl<'a> Request<'a> {
+    #[inline]
+    pub(crate) fn new(model: &'a Model) -> Self {
+        Self { model, inputs: SmallVec::new(), outputs: SmallVec::new(), timeout_ms: 0, token: None }
+    }
+
+    /// Adds an input. To pass an empty optional, leave it out.
+    pub fn input(&mut self, name: &'a str, input: impl Into<Input<'a>>) -> &mut Self {
+        self.inputs.push((name, input.into()));
+        self
+    }
+
+    /// Adds several inputs.
+    pub fn inputs<I: Into<Input<'a>>>(
+        &mut self,
+        inputs: impl IntoIterator<Item = (&'a str, I)>,
+    ) -> &mut Self {
+        self.inputs.extend(inputs.into_iter().map(|(name, input)| (name, input.into())));
+        self
+    }
+
+    /// Chooses an output. If none is chosen, all are computed.
+    pub fn output(&mut self, name: &'a str) -> &mut Self {
+        self.outputs.push((name, None));
+        self
+    }
+
+    /// Chooses an output, and has it written to `buffer` in place of the [`Outputs`].
+    pub fn output_into(&mut self, name: &'a str, buffer: Buffer<'a>) -> &mut Self {
+        self.outputs.push((name, Some(buffer)));
+        self
+    }
+
+    /// Stops the run, between two nodes, after this long. It is rounded up to a millisecond, and is at most
+    /// 49 days.
+    pub fn timeout(&mut self, timeout: Duration) -> &mut Self {
+        self.timeout_ms = timeout.as_nanos().div_ceil(1_000_000).clamp(1, u32::MAX.into()) as u32;
+        self
+    }
+
+    /// Stops the run, between two nodes, when the token is cancelled.
+    pub fn token(&mut self, token: &'a CancelToken) -> &mut Self {
+        self.token = Some(token);
+        self
+    }
+
+    /// Runs the model. The request can be run again.
+    pub fn run(&mut self) -> Result<Outputs> {
+        let mut names = Names::default();
+        self.inputs.iter().try_for_each(|(name, _)| names.push(name))?;
+        self.outputs.iter().try_for_each(|(name, _)| names.push(name))?;
+        let mut offset = 0;
+        let mut next_name = |name: &str| {
+            let pointer = names.at(offset);
+            offset += name.len() + 1;
+            pointer
+        };
+
+        let mut inputs = SmallVec::<[ebb_input; INLINE]>::new();
+        for (name, input) in &self.inputs {
+            let name = next_name(name);
+            inputs.push(match input.0 {
+                Source::Tensor(tensor) => ebb_input { name, tensor: tensor.to_raw(), ..Default::default() },
+                Source::Value(value) => ebb_input { name, value: value.id, ..Default::default() },
+            });
+        }
+        let mut outputs = SmallVec::<[ebb_output; INLINE]>::new();
+        for (name, buffer) in &mut self.outputs {
+            let buffer = buffer.as_mut().map(Buffer::as_raw).unwrap_or_default();
+            outputs.push(ebb_output { name: next_name(name), buffer });
+        }
+        let options = ebb_run_options {
+            timeout_ms: self.timeout_ms,
+            outputs: outputs.as_ptr(),
+            output_count: outputs.len(),
+            token: self.token.map(CancelToken::id).unwrap_or_default(),
+            ..Default::default()
+        };
+
+        let (shared, model) = self.model.parts();
+        let mut id = ebb_result::default();
+        let all_buffered = !outputs.is_empty() && self.outputs.iter().all(|(_, buffer)| buffer.is_some());
+        let result = if all_buffered { std::ptr::null_mut() } else { &raw mut id };
+        // SAFETY: the request borrows every tensor, and every buffer exclusively, for longer than the call.
+        let outcome = shared.call(|api, error| unsafe {
+            (api.run)(model, inputs.as_ptr(), inputs.len(), &options, result, error)
+        });
+        self.outputs.iter_mut().flat_map(|(_, buffer)| buffer).for_each(Buffer::restore_validity);
+        outcome.map(|()| Outputs((!all_buffered).then(|| (shared.clone(), id))))
+    }
+}
+
+/// The outputs of one run, held by the engine. They outlive their model.
+///
+/// A view cannot outlive them:
+///
+/// ```compile_fail,E0505
+/// # fn read(outputs: ebb_host::Outputs) -> ebb_host::Result<()> {
+/// let labels = outputs.tensor::<i64>("output_label")?;
+/// drop(outputs);
+/// println!("{:?}", labels.data());
+/// # Ok(()) }
+/// ```
+pub struct Outputs(Option<(Arc<Shared>, ebb_result)>);
+
+impl Outputs {
+    /// Views an output that is a tensor of `T`, with no copy.
+    pub fn tensor<T: Element>(&self, name: &str) -> Result<TensorRef<'_, T>> {
+        self.dyn_tensor(name)?.typed().map_err(|error| Error::argument(format!("output {name:?}: {error}")))
+    }
+
+    /// Views an output that is a tensor of any element type, with no copy.
+    pub fn dyn_tensor(&self, name: &str) -> Result<DynRef<'_>> {
+        let mut names = Names::default();
+        let (shared, id) = self.find(name, &mut names)?;
+        // SAFETY: the name lives for the call, and the view is valid until `self` releases the result.
+        unsafe {
+            DynRef::new(shared, |api, tensor, error| (api.result_tensor)(*id, names.at(0), tensor, error))
+        }
+    }
+
+    /// Takes a handle to an output of any kind, with no copy. It outlives `self`, and can be an input of a
+    /// later run.
+    pub fn value(&self, name: &str) -> Result<Value> {
+        let mut names = Names::default();
+        let (shared, id) = self.find(name, &mut names)?;
+        // SAFETY: the name lives for the call.
+        Value::new(shared, |api, value, error| unsafe { (api.result_value)(*id, names.at(0), value, error) })
+    }
+
+    fn find(&self, name: &str, names: &mut Names) -> Result<&(Arc<Shared>, ebb_result)> {
+        names.push(name)?;
+        let missing =
+            || Error::argument(format!("no output {name:?}: this run wrote every output to a buffer"));
+        self.0.as_ref().ok_or_else(missing)
+    }
+}
+
+impl Drop for Outputs {
+    fn drop(&mut self) {
+        if let Some((shared, id)) = &self.0 {
+            // SAFETY: views borrow `self`, so none is left.
+            shared.release(|api, error| unsafe { (api.release_result)(*id, error) });
+        }
+    }
+}
+
+impl fmt::Debug for Outputs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Outputs").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,107 @@
+//! Finds the plugin.
+
+use crate::library::{Library, unusable};
+use crate::{Error, ErrorKind, Result};
+use std::path::{Path, PathBuf};
+
+/// The versioned name comes first, since the bare one may be a link to another major version.
+const NAMES: [&str; 2] = ["libebb.so.1", "libebb.so"];
+
+/// Where a plugin was found. The variants are in the order of the search.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PluginOrigin {
+    /// The path given to [`Plugin::open`](crate::Plugin::open).
+    Option,
+    /// The variable `EBB_PLUGIN`.
+    Environment,
+    /// The executable's folder, or `../lib` from there.
+    BesideExecutable,
+    /// The system's library path.
+    System,
+    /// The copy that the `bundled` feature carries.
+    Bundled,
+}
+
+pub fn open_path(path: &Path) -> Result<Library> {
+    // `dlopen` would search for a bare name, and the working folder may change before unload.
+    let path = std::path::absolute(path).map_err(|error| unusable(path, error))?;
+    Library::open(&path)?
+}
+
+/// A plugin that is there but unusable ends the search: going on would hide a broken installation.
+pub fn search() -> Result<(Library, PluginOrigin)> {
+    // SAFETY: `getauxval` has no preconditions.
+    let privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+    if let Some(path) = std::env::var_os("EBB_PLUGIN").filter(|path| !privileged && !path.is_empty()) {
+        let library = open_path(path.as_ref());
+        let library = library.map_err(|e| Error::new(e.kind(), format!("{e} (named by EBB_PLUGIN)")))?;
+        return Ok((library, PluginOrigin::Environment));
+    }
+    // A hard link lets anybody choose the folder of a set-user-id program.
+    if !privileged && let Some(path) = beside_executable() {
+        return Ok((open_path(&path)?, PluginOrigin::BesideExecutable));
+    }
+    match Library::open(NAMES[0].as_ref()).or_else(|_| Library::open(NAMES[1].as_ref())) {
+        Ok(library) => Ok((library?, PluginOrigin::System)),
+        Err(error) => last_resort(error),
+    }
+}
+
+fn beside_executable() -> Option<PathBuf> {
+    let executable = std::env::current_exe().ok()?;
+    let folder = executable.parent()?;
+    let folders = [folder.to_owned(), folder.parent().unwrap_or(folder).join("lib")];
+    folders.iter().flat_map(|folder| NAMES.map(|name| folder.join(name))).find(|path| path.is_file())
+}
+
+#[cfg(not(feature = "bundled"))]
+fn last_resort(system: Error) -> Result<(Library, PluginOrigin)> {
+    let message = format!(
+        "no plugin beside the executable, in its ../lib or on the library path ({system}). \
+         Set EBB_PLUGIN to the path of libebb.so, or turn on the `bundled` feature of ebb-host"
+    );
+    Err(Error::new(ErrorKind::PluginUnavailable, message))
+}
+
+#[cfg(feature = "bundled")]
+fn last_resort(_system: Error) -> Result<(Library, PluginOrigin)> {
+    Ok((open_bundled()?, PluginOrigin::Bundled))
+}
+
+/// Loads the carried plugin from a memory file, which needs no writable folder and vanishes with it.
+#[cfg(feature = "bundled")]
+pub fn open_bundled() -> Result<Library> {
+    use std::io::Write;
+    use std::os::fd::{AsRawFd, FromRawFd};
+
+    static IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libebb.so"));
+
+    let stage = || {
+        // SAFETY: the name is terminated.
+        let create = |flags| unsafe { libc::memfd_create(c"libebb.so".as_ptr(), libc::MFD_CLOEXEC | flags) };
+        // Linux 6.3 and later may need MFD_EXEC, and earlier kernels refuse it.
+        let fd = [libc::MFD_EXEC, 0].into_iter().map(create).find(|&fd| fd >= 0);
+        let fd = fd.ok_or_else(std::io::Error::last_os_error)?;
+        // SAFETY: the descriptor is new, and ours alone.
+        let mut file = unsafe { std::fs::File::from_raw_fd(fd) };
+        file.write_all(IMAGE)?;
+        // With the process's number in place of "self", a debugger can follow the path too.
+        Ok((file, std::fs::canonicalize("/proc/self/fd")?))
+    };
+    let (file, mut folder) = stage().map_err(|error: std::io::Error| {
+        let message = format!(
+            "cannot unpack the bundled plugin, which needs memfd_create and /proc: {error}. \
+             Set EBB_PLUGIN to the path of libebb.so"
+        );
+        Error::new(ErrorKind::PluginUnavailable, message)
+    })?;
+    // The linker matches libraries by name, and an earlier one may have had this descriptor number.
+    let number = file.as_raw_fd().to_string();
+    while crate::library::is_loaded(&folder.join(&number)) {
+        folder.push(".");
+    }
+    let mut library = Library::open(&folder.join(number))??;
+    library.backing = Some(file);
+    Ok(library)
+}
