@@ -1,0 +1,4 @@
+//! One module for each subcommand, with its `Args` and its `execute`.
+
+pub mod completions;
+pub mod install;
