@@ -1,0 +1,142 @@
+// The main promise: load, run, unload, and the process is as it was.
+
+#include <dlfcn.h>
+
+#include "common.h"
+
+// Argument: the number of cycles.
+static void iris(char **args) {
+  take_baseline();
+  for (int left = atoi(args[0]); left > 0; left--) iris_cycle();
+  CHECK_BASELINE();
+}
+
+static void minilm(char **args) {
+  (void)args;
+  take_baseline();
+  snapshot before = take_snapshot();
+  void *plugin = open_plugin();
+  ebb_engine engine = start_engine(2);
+  ebb_model model = load_model(engine, model_path("minilm"));
+  check_minilm_throws(model);
+  check_minilm(model);
+  snapshot loaded = take_snapshot();
+  CHECK_INT(loaded.threads, >, before.threads);
+  CHECK_INT(loaded.anonymous_bytes - before.anonymous_bytes, >, 80 * MIB);
+  OK(release_model, model);
+  finish(plugin, engine);
+}
+
+static void check_stale(ebb_engine engine, ebb_model model, ebb_result result) {
+  ebb_input input = iris_input();
+  ebb_tensor tensor;
+  ebb_model new_model;
+  ebb_result new_result;
+  FAILS(EBB_INVALID_HANDLE, "", result_tensor, result, "output_label", &tensor);
+  FAILS(EBB_INVALID_HANDLE, "", release_result, result);
+  FAILS(EBB_INVALID_HANDLE, "", run, model, &input, 1, NULL, &new_result);
+  FAILS(EBB_INVALID_HANDLE, "", release_model, model);
+  FAILS(EBB_INVALID_HANDLE, "", load_file, engine, iris_path(), NULL, &new_model);
+  FAILS(EBB_INVALID_HANDLE, "", shutdown, engine);
+}
+
+// Starts an engine and releases nothing. Every call of this makes the same handles in the same order.
+static ebb_engine start_and_forget(ebb_model *model, ebb_result *result) {
+  ebb_engine engine = start_engine(2);
+  ebb_input input = iris_input();
+  *model = load_model(engine, iris_path());
+  for (int i = 0; i < 100; i++) OK(run, *model, &input, 1, NULL, result);
+  check_iris_result(*result);
+  return engine;
+}
+
+static void forgotten_handles(char **args) {
+  (void)args;
+  take_baseline();
+  void *plugin = open_plugin();
+  ebb_model model, next_model;
+  ebb_result result, next_result;
+  ebb_engine engine = start_and_forget(&model, &result);
+  ebb_input sentence[MINILM_INPUTS];
+  minilm_inputs(sentence, 64);
+  OK(run, load_model(engine, model_path("minilm")), sentence, MINILM_INPUTS, NULL, &next_result);
+  OK(shutdown, engine);
+  check_stale(engine, model, result);
+
+  // The handles stay stale when their slots are used again, and when the plugin is loaded again.
+  for (int load = 0; load < 2; load++) {
+    if (load > 0) plugin = open_plugin();
+    ebb_engine next = start_and_forget(&next_model, &next_result);
+    check_stale(engine, model, result);
+    check_iris(next_model);
+    finish(plugin, next);
+  }
+}
+
+// From key 32 on, libc allocates when a thread sets a key.
+static void many_keys(char **args) {
+  (void)args;
+  pthread_key_t keys[40];
+  for (size_t i = 0; i < COUNT(keys); i++) {
+    CHECK(pthread_key_create(&keys[i], NULL) == 0 && pthread_setspecific(keys[i], &keys[i]) == 0);
+  }
+  take_baseline();
+  void *plugin = open_plugin();
+  ebb_engine engine = start_engine(4);
+  check_both_models(engine);
+  finish(plugin, engine);
+  for (size_t i = 0; i < COUNT(keys); i++) CHECK(pthread_getspecific(keys[i]) == &keys[i]);
+}
+
+// Arguments: part of the name of the library that must provide malloc, and "baseline" or "answers".
+static void other_allocator(char **args) {
+  Dl_info owner;
+  CHECK(dladdr(dlsym(RTLD_DEFAULT, "malloc"), &owner) && strstr(owner.dli_fname, args[0]));
+  take_baseline();
+  void *plugin = open_plugin();
+  ebb_engine engine = start_engine(2);
+  check_both_models(engine);
+  OK(shutdown, engine);
+  close_plugin(plugin);
+  CHECK_INT(count_mappings("libebb") + count_mappings("libonnxruntime"), ==, 0);
+  if (strcmp(args[1], "answers") != 0) CHECK_BASELINE();
+}
+
+static void save(FILE *file, ebb_tensor tensor) {
+  CHECK_INT(fwrite(tensor.data, 1, tensor.size_bytes, file), ==, tensor.size_bytes);
+}
+
+// Argument: a file, which gets the bytes of iris's labels and probabilities, then of MiniLM's embedding.
+static void save_outputs(char **args) {
+  FILE *file = fopen(args[0], "wb");
+  CHECK(file);
+  take_baseline();
+  void *plugin = open_plugin();
+  ebb_engine engine = start_engine(2);
+  ebb_input inputs[MINILM_INPUTS] = {iris_input()};
+  ebb_result result;
+  ebb_tensor tensor;
+  OK(run, load_model(engine, iris_path()), inputs, 1, NULL, &result);
+  OK(result_tensor, result, "output_label", &tensor);
+  save(file, tensor);
+  ebb_value flowers, classes, probabilities;
+  OK(result_value, result, "output_probability", &flowers);
+  for (int i = 0; i < 3; i++) {
+    OK(value_element, flowers, i, &classes);
+    OK(value_element, classes, 1, &probabilities);
+    OK(value_tensor, probabilities, &tensor);
+    save(file, tensor);
+  }
+  minilm_inputs(inputs, MINILM_TOKENS);
+  OK(run, load_model(engine, model_path("minilm")), inputs, MINILM_INPUTS, NULL, &result);
+  OK(result_tensor, result, "last_hidden_state", &tensor);
+  save(file, tensor);
+  CHECK(fclose(file) == 0);
+  finish(plugin, engine);
+}
+
+int main(int argc, char **argv) {
+  static const test_case cases[] = {CASE(iris),      CASE(minilm),          CASE(forgotten_handles),
+                                    CASE(many_keys), CASE(other_allocator), CASE(save_outputs)};
+  return run_case(argc, argv, cases, COUNT(cases));
+}

@@ -1,0 +1,88 @@
+// Several users, engines and copies of the plugin in one process.
+
+#include "common.h"
+
+typedef struct user {
+  void *plugin;
+  const ebb_api *api;
+  ebb_engine engine;
+  ebb_model iris;
+} user;
+
+static user arrive(const char *plugin, const char *runtime) {
+  user new = {.plugin = open_plugin_at(plugin)};
+  new.api = ebb;
+  new.engine = start_engine_on(runtime, 2);
+  new.iris = load_model(new.engine, iris_path());
+  check_iris(new.iris);
+  return new;
+}
+
+static void work(user who) {
+  ebb = who.api;
+  check_iris(who.iris);
+}
+
+static void leave(user who) {
+  work(who);
+  OK(shutdown, who.engine);
+  close_plugin(who.plugin);
+}
+
+static void two_users(char **args) {
+  (void)args;
+  const char *plugin = required_env("EBB_PLUGIN");
+  take_baseline();
+  user first = arrive(plugin, NULL);
+  snapshot alone = take_snapshot();
+  user second = arrive(plugin, NULL);
+  check_minilm(load_model(second.engine, model_path("minilm")));
+  CHECK_INT(take_snapshot().anonymous_bytes - alone.anonymous_bytes, >, 80 * MIB);
+  leave(second);
+  work(first);
+  // The allocator is shared, and keeps some records of its own until the plugin is unloaded.
+  long kept = take_snapshot().anonymous_bytes - alone.anonymous_bytes;
+  printf("kept %ld KiB\n", kept / KIB);
+  CHECK_INT(kept, <=, MIB);
+
+  // The user who loaded the plugin may also be the first to go.
+  user third = arrive(plugin, NULL);
+  leave(first);
+  check_both_models(third.engine);
+  leave(third);
+  CHECK_BASELINE();
+}
+
+// Arguments: two runtimes, each followed by its version.
+static void two_versions(char **args) {
+  const char *plugin = required_env("EBB_PLUGIN");
+  take_baseline();
+  user users[] = {arrive(plugin, args[0]), arrive(plugin, args[2])};
+  for (int i = 0; i < 2; i++) {
+    CHECK(strcmp(info_of(users[i].engine).runtime_version, args[2 * i + 1]) == 0);
+    check_both_models(users[i].engine);
+  }
+  for (int i = 0; i < 2; i++) leave(users[i]);
+  CHECK_BASELINE();
+}
+
+// Arguments: two copies of the plugin. Each replaces the other in turn, as in a hot upgrade.
+static void overlapping_copies(char **args) {
+  take_baseline();
+  user old = arrive(args[0], NULL);
+  for (int round = 1; round <= 100; round++) {
+    user new = arrive(args[round % 2], NULL);
+    CHECK(new.api != old.api);
+    FAILS(EBB_INVALID_HANDLE, "", release_model, old.iris);
+    leave(old);
+    CHECK_INT(count_mappings(args[(round + 1) % 2]), ==, 0);
+    old = new;
+  }
+  leave(old);
+  CHECK_BASELINE();
+}
+
+int main(int argc, char **argv) {
+  static const test_case cases[] = {CASE(two_users), CASE(two_versions), CASE(overlapping_copies)};
+  return run_case(argc, argv, cases, COUNT(cases));
+}

@@ -1,0 +1,164 @@
+// Host threads that come and go as they please.
+
+#include "common.h"
+
+#define CALLERS 3
+
+static host_thread callers[CALLERS];
+static pthread_barrier_t step;
+static void *plugin;
+static ebb_engine engine;
+static ebb_model model;
+
+static void *open_and_start(void *unused) {
+  plugin = open_plugin();
+  engine = start_engine(2);
+  return unused;
+}
+
+static void *load(void *unused) {
+  model = load_model(engine, iris_path());
+  return unused;
+}
+
+static void *run(void *unused) {
+  check_iris(model);
+  return unused;
+}
+
+static void *shut_down(void *unused) {
+  OK(shutdown, engine);
+  return unused;
+}
+
+static void *unload(void *unused) {
+  close_plugin(plugin);
+  return unused;
+}
+
+#define LOADS 3
+
+static void *call_each_load(void *unused) {
+  for (int i = 0; i < LOADS; i++) {
+    pthread_barrier_wait(&step);
+    check_iris(model);
+    pthread_barrier_wait(&step);
+  }
+  pthread_barrier_wait(&step);
+  return unused;
+}
+
+// These threads never call malloc, so an arena or a thread-local block that a run made would show.
+static void callers_outlive_plugin(char **args) {
+  (void)args;
+  pthread_barrier_init(&step, NULL, CALLERS + 1);
+  for (int i = 0; i < CALLERS; i++) {
+    callers[i] = thread_with_stack(512 * KIB);
+    spawn(&callers[i], call_each_load, NULL);
+  }
+  take_baseline();
+  for (int i = 0; i < LOADS; i++) {
+    load(open_and_start(NULL));
+    pthread_barrier_wait(&step);
+    pthread_barrier_wait(&step);
+    finish(plugin, engine);
+  }
+  pthread_barrier_wait(&step);
+  for (int i = 0; i < CALLERS; i++) join(&callers[i]);
+}
+
+static void *call_then_exit(void *delay) {
+  check_iris(model);
+  pthread_barrier_wait(&step);
+  pthread_barrier_wait(&step);
+  for (volatile long spin = (long)delay; spin > 0; spin--) continue;
+  return NULL;
+}
+
+// Argument: the number of rounds. The delay sweeps the threads' exits across the time that dlclose takes.
+static void callers_exit_during_dlclose(char **args) {
+  pthread_barrier_init(&step, NULL, CALLERS + 1);
+  prepare_threads(callers, CALLERS);
+  take_baseline();
+  for (long round = 0; round < atol(args[0]); round++) {
+    load(open_and_start(NULL));
+    for (int i = 0; i < CALLERS; i++) spawn(&callers[i], call_then_exit, (void *)(round % 200 * 500 * i));
+    pthread_barrier_wait(&step);
+    OK(shutdown, engine);
+    pthread_barrier_wait(&step);
+    close_plugin(plugin);
+    for (int i = 0; i < CALLERS; i++) join(&callers[i]);
+  }
+  CHECK_BASELINE();
+}
+
+// Each thread has a stack, and so an identity, of its own, and has exited before the next begins.
+static void each_call_on_another_thread(char **args) {
+  (void)args;
+  void *(*const calls[])(void *) = {open_and_start, load, run, shut_down, unload};
+  host_thread threads[COUNT(calls)];
+  prepare_threads(threads, COUNT(calls));
+  take_baseline();
+  for (size_t i = 0; i < COUNT(calls); i++) {
+    spawn(&threads[i], calls[i], NULL);
+    join(&threads[i]);
+  }
+  CHECK_BASELINE();
+}
+
+// Every caller's stack ends at another address, so state kept by thread identity would pile up.
+static void run_short_lived(int first, int count) {
+  for (int n = first; n < first + count; n += 2) {
+    host_thread pair[2] = {callers[0], callers[1]};
+    for (int i = 0; i < 2; i++) {
+      pair[i].stack_size -= n * 64;
+      spawn(&pair[i], run, NULL);
+    }
+    for (int i = 0; i < 2; i++) join(&pair[i]);
+  }
+}
+
+static void short_lived_callers(char **args) {
+  (void)args;
+  for (int i = 0; i < 2; i++) callers[i] = thread_with_stack(MIB);
+  take_baseline();
+  load(open_and_start(NULL));
+  run_short_lived(0, 500);
+  snapshot early = take_snapshot();
+  run_short_lived(500, 4500);
+  snapshot late = take_snapshot();
+  printf("anonymous %+ld KiB\n", (late.anonymous_bytes - early.anonymous_bytes) / KIB);
+  CHECK_INT(late.anonymous_bytes - early.anonymous_bytes, <=, 256 * KIB);
+  CHECK_INT(late.heap_bytes - early.heap_bytes, <=, 32 * KIB);
+  CHECK_INT(late.virtual_bytes, <=, early.virtual_bytes);
+  finish(plugin, engine);
+}
+
+static void *whole_cycle(void *more_models) {
+  open_and_start(NULL);
+  check_both_models(engine);
+  for (char **name = more_models; *name; name++) load_model(engine, model_path(*name));
+  return unload(shut_down(NULL));
+}
+
+// Arguments: the stack in KiB, then more models to load. Prints how much of the stack was used.
+static void small_stack(char **args) {
+  const char paint = 0x5a;
+  host_thread thread = thread_with_stack(atol(args[0]) * KIB);
+  make_arenas(&thread, 1);
+  memset(thread.stack, paint, thread.stack_size);
+  take_baseline();
+  spawn(&thread, whole_cycle, args + 1);
+  join(&thread);
+  CHECK_BASELINE();
+  size_t unused = 0;
+  while (thread.stack[unused] == paint) unused++;
+  printf("used %zu KiB of stack\n", (thread.stack_size - unused + KIB - 1) / KIB);
+}
+
+int main(int argc, char **argv) {
+  static const test_case cases[] = {CASE(callers_outlive_plugin), CASE(callers_exit_during_dlclose),
+                                    CASE(each_call_on_another_thread), CASE(short_lived_callers),
+                                    CASE(small_stack)};
+  return run_case(argc, argv, cases, COUNT(cases));
+}
