@@ -689,6 +689,14 @@ typedef struct ebb_api {
 // The type of `ebb_get_api`, for `dlsym`.
 typedef const struct ebb_api *(*ebb_get_api_fn)(uint32_t abi_version);
 
+// One element of a string tensor: any bytes, with no terminator.
+typedef struct ebb_bytes {
+  // May be NULL when `size` is 0.
+  const void *data;
+  // The number of bytes.
+  uint64_t size;
+} ebb_bytes;
+
 // Success.
 #define EBB_OK 0
 

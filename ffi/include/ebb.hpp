@@ -1,0 +1,799 @@
+// Ebb for C++17: a header-only wrapper that loads the plugin, owns its handles and unloads it.
+//
+//     auto engine = ebb::Plugin::load().value().start().value();
+//     auto model = engine.load_file("iris.onnx").value();
+//     auto result = model.run({{"input", ebb::Tensor(flowers, {3, 4})}}).value();
+//
+// - A call that can fail returns Expected<T>. Its value() throws ebb::Error, or prints the error and aborts
+//   under -fno-exceptions, where you test it first.
+// - Plugin, Engine, Model, Result, Value and Token are shared references, like std::shared_ptr. Each keeps
+//   its engine and the plugin alive, so they may be destroyed in any order, on any thread. Assign {} to drop
+//   one early. A call on an empty one gives EBB_INVALID_HANDLE.
+// - Const member functions may be called from many threads at once.
+// - A callback must not throw: that ends the process.
+//
+// ebb.h is the reference for what each call and option does. Link with -ldl before glibc 2.34.
+
+#ifndef EBB_HPP
+#define EBB_HPP
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <functional>
+#include <iterator>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "ebb.h"
+
+namespace ebb {
+
+// ---- Errors ----
+
+// Why a call failed. It owns its text, so it outlives the plugin.
+class Error : public std::exception {
+ public:
+  Error(ebb_status status, std::string message) : status_(status), message_(std::move(message)) {}
+  ebb_status status() const noexcept { return status_; }
+  const char *what() const noexcept override { return message_.c_str(); }
+
+ private:
+  ebb_status status_;
+  std::string message_;
+};
+
+template <class T = void>
+class Expected;
+
+// Success, or an Error.
+template <>
+class [[nodiscard]] Expected<void> {
+ public:
+  Expected() = default;
+  Expected(Error error) : error_(std::move(error)) {}
+  explicit operator bool() const noexcept { return !error_; }
+  ebb_status status() const noexcept { return error_ ? error_->status() : EBB_OK; }
+  // Empty after success.
+  const char *message() const noexcept { return error_ ? error_->what() : ""; }
+  Error error() const { return error_.value_or(Error(EBB_OK, "")); }
+
+  // Throws the error, if there is one. Without exceptions, prints it and aborts.
+  void value() const {
+    if (!error_) return;
+#ifdef __cpp_exceptions
+    throw *error_;
+#else
+    std::fprintf(stderr, "ebb: %s\n", error_->what());
+    std::abort();
+#endif
+  }
+
+ private:
+  std::optional<Error> error_;
+};
+
+// A T, or an Error. `*` and `->` check, as value() does.
+template <class T>
+class [[nodiscard]] Expected : public Expected<void> {
+ public:
+  Expected(T value) : value_(std::move(value)) {}
+  Expected(Error error) : Expected<void>(std::move(error)) {}
+  T &value() & { return Expected<void>::value(), *value_; }
+  const T &value() const & { return Expected<void>::value(), *value_; }
+  // By value, so that `for (auto x : call().value())` does not dangle.
+  T value() && { return std::move(value()); }
+  T &operator*() & { return value(); }
+  const T &operator*() const & { return value(); }
+  T operator*() && { return std::move(value()); }
+  T *operator->() { return &value(); }
+  const T *operator->() const { return &value(); }
+
+ private:
+  std::optional<T> value_;
+};
+
+// ---- Ownership ----
+
+class Engine;
+class Model;
+class Plugin;
+class Result;
+class Value;
+
+namespace detail {
+
+struct Library {
+  explicit Library(void *opened) : handle(opened) {}
+  Library(const Library &) = delete;
+  ~Library() { dlclose(handle); }
+  void *handle;
+  const ebb_api *api = nullptr;
+};
+
+using LogFn = std::function<void(const ebb_log_event &)>;
+
+struct Session {
+  Session(std::shared_ptr<Library> from, LogFn sink) : library(std::move(from)), log(std::move(sink)) {}
+  Session(const Session &) = delete;
+  ~Session() {
+    if (running) library->api->shutdown(engine, nullptr);
+  }
+  std::shared_ptr<Library> library;
+  LogFn log;
+  ebb_engine engine{};
+  std::atomic<bool> running{false};
+};
+
+template <class Id>
+using ReleaseEntry = ebb_status (*ebb_api::*)(Id, ebb_error *);
+
+// Calls one entry of the table, adding the error argument.
+template <class Entry, class... Args>
+Expected<> call(const Library *library, Entry ebb_api::*entry, Args... args) {
+  if (!library)
+    return Error(EBB_INVALID_HANDLE, "this ebb object is empty: it was never set, or was moved from");
+  ebb_error error;
+  error.message[0] = '\0';
+  const ebb_status status = (library->api->*entry)(args..., &error);
+  if (status != EBB_OK) return Error(status, error.message);
+  return {};
+}
+
+// What everything that belongs to an engine shares.
+template <class Id>
+class Handle {
+ public:
+  // The C handle, for use with Plugin::api(). This object still owns it.
+  Id get() const noexcept { return id_; }
+  // False when empty.
+  explicit operator bool() const noexcept { return session_ != nullptr; }
+
+  Handle() = default;
+  Handle(const Handle &) = default;
+  Handle(Handle &&other) noexcept { swap(other); }
+  Handle &operator=(Handle other) noexcept { return swap(other), *this; }
+
+ protected:
+  template <class Entry, class... Args>
+  Expected<> call(Entry ebb_api::*entry, Args... args) const {
+    return detail::call(session_ ? session_->library.get() : nullptr, entry, id_, args...);
+  }
+
+  // Calls an entry whose last argument is a report.
+  template <class Report>
+  Expected<Report> report(ebb_status (*ebb_api::*entry)(Id, Report *, ebb_error *)) const {
+    Report filled{};
+    filled.struct_size = sizeof filled;
+    if (auto done = call(entry, &filled); !done) return done.error();
+    return filled;
+  }
+
+  // Calls an entry whose last argument is a new handle, and takes ownership of that.
+  template <class Child, class ChildId, class Entry, class... Args>
+  Expected<Child> create(ReleaseEntry<ChildId> release, Entry ebb_api::*entry, Args... args) const {
+    ChildId id{};
+    if (auto done = call(entry, args..., &id); !done) return done.error();
+    Child child;
+    Handle<ChildId> &handle = child;
+    handle.id_ = id;
+    handle.session_ = session_;
+    handle.owner_.reset(session_.get(), [session = session_, release, id](Session *) {
+      if (session->running && id.id != 0) (session->library->api->*release)(id, nullptr);
+    });
+    return child;
+  }
+
+  Id id_{};
+  std::shared_ptr<Session> session_;
+  std::shared_ptr<Session> owner_;  // Its deleter releases id_.
+
+ private:
+  template <class>
+  friend class Handle;
+
+  void swap(Handle &other) noexcept {
+    std::swap(id_, other.id_);
+    session_.swap(other.session_);
+    owner_.swap(other.owner_);
+  }
+};
+
+inline const char *or_null(const std::string &text) { return text.empty() ? nullptr : text.c_str(); }
+
+template <class Fn, class Event>
+void forward(void *user, const Event *event) noexcept {
+  (*static_cast<const Fn *>(user))(*event);
+}
+
+// Views each item of a container as what the C ABI takes.
+template <class Range, class View>
+auto views(const Range &range, View view) {
+  std::vector<decltype(view(*std::begin(range)))> all;
+  all.reserve(std::size(range));
+  for (const auto &item : range) all.push_back(view(item));
+  return all;
+}
+
+template <class T>
+constexpr int32_t integer_dtype() {
+  static_assert(std::is_integral_v<T> && sizeof(T) <= 8,
+                "no ONNX element type for T: specialize ebb::dtype_of, or pass the dtype and the bytes");
+  constexpr bool sign = std::is_signed_v<T>;
+  if (sizeof(T) == 1) return sign ? EBB_INT8 : EBB_UINT8;
+  if (sizeof(T) == 2) return sign ? EBB_INT16 : EBB_UINT16;
+  if (sizeof(T) == 4) return sign ? EBB_INT32 : EBB_UINT32;
+  return sign ? EBB_INT64 : EBB_UINT64;
+}
+
+}  // namespace detail
+
+// ---- Tensors ----
+
+// The ONNX element type of T. Specialize it for your own half or complex type.
+template <class T>
+inline constexpr int32_t dtype_of = detail::integer_dtype<T>();
+template <>
+inline constexpr int32_t dtype_of<float> = EBB_FLOAT32;
+template <>
+inline constexpr int32_t dtype_of<double> = EBB_FLOAT64;
+template <>
+inline constexpr int32_t dtype_of<bool> = EBB_BOOL;
+template <>
+inline constexpr int32_t dtype_of<ebb_bytes> = EBB_STRING;
+
+using Shape = std::vector<int64_t>;
+
+// A tensor's elements. If they belong to a Result or a Value, it keeps them alive.
+template <class T>
+class Elements {
+ public:
+  const T *data() const noexcept { return data_; }
+  size_t size() const noexcept { return size_; }
+  bool empty() const noexcept { return size_ == 0; }
+  const T *begin() const noexcept { return data_; }
+  const T *end() const noexcept { return data_ + size_; }
+  const T &operator[](size_t index) const noexcept { return data_[index]; }
+
+ private:
+  friend class Tensor;
+  const T *data_ = nullptr;
+  size_t size_ = 0;
+  std::shared_ptr<const void> owner_;
+};
+
+// A dense, row-major view. One that you construct borrows your memory, which must outlive its use.
+// One from a Result or a Value keeps its memory alive, unless you call Engine::shutdown.
+class Tensor {
+ public:
+  Tensor() = default;
+  // Any element type, as bytes.
+  Tensor(int32_t dtype, Shape shape, const void *data, uint64_t size_bytes)
+      : dtype_(dtype), shape_(std::move(shape)), data_(data), size_bytes_(size_bytes) {}
+  // `count` elements at `data`. The shape of a scalar is {}.
+  template <class T>
+  Tensor(const T *data, size_t count, Shape shape)
+      : Tensor(dtype_of<T>, std::move(shape), data, count * sizeof(T)) {}
+  // An array, std::array, std::vector or std::span.
+  template <class Range>
+  Tensor(const Range &elements, Shape shape)
+      : Tensor(std::data(elements), std::size(elements), std::move(shape)) {}
+  // A vector that is moved in is kept.
+  template <class T>
+  Tensor(std::vector<T> &&elements, Shape shape) {
+    const std::shared_ptr<const std::vector<T>> kept(new std::vector<T>(std::move(elements)));
+    *this = Tensor(*kept, std::move(shape));
+    owner_ = kept;
+  }
+
+  // A string tensor, with its own copy of the text.
+  static Tensor of_strings(std::vector<std::string> texts, Shape shape) {
+    const auto kept = std::shared_ptr<Texts>(new Texts{std::move(texts), {}});
+    kept->second = detail::views(kept->first, [](const std::string &s) {
+      return ebb_bytes{s.data(), s.size()};
+    });
+    Tensor tensor(kept->second, std::move(shape));
+    tensor.owner_ = kept;
+    return tensor;
+  }
+
+  int32_t dtype() const noexcept { return dtype_; }
+  const Shape &shape() const noexcept { return shape_; }
+  const void *data() const noexcept { return data_; }
+  uint64_t size_bytes() const noexcept { return size_bytes_; }
+  // The C view, valid while this object is.
+  ebb_tensor get() const noexcept {
+    return {dtype_, static_cast<uint32_t>(shape_.size()), shape_.data(), data_, size_bytes_};
+  }
+
+  // The elements, with no copy. Fails unless T is the element type.
+  template <class T>
+  Expected<Elements<T>> as() const {
+    if (dtype_ != dtype_of<T>) {
+      return Error(EBB_INVALID_ARGUMENT, "the tensor has ONNX element type " + std::to_string(dtype_) +
+                                             ", but was read as type " + std::to_string(dtype_of<T>));
+    }
+    Elements<T> elements;
+    elements.data_ = static_cast<const T *>(data_);
+    elements.size_ = size_bytes_ / sizeof(T);
+    elements.owner_ = owner_;
+    return elements;
+  }
+
+  // A copy of a string tensor's elements.
+  Expected<std::vector<std::string>> strings() const {
+    const auto elements = as<ebb_bytes>();
+    if (!elements) return elements.error();
+    return detail::views(*elements, [](const ebb_bytes &s) {
+      return s.size ? std::string(static_cast<const char *>(s.data), s.size) : std::string();
+    });
+  }
+
+ private:
+  friend class Result;
+  friend class Value;
+  using Texts = std::pair<std::vector<std::string>, std::vector<ebb_bytes>>;
+
+  Tensor(const ebb_tensor &view, std::shared_ptr<const void> owner)
+      : Tensor(view.dtype, Shape(view.shape, view.shape + view.rank), view.data, view.size_bytes) {
+    owner_ = std::move(owner);
+  }
+
+  int32_t dtype_ = 0;
+  Shape shape_;
+  const void *data_ = nullptr;
+  uint64_t size_bytes_ = 0;
+  std::shared_ptr<const void> owner_;
+};
+
+// Your memory, for a run to write an output into.
+class Buffer {
+ public:
+  Buffer() = default;
+  // Any element type but strings, as bytes.
+  Buffer(int32_t dtype, Shape shape, void *data, uint64_t size_bytes)
+      : view_(dtype, std::move(shape), data, size_bytes) {}
+  template <class T>
+  Buffer(T *data, size_t count, Shape shape)
+      : Buffer(dtype_of<T>, std::move(shape), data, count * sizeof(T)) {}
+  template <class Range>
+  Buffer(Range &elements, Shape shape) : Buffer(std::data(elements), std::size(elements), std::move(shape)) {}
+
+  // The C view, valid while this object is.
+  ebb_buffer get() const noexcept {
+    const ebb_tensor view = view_.get();
+    return {view.dtype, view.rank, view.shape, const_cast<void *>(view.data), view.size_bytes};
+  }
+
+ private:
+  Tensor view_;
+};
+
+// ---- Values, results and tokens ----
+
+// A tensor, sequence, map or empty optional that an engine holds. It can be the input of a run.
+class Value : public detail::Handle<ebb_value> {
+ public:
+  // Its kind, and how many parts element() offers.
+  Expected<ebb_value_info> info() const { return report(&ebb_api::value_info); }
+
+  Expected<Tensor> tensor() const {
+    ebb_tensor view{};
+    if (auto done = call(&ebb_api::value_tensor, &view); !done) return done.error();
+    return Tensor(view, owner_);
+  }
+
+  // A sequence's element, or a map's keys (0) or values (1).
+  Expected<Value> element(uint64_t index) const {
+    return create<Value>(&ebb_api::release_value, &ebb_api::value_element, index);
+  }
+};
+
+// The outputs of one run. It outlives its model.
+class Result : public detail::Handle<ebb_result> {
+ public:
+  Expected<Tensor> tensor(const std::string &name) const {
+    ebb_tensor view{};
+    if (auto done = call(&ebb_api::result_tensor, name.c_str(), &view); !done) return done.error();
+    return Tensor(view, owner_);
+  }
+
+  // An output of any kind, with no copy.
+  Expected<Value> value(const std::string &name) const {
+    return create<Value>(&ebb_api::release_value, &ebb_api::result_value, name.c_str());
+  }
+};
+
+// Stops the loads and runs that it is given to.
+class Token : public detail::Handle<ebb_token> {
+ public:
+  // For good, from any thread, and also from a callback.
+  Expected<> cancel() const { return call(&ebb_api::cancel); }
+};
+
+// ---- Models ----
+
+// One input of a run. To pass an empty optional, leave the input out.
+struct Input {
+  Input(std::string input, Tensor view) : name(std::move(input)), tensor(std::move(view)) {}
+  Input(std::string input, Value held) : name(std::move(input)), value(std::move(held)) {}
+  std::string name;
+  Tensor tensor;
+  Value value;
+};
+
+// One chosen output. With a buffer, it is written there and is not part of the result.
+struct Output {
+  Output(const char *output) : name(output) {}
+  Output(std::string output, Buffer into = {}) : name(std::move(output)), buffer(std::move(into)) {}
+  std::string name;
+  Buffer buffer;
+};
+
+// As ebb_run_options. This and the other option structs may grow, so set their members by name.
+struct RunOptions {
+  std::vector<Output> outputs;
+  // A deadline that has passed, zero or less, counts as one millisecond.
+  std::optional<std::chrono::milliseconds> timeout;
+  Token token;
+};
+
+// As ebb_type.
+struct Type {
+  uint32_t kind = EBB_KIND_NONE;
+  int32_t dtype = 0;
+  // None when any rank is allowed; -1 for a free dimension.
+  std::optional<Shape> shape;
+  std::vector<std::string> dimension_names;
+  std::shared_ptr<const Type> element;
+
+  Type() = default;
+  explicit Type(const ebb_type &from) : kind(from.kind), dtype(from.dtype) {
+    if (from.kind == EBB_KIND_TENSOR && from.rank >= 0) {
+      shape.emplace(from.shape, from.shape + from.rank);
+      dimension_names.assign(from.dimension_names, from.dimension_names + from.rank);
+    }
+    if (from.element) element.reset(new Type(*from.element));
+  }
+};
+
+// An input or output of a model.
+struct Port {
+  std::string name;
+  Type type;
+};
+
+// A copy of ebb_model_info.
+struct ModelInfo {
+  bool prepared = false;
+  std::vector<Port> inputs, outputs;
+  std::string producer, graph_name, domain, description;
+  int64_t version = 0;
+  std::map<std::string, int64_t> opsets;
+  std::map<std::string, std::string> metadata;
+};
+
+// A loaded model. Its memory goes back when the last copy of this object does.
+class Model : public detail::Handle<ebb_model> {
+ public:
+  Expected<Result> run(const std::vector<Input> &inputs, const RunOptions &options = {}) const {
+    const auto in = detail::views(inputs, [](const Input &input) {
+      return ebb_input{input.name.c_str(), input.tensor.get(), input.value.get()};
+    });
+    const auto out = detail::views(options.outputs, [](const Output &output) {
+      return ebb_output{output.name.c_str(), output.buffer.get()};
+    });
+    ebb_run_options raw{};
+    raw.struct_size = sizeof raw;
+    if (options.timeout) {
+      raw.timeout_ms = static_cast<uint32_t>(std::clamp<int64_t>(options.timeout->count(), 1, UINT32_MAX));
+    }
+    raw.outputs = out.data();
+    raw.output_count = out.size();
+    raw.token = options.token.get();
+    return create<Result>(&ebb_api::release_result, &ebb_api::run, in.data(), in.size(), &raw);
+  }
+
+  Expected<ModelInfo> info() const {
+    const auto raw = report(&ebb_api::model_info);
+    if (!raw) return raw.error();
+    ModelInfo info;
+    info.prepared = raw->prepared != 0;
+    const auto port = [](const ebb_port &from) { return Port{from.name, Type(*from.value_type)}; };
+    std::transform(raw->inputs, raw->inputs + raw->input_count, std::back_inserter(info.inputs), port);
+    std::transform(raw->outputs, raw->outputs + raw->output_count, std::back_inserter(info.outputs), port);
+    info.producer = raw->producer;
+    info.graph_name = raw->graph_name;
+    info.domain = raw->domain;
+    info.description = raw->description;
+    info.version = raw->version;
+    for (size_t i = 0; i < raw->opset_count; i++) info.opsets[raw->opsets[i].name] = raw->opsets[i].value;
+    for (size_t i = 0; i < raw->metadata_count; i++)
+      info.metadata[raw->metadata[i].key] = raw->metadata[i].value;
+    return info;
+  }
+
+  Expected<ebb_memory> memory() const { return report(&ebb_api::model_memory); }
+  Expected<> reset_peak() const { return call(&ebb_api::reset_model_peak); }
+
+  // Stops the profiler, and gives the path of the file that it wrote.
+  Expected<std::string> end_profiling() const {
+    char path[4096];
+    if (auto done = call(&ebb_api::end_profiling, path, sizeof path); !done) return done.error();
+    return std::string(path);
+  }
+};
+
+// ---- Engines ----
+
+// As ebb_model_options. An empty path means none.
+struct ModelOptions {
+  uint32_t weights = EBB_WEIGHTS_COPY;
+  std::string cache_dir;
+  uint32_t threads = 0;
+  uint32_t optimization = EBB_OPTIMIZE_ALL;
+  uint64_t memory_limit = 0;
+  std::map<std::string, int64_t> dimensions;
+  std::map<std::string, std::string> settings;
+  std::vector<std::string> operator_libraries;
+  std::string profile_prefix;
+  std::string data_dir;
+  std::function<void(const ebb_progress &)> progress;
+  Token token;
+};
+
+// A copy of ebb_module.
+struct Module {
+  std::string path, build_id;
+  uint64_t base = 0, size = 0;
+};
+
+// A copy of ebb_engine_info.
+struct EngineInfo {
+  uint32_t threads = 0;
+  std::string plugin_version, runtime_version, runtime_path;
+  std::vector<Module> modules;
+};
+
+// One private ONNX Runtime. It shuts down when it and all that came from it are gone.
+class Engine : public detail::Handle<ebb_engine> {
+ public:
+  Expected<Model> load_file(const std::string &path, const ModelOptions &options = {}) const {
+    return load(options, &ebb_api::load_file, path.c_str());
+  }
+
+  // A length of 0 means up to the file's end. You may close `fd` on return.
+  Expected<Model> load_fd(int fd, uint64_t offset, uint64_t length, const ModelOptions &options = {}) const {
+    return load(options, &ebb_api::load_fd, fd, offset, length);
+  }
+
+  // You may free the bytes on return.
+  Expected<Model> load_bytes(const void *bytes, size_t size, const ModelOptions &options = {}) const {
+    return load(options, &ebb_api::load_bytes, bytes, size);
+  }
+
+  // Copies a tensor into the engine.
+  Expected<Value> create_tensor(const Tensor &tensor) const {
+    const ebb_tensor view = tensor.get();
+    return create<Value>(&ebb_api::release_value, &ebb_api::create_tensor, &view);
+  }
+
+  // `dtype` is the element type of an empty sequence, and is otherwise ignored.
+  Expected<Value> create_sequence(const std::vector<Value> &elements, int32_t dtype = 0) const {
+    const auto ids = detail::views(elements, [](const Value &element) { return element.get(); });
+    return create<Value>(&ebb_api::release_value, &ebb_api::create_sequence, dtype, ids.data(), ids.size());
+  }
+
+  Expected<Value> create_map(const Tensor &keys, const Tensor &values) const {
+    const ebb_tensor key_view = keys.get(), value_view = values.get();
+    return create<Value>(&ebb_api::release_value, &ebb_api::create_map, &key_view, &value_view);
+  }
+
+  Expected<Token> create_token() const {
+    return create<Token>(&ebb_api::release_token, &ebb_api::create_token);
+  }
+
+  Expected<EngineInfo> info() const {
+    const auto raw = report(&ebb_api::engine_info);
+    if (!raw) return raw.error();
+    EngineInfo info{raw->threads, raw->plugin_version, raw->runtime_version, raw->runtime_path, {}};
+    for (const ebb_module *m = raw->modules; m != raw->modules + raw->module_count; m++) {
+      info.modules.push_back({m->path, m->build_id, m->base, m->size});
+    }
+    return info;
+  }
+
+  Expected<ebb_memory> memory() const { return report(&ebb_api::engine_memory); }
+  Expected<> reset_peak() const { return call(&ebb_api::reset_engine_peak); }
+  // Gives all free memory back to the system.
+  Expected<> trim() const { return call(&ebb_api::trim); }
+
+  // Shuts down now, cancelling the calls under way. From then on, calls on the engine and on all that came
+  // from it give EBB_INVALID_HANDLE, and the Tensors and Elements of its results must not be read.
+  Expected<> shutdown() const {
+    auto done = call(&ebb_api::shutdown);
+    if (done) session_->running = false;
+    return done;
+  }
+
+ private:
+  friend class Plugin;
+
+  template <class Entry, class... Source>
+  Expected<Model> load(const ModelOptions &options, Entry ebb_api::*entry, Source... source) const {
+    using detail::views;
+    const auto dimensions = views(options.dimensions, [](auto &d) {
+      return ebb_number{d.first.c_str(), d.second};
+    });
+    const auto settings = views(options.settings, [](auto &s) {
+      return ebb_pair{s.first.c_str(), s.second.c_str()};
+    });
+    const auto libraries = views(options.operator_libraries, [](auto &path) { return path.c_str(); });
+    ebb_model_options raw{};
+    raw.struct_size = sizeof raw;
+    raw.weights = options.weights;
+    raw.cache_dir = detail::or_null(options.cache_dir);
+    raw.threads = options.threads;
+    raw.optimization = options.optimization;
+    raw.memory_limit = options.memory_limit;
+    raw.dimensions = dimensions.data();
+    raw.dimension_count = dimensions.size();
+    raw.settings = settings.data();
+    raw.setting_count = settings.size();
+    raw.operator_libraries = libraries.data();
+    raw.operator_library_count = libraries.size();
+    raw.profile_prefix = detail::or_null(options.profile_prefix);
+    raw.data_dir = detail::or_null(options.data_dir);
+    if (options.progress) raw.progress = detail::forward<decltype(options.progress), ebb_progress>;
+    raw.progress_user = const_cast<void *>(static_cast<const void *>(&options.progress));
+    raw.token = options.token.get();
+    return create<Model>(&ebb_api::release_model, entry, source..., &raw);
+  }
+};
+
+// ---- The plugin ----
+
+// As ebb_engine_options. An empty path means the search of Plugin::find_runtime.
+struct EngineOptions {
+  uint32_t threads = 0;
+  std::string runtime_path;
+  uint64_t memory_limit = 0;
+  // May be called on several of your threads at once. The engine keeps a copy.
+  detail::LogFn log;
+  uint32_t log_level = EBB_LOG_WARN;
+  int32_t thread_nice = 0;
+  std::vector<uint32_t> cpus;
+};
+
+// A copy of ebb_runtime_location.
+struct RuntimeLocation {
+  uint32_t found = 0;
+  std::string path;
+};
+
+// libebb.so, open. It is closed when this and all its engines are gone.
+class Plugin {
+ public:
+  // Opens `path`. With none: $EBB_PLUGIN, else the plugin beside the executable or in its ../lib, else the
+  // one on the system's library path.
+  static Expected<Plugin> load(std::string path = {}) {
+    if (path.empty()) path = locate();
+    void *const handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (!handle) {
+      const std::string reason = dlerror();
+      return Error(EBB_IO, "cannot load the Ebb plugin: " + reason + "; pass its path, or set EBB_PLUGIN");
+    }
+    Plugin plugin;
+    plugin.library_.reset(new detail::Library(handle));
+    const auto get_api = reinterpret_cast<ebb_get_api_fn>(dlsym(handle, "ebb_get_api"));
+    if (!get_api) return Error(EBB_INVALID_ARGUMENT, path + " is not the Ebb plugin: it has no ebb_get_api");
+    const ebb_api *const api = get_api(EBB_ABI_VERSION);
+    if (!api || api->struct_size < sizeof(ebb_api)) {
+      return Error(EBB_UNSUPPORTED, path + " does not offer all of ABI " + std::to_string(EBB_ABI_VERSION) +
+                                        "." + std::to_string(EBB_ABI_MINOR) +
+                                        ", which this program was built for");
+    }
+    plugin.library_->api = api;
+    return plugin;
+  }
+
+  Expected<Engine> start(const EngineOptions &options = {}) const {
+    Engine engine;
+    engine.session_.reset(new detail::Session(library_, options.log));
+    detail::Session &session = *engine.session_;
+    ebb_engine_options raw{};
+    raw.struct_size = sizeof raw;
+    raw.threads = options.threads;
+    raw.runtime_path = detail::or_null(options.runtime_path);
+    raw.memory_limit = options.memory_limit;
+    if (session.log) raw.log = detail::forward<detail::LogFn, ebb_log_event>;
+    raw.log_user = &session.log;
+    raw.log_level = options.log_level;
+    raw.thread_nice = options.thread_nice;
+    raw.cpus = options.cpus.data();
+    raw.cpu_count = options.cpus.size();
+    if (auto done = detail::call(library_.get(), &ebb_api::start, &raw, &session.engine); !done)
+      return done.error();
+    session.running = true;
+    engine.id_ = session.engine;
+    return engine;
+  }
+
+  // Which runtime start() would use for this `runtime_path`.
+  Expected<RuntimeLocation> find_runtime(const std::string &runtime_path = {}) const {
+    ebb_runtime_location raw{};
+    raw.struct_size = sizeof raw;
+    const auto done =
+        detail::call(library_.get(), &ebb_api::find_runtime, detail::or_null(runtime_path), &raw);
+    if (!done) return done.error();
+    return RuntimeLocation{raw.found, raw.path};
+  }
+
+  // Shows `visit` each entry of a cache folder, and removes those for which it returns true.
+  Expected<> visit_cache(const std::string &cache_dir,
+                         std::function<bool(const ebb_cache_entry &)> visit) const {
+    const ebb_cache_fn forward = [](void *user, const ebb_cache_entry *entry) noexcept -> int32_t {
+      return (*static_cast<decltype(visit) *>(user))(*entry);
+    };
+    return detail::call(library_.get(), &ebb_api::visit_cache, cache_dir.c_str(), visit ? forward : nullptr,
+                        &visit);
+  }
+
+  // Closes the plugin, and checks that it has left the process. Gives EBB_BUSY, and changes nothing, while
+  // an engine or another copy of this object exists. Also gives EBB_BUSY, after closing, if other code has
+  // the library open or the program is linked to it.
+  Expected<> unload() {
+    if (library_.use_count() > 1) {
+      return Error(EBB_BUSY,
+                   "the plugin is still in use: destroy its engines, all that came from them, "
+                   "and the other copies of this Plugin");
+    }
+    if (!library_) return {};
+    const void *const entry = dlsym(library_->handle, "ebb_get_api");
+    library_.reset();
+    // dlclose reports success also when the library stays.
+    Dl_info found;
+    if (dladdr(entry, &found) && found.dli_sname && std::string_view(found.dli_sname) == "ebb_get_api") {
+      return Error(EBB_BUSY,
+                   "the plugin is closed but still loaded: other code has it open, or is linked to it");
+    }
+    return {};
+  }
+
+  // The C table, valid while this object is. NULL when empty.
+  const ebb_api *api() const noexcept { return library_ ? library_->api : nullptr; }
+  // False when empty.
+  explicit operator bool() const noexcept { return library_ != nullptr; }
+
+ private:
+  static std::string locate() {
+    if (const char *named = secure_getenv("EBB_PLUGIN"); named && *named) return named;
+    char self[4096];
+    const ssize_t length = readlink("/proc/self/exe", self, sizeof self);
+    std::string folder(self, length > 0 ? static_cast<size_t>(length) : 0);
+    folder.erase(folder.rfind('/') + 1);
+    for (const char *near : {"libebb.so.1", "libebb.so", "../lib/libebb.so.1", "../lib/libebb.so"}) {
+      if (!folder.empty() && access((folder + near).c_str(), R_OK) == 0) return folder + near;
+    }
+    return "libebb.so.1";
+  }
+
+  std::shared_ptr<detail::Library> library_;
+};
+
+}  // namespace ebb
+
+#endif  // EBB_HPP
