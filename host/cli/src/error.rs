@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::{fmt, io};
 
+use ebb_host::ErrorKind;
+
 /// The result of anything that can end the command.
 pub type Result<T> = std::result::Result<T, Failure>;
 
@@ -88,6 +90,23 @@ impl fmt::Display for Failure {
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         Self::new(Cause::Io, error)
+    }
+}
+
+impl From<ebb_host::Error> for Failure {
+    fn from(error: ebb_host::Error) -> Self {
+        let cause = match error.kind() {
+            ErrorKind::InvalidArgument => Cause::Input,
+            ErrorKind::InvalidModel => Cause::Model,
+            ErrorKind::PluginUnavailable | ErrorKind::RuntimeUnavailable => Cause::Runtime,
+            ErrorKind::OutOfMemory => Cause::OutOfMemory,
+            ErrorKind::Io => Cause::Io,
+            ErrorKind::TimedOut => Cause::TimedOut,
+            ErrorKind::RunFailed | ErrorKind::Busy => Cause::RunFailed,
+            ErrorKind::Unsupported => Cause::Unsupported,
+            _ => Cause::Internal,
+        };
+        Self::new(cause, error)
     }
 }
 

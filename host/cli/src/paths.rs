@@ -11,6 +11,9 @@ pub fn user_cache(name: &str, option: &str) -> Result<PathBuf> {
     let absolute = |variable| env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
     let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
     cache.map(|cache| cache.join("ebb").join(name)).ok_or_else(|| {
-        Failure::new(Cause::Usage, format!("neither XDG_CACHE_HOME nor HOME is set; name a folder with {option}"))
+        Failure::new(
+            Cause::Usage,
+            format!("neither XDG_CACHE_HOME nor HOME is set; name a folder with {option}"),
+        )
     })
 }

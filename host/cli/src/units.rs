@@ -63,7 +63,8 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 
 fn split_quantity(text: &str) -> Option<(f64, String)> {
     let text = text.trim();
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
     Some((number.parse().ok()?, unit.trim().to_lowercase()))
 }
 

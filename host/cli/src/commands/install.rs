@@ -81,9 +81,10 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
         unpack(&wheel, &dir).map_err(Failure::file("install into", &dir))?;
     }
     let path = dir.join(LIBRARY).display().to_string();
-    console.report(&json!({ "version": VERSION, "arch": build.arch, "path": path, "changed": changed }), || {
-        format!("ONNX Runtime {VERSION} is {} installed: {path}", if changed { "now" } else { "already" })
-    })
+    console
+        .report(&json!({ "version": VERSION, "arch": build.arch, "path": path, "changed": changed }), || {
+            format!("ONNX Runtime {VERSION} is {} installed: {path}", if changed { "now" } else { "already" })
+        })
 }
 
 fn is_intact(dir: &Path, build: &Build) -> bool {
@@ -114,7 +115,10 @@ fn download(build: &Build) -> Result<Vec<u8>> {
         Ok(status) => format!("`python3 -m pip download` failed ({status})"),
         Err(error) => format!("cannot start python3, whose pip fetches the runtime: {error}"),
     };
-    Err(Failure::new(Cause::Io, format!("{problem}. Without pip or a network, get {name} and pass it to --from")))
+    Err(Failure::new(
+        Cause::Io,
+        format!("{problem}. Without pip or a network, get {name} and pass it to --from"),
+    ))
 }
 
 fn read_checked(path: &Path, build: &Build) -> Result<Vec<u8>> {

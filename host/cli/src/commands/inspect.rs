@@ -1,0 +1,184 @@
+//! `ebb inspect`: a model's signature and metadata and, on request, what it costs in memory.
+
+use ebb_host::measure::{Figures, Metric};
+use ebb_host::{Dimension, Engine, Memory, Model, ModelInfo, Port, ValueType};
+use serde_json::{Value, json};
+
+use crate::console::{Console, printable, row, table};
+use crate::error::Result;
+use crate::inputs::{self, Feed, InputArgs, Missing};
+use crate::options::{EngineArgs, ModelArgs, RunArgs};
+use crate::report::{engine_json, memory_json};
+use crate::units::format_size;
+
+const EXAMPLES: &str = "\
+Examples:
+  ebb inspect model.onnx
+  ebb inspect model.onnx --memory --dim batch_size=8 --dim sequence_length=128";
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES, mut_arg("model", |model| model.required(true)))]
+#[command(group = clap::ArgGroup::new("for_memory").args(["input", "shape", "dim", "output"]).multiple(true).requires("memory"))]
+pub struct Args {
+    /// Also run the model, and show what it costs to load, to hold and to run.
+    /// Inputs that are not given are made up
+    #[arg(long)]
+    memory: bool,
+    #[command(flatten)]
+    inputs: InputArgs,
+    #[command(flatten)]
+    run: RunArgs,
+    #[command(flatten)]
+    model: ModelArgs,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+pub fn execute(args: Args, console: &Console) -> Result<()> {
+    let plugin = args.engine.plugin.load()?;
+    let engine = args.engine.start(&plugin)?;
+    let idle = (engine.memory()?, Figures::now()?);
+    let model = args.model.load(&engine)?;
+    let (mut json, mut text) =
+        (to_json(&args.model.name(), model.info()), to_text(&args.model.name(), model.info()));
+    json["engine"] = engine_json(engine.info());
+    if args.memory {
+        let (figures, lines) = measure(&args, &engine, &model, idle)?;
+        json["memory"] = figures;
+        text += &lines;
+    }
+    console.report(&json, || text)
+}
+
+fn measure(
+    args: &Args,
+    engine: &Engine,
+    model: &Model,
+    (idle, process): (Memory, Figures),
+) -> Result<(Value, String)> {
+    engine.trim()?;
+    let loaded = model.memory()?;
+    let anonymous = (Figures::now()? - process)[Metric::AnonymousMemory];
+    let given = args.inputs.gather(model.info(), Missing::MakeUp)?;
+    let feed = Feed::new(&given, engine, model.info())?;
+    let load_peak = engine.memory()?.peak_bytes;
+    model.reset_peak()?;
+    let outputs = args.run.request(model, &feed).run()?;
+    let (ran, whole) = (model.memory()?, engine.memory()?);
+    drop(outputs);
+    let (run_bytes, total) =
+        (ran.peak_bytes.saturating_sub(loaded.live_bytes), whole.peak_bytes.max(load_peak));
+    let json = json!({
+        "inputs": inputs::to_json(&given),
+        "engine_idle_bytes": idle.live_bytes,
+        "load_peak_bytes": loaded.peak_bytes,
+        "hold_bytes": loaded.live_bytes,
+        "hold_anonymous_bytes": anonymous,
+        "mapped_bytes": loaded.mapped_bytes,
+        "run_bytes": run_bytes,
+        "result_bytes": ran.result_bytes,
+        "engine_peak_bytes": total,
+        "model": memory_json(&ran),
+    });
+    let rows = [
+        row!["Memory", "", ""],
+        row!["  engine", format_size(idle.live_bytes), "ONNX Runtime with no model"],
+        row!["  to load", format_size(loaded.peak_bytes), "at the peak"],
+        row![
+            "  to hold",
+            format_size(loaded.live_bytes),
+            format!(
+                "weights and graph ({:+} of anonymous memory)",
+                Metric::AnonymousMemory.amount(anonymous)
+            )
+        ],
+        row![
+            "  mapped",
+            format_size(loaded.mapped_bytes),
+            "weights in the page cache, shared and not counted"
+        ],
+        row![
+            "  to run",
+            format_size(run_bytes),
+            format!("more at the peak, with {} of results", format_size(ran.result_bytes))
+        ],
+        row!["  in all", format_size(total), "the engine's peak, which --memory-limit must allow"],
+    ];
+    Ok((json, format!("\n{}  with {}\n", table(rows), printable(&inputs::to_text(&given)))))
+}
+
+fn to_text(name: &str, info: &ModelInfo) -> String {
+    let opsets: Vec<String> =
+        info.opsets.iter().map(|(domain, version)| format!("{domain} {version}")).collect();
+    // The runtime reports a version that is not set as the largest number.
+    let version = if matches!(info.version, 0 | i64::MAX) { String::new() } else { info.version.to_string() };
+    let facts = [
+        row!["Model", name],
+        row!["Graph", info.graph_name],
+        row!["Producer", info.producer],
+        row!["Domain", info.domain],
+        row!["Version", version],
+        row!["Opsets", opsets.join(", ")],
+        row!["Description", shorten(&info.description)],
+    ];
+    let ports =
+        |ports: &[Port]| table(ports.iter().map(|port| row![format!("  {}", port.name), port.value_type]));
+    let mut text = table(facts.iter().filter(|fact| !fact[1].is_empty()));
+    text += &format!("\nInputs\n{}\nOutputs\n{}", ports(&info.inputs), ports(&info.outputs));
+    if !info.metadata.is_empty() {
+        text += "\nMetadata\n";
+        text += &table(info.metadata.iter().map(|(key, value)| row![format!("  {key}"), shorten(value)]));
+    }
+    text
+}
+
+/// Some models keep a whole vocabulary in their metadata. `--json` has all of it.
+fn shorten(text: &str) -> String {
+    if text.chars().nth(200).is_some() { format!("{text:.200}...") } else { text.into() }
+}
+
+fn to_json(name: &str, info: &ModelInfo) -> Value {
+    let ports = |ports: &[Port]| -> Value {
+        let port = |port: &Port| {
+            let mut object = type_json(&port.value_type);
+            object["name"] = port.name.as_str().into();
+            object
+        };
+        ports.iter().map(port).collect()
+    };
+    json!({
+        "model": name,
+        "graph_name": info.graph_name,
+        "producer": info.producer,
+        "domain": info.domain,
+        "description": info.description,
+        "version": info.version,
+        "opsets": info.opsets,
+        "metadata": info.metadata,
+        "prepared": info.prepared,
+        "inputs": ports(&info.inputs),
+        "outputs": ports(&info.outputs),
+    })
+}
+
+fn type_json(declared: &ValueType) -> Value {
+    let dimension = |dimension: &Dimension| match dimension {
+        Dimension::Fixed(size) => json!(size),
+        Dimension::Named(name) => json!(name),
+        Dimension::Free => Value::Null,
+    };
+    let mut object = match declared {
+        ValueType::Tensor { dtype, shape } => {
+            let shape: Option<Value> = shape.as_ref().map(|shape| shape.iter().map(dimension).collect());
+            json!({ "kind": "tensor", "dtype": dtype.name(), "shape": shape })
+        }
+        ValueType::Sequence(item) => json!({ "kind": "sequence", "element": type_json(item) }),
+        ValueType::Optional(content) => json!({ "kind": "optional", "element": type_json(content) }),
+        ValueType::Map { key, value } => {
+            json!({ "kind": "map", "key": key.name(), "element": type_json(value) })
+        }
+        _ => json!({ "kind": "other" }),
+    };
+    object["type"] = declared.to_string().into();
+    object
+}

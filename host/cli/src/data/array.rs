@@ -1,0 +1,168 @@
+//! A tensor of any element type that the command owns: read from a file, made up, or copied from a result.
+
+use ebb_ffi::EBB_MAX_RANK;
+use ebb_host::{DynTensor, DynView};
+
+use super::{Class, Element, Scalar};
+use crate::error::{Failure, Result, refuse};
+
+/// A dense, row-major tensor whose content always matches its shape.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Array {
+    element: Element,
+    shape: Vec<usize>,
+    /// Little-endian and packed as ONNX packs them. Empty for strings.
+    bytes: Vec<u8>,
+    strings: Vec<Vec<u8>>,
+}
+
+/// The number of elements in `shape`.
+pub fn count(shape: &[usize]) -> Result<usize> {
+    if shape.len() > EBB_MAX_RANK as usize {
+        refuse!("a tensor may have {EBB_MAX_RANK} dimensions, and this one has {}", shape.len());
+    }
+    // Zeros are left out so that no stride can overflow either; 128 is the widest element in bits.
+    match shape.iter().try_fold(128usize, |bits, &size| bits.checked_mul(size.max(1))) {
+        Some(_) => Ok(shape.iter().product()),
+        None => refuse!("the shape {shape:?} is too large"),
+    }
+}
+
+impl Array {
+    /// Takes the elements as they lie in memory.
+    pub fn from_bytes(element: Element, shape: Vec<usize>, mut bytes: Vec<u8>) -> Result<Self> {
+        let expected = (count(&shape)? * element.bits()).div_ceil(8);
+        if element == Element::STRING {
+            refuse!("strings cannot be stored as raw bytes");
+        } else if bytes.len() != expected {
+            refuse!("{element} {shape:?} takes {expected} bytes, and there are {}", bytes.len());
+        } else if element.class() == Class::Bool {
+            bytes.iter_mut().for_each(|byte| *byte = (*byte).min(1));
+        }
+        Ok(Self { element, shape, bytes, strings: Vec::new() })
+    }
+
+    /// An array of one dimension to [`push`](Self::push) to.
+    pub fn empty(element: Element) -> Self {
+        Self { element, shape: vec![0], bytes: Vec::new(), strings: Vec::new() }
+    }
+
+    /// Converts `values`, and names the first that `element` cannot hold.
+    pub fn from_values(
+        element: Element,
+        shape: Vec<usize>,
+        values: impl IntoIterator<Item = Scalar>,
+    ) -> Result<Self> {
+        let mut array = Self::empty(element);
+        for (index, value) in values.into_iter().enumerate() {
+            array.push(value).map_err(|failure| failure.within(format_args!("element {index}")))?;
+        }
+        array.reshape(shape)
+    }
+
+    /// Appends to an array of one dimension.
+    pub fn push(&mut self, value: Scalar) -> Result<()> {
+        let (width, offset) = (self.element.bits(), self.shape[0] * self.element.bits() % 8);
+        match (self.element.encode(&value), value) {
+            (_, Scalar::Text(text)) if self.element == Element::STRING => self.strings.push(text),
+            (Some(bits), _) => match self.bytes.last_mut() {
+                Some(last) if offset != 0 => *last |= (bits as u8) << offset,
+                _ => self.bytes.extend(&bits.to_le_bytes()[..width.div_ceil(8)]),
+            },
+            (None, value) => {
+                refuse!("the model expects {}, which cannot hold {:.60}", self.element, value.to_string())
+            }
+        }
+        self.shape[0] += 1;
+        Ok(())
+    }
+
+    pub fn element(&self) -> Element {
+        self.element
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// A copy that a run can take.
+    pub fn to_tensor(&self) -> Result<DynTensor> {
+        Ok(match self.element {
+            Element::STRING => DynTensor::from_strings(self.shape.clone(), &self.strings)?,
+            element => DynTensor::from_bytes(element.0, self.shape.clone(), &self.bytes)?,
+        })
+    }
+
+    /// The number of elements.
+    pub fn count(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// The element at a row-major `index`, which must be below [`count`](Self::count).
+    pub fn get(&self, index: usize) -> Scalar {
+        if self.element == Element::STRING {
+            return Scalar::Text(self.strings[index].clone());
+        }
+        let width = self.element.bits();
+        let (start, size) = (index * width, width.div_ceil(8));
+        let mut word = [0; 16];
+        word[..size].copy_from_slice(&self.bytes[start / 8..][..size]);
+        self.element.decode(u128::from_le_bytes(word) >> (start % 8) & u128::MAX >> (128 - width))
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = Scalar> + '_ {
+        (0..self.count()).map(|index| self.get(index))
+    }
+
+    /// The same elements in another shape.
+    pub fn reshape(self, shape: Vec<usize>) -> Result<Self> {
+        let (expected, found) = (count(&shape)?, self.count());
+        if expected != found {
+            refuse!("the shape {shape:?} takes {expected} values, and there are {found}");
+        }
+        Ok(Self { shape, ..self })
+    }
+
+    /// The same values in another type.
+    pub fn convert(self, element: Element) -> Result<Self> {
+        if element == self.element {
+            return Ok(self);
+        }
+        Self::from_values(element, self.shape.clone(), self.values())
+            .map_err(|failure| Failure::input(format!("{failure} (the file has {})", self.element)))
+    }
+}
+
+impl From<DynView<'_>> for Array {
+    fn from(view: DynView<'_>) -> Self {
+        Self {
+            element: Element(view.dtype()),
+            shape: view.shape().into(),
+            bytes: view.bytes().unwrap_or_default().into(),
+            strings: view.strings().into_iter().flatten().map(Vec::from).collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn narrow_elements_are_packed_low_bits_first() {
+        let values = [1, -2, 7].map(Scalar::Int);
+        let array = Array::from_values(Element(ebb_host::DType::Int4), vec![3], values.clone()).unwrap();
+        assert_eq!(array.bytes(), [0xe1, 0x07]);
+        assert_eq!(array.values().collect::<Vec<_>>(), values);
+    }
+
+    #[test]
+    fn overflowing_shapes_are_refused_even_when_empty() {
+        assert!(count(&[1 << 40, 1 << 40]).is_err() && count(&[0, 1 << 40, 1 << 40]).is_err());
+        assert!(count(&[1; 65]).is_err());
+    }
+}

@@ -1,0 +1,71 @@
+//! Numbers as spreadsheets write them: with a decimal point or comma, and perhaps grouped in thousands.
+
+/// A cell that holds a number.
+#[derive(Debug, PartialEq)]
+pub enum Number {
+    /// It has one reading, given in Rust's syntax, and may show which decimal mark its file uses.
+    Clear { plain: String, decimal: Option<char> },
+    /// Like `1,234`: its one mark is either the decimal mark or a thousands separator.
+    Ambiguous { text: String, mark: char },
+}
+
+impl Number {
+    pub fn parse(cell: &str) -> Option<Self> {
+        // Spreadsheets write ="1" or '1 to keep a number from being reformatted.
+        let cell = cell.trim_start_matches(['=', '\'']).trim_matches(['"', '\'']);
+        let text = cell.replace(['\u{2212}', '\u{2013}'], "-");
+        for (word, plain) in [("true", "1"), ("false", "0")] {
+            if text.eq_ignore_ascii_case(word) {
+                return Some(Self::Clear { plain: plain.into(), decimal: None });
+            }
+        }
+        let reading = |decimal| without_groups(&text, decimal).filter(|plain| plain.parse::<f64>().is_ok());
+        match (reading('.'), reading(',')) {
+            (Some(point), Some(comma)) if point == comma => Some(Self::Clear { plain: point, decimal: None }),
+            (Some(_), Some(_)) => {
+                Some(Self::Ambiguous { mark: if text.contains('.') { '.' } else { ',' }, text })
+            }
+            (Some(plain), None) => Some(Self::Clear { plain, decimal: Some('.') }),
+            (None, Some(plain)) => Some(Self::Clear { plain, decimal: Some(',') }),
+            (None, None) => None,
+        }
+    }
+
+    /// The number in Rust's syntax, or `None` if that depends on a decimal mark that is not known.
+    pub fn plain(self, decimal: Option<char>) -> Option<String> {
+        match self {
+            Self::Clear { plain, .. } => Some(plain),
+            Self::Ambiguous { text, .. } => without_groups(&text, decimal?),
+        }
+    }
+}
+
+/// Rewrites `text` with a decimal point and no thousands separators, if its groups are well formed.
+fn without_groups(text: &str, decimal: char) -> Option<String> {
+    let unsigned = text.trim_start_matches(['+', '-']);
+    let (whole, fraction) = unsigned.split_once(decimal).map_or((unsigned, None), |(a, b)| (a, Some(b)));
+    let other = if decimal == '.' { ',' } else { '.' };
+    let is_separator = |c: char| c == other || c == '\'' || c == '\u{2019}' || c.is_whitespace();
+    let mut plain = text[..text.len() - unsigned.len()].to_string();
+    let grouped = whole.contains(is_separator);
+    for (index, group) in whole.split(is_separator).enumerate() {
+        let fits = if index == 0 {
+            (1..=3).contains(&group.len()) && !group.starts_with('0')
+        } else {
+            group.len() == 3
+        };
+        if grouped && !(fits && group.bytes().all(|byte| byte.is_ascii_digit())) {
+            return None;
+        }
+        plain += group;
+    }
+    if let Some(fraction) = fraction {
+        plain.extend([".", fraction]);
+    }
+    Some(plain)
+}
+
+/// Whether a cell is one of the usual ways to say that there is no value.
+pub fn is_missing(cell: &str) -> bool {
+    ["na", "n/a", "#n/a", "null", "none", "?", "-"].iter().any(|word| cell.eq_ignore_ascii_case(word))
+}

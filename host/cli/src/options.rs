@@ -1,0 +1,244 @@
+//! The groups of options that several subcommands share, and how each turns into calls on the plugin.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use ebb_host::{Engine, EngineOptions, Model, ModelOptions, Optimization, Plugin, Progress, Request};
+
+use crate::error::{Cause, Failure, Result};
+use crate::inputs::Feed;
+use crate::units::{parse_duration, parse_size};
+use crate::{bundle, paths};
+
+/// The model that the command uses when none is named.
+const IRIS: &[u8] = include_bytes!("../assets/iris.onnx");
+
+/// A parser of `NAME=VALUE`.
+pub fn named<T, E: Display>(
+    parse: impl Fn(&str) -> std::result::Result<T, E> + Clone,
+) -> impl Fn(&str) -> std::result::Result<(String, T), String> + Clone {
+    move |text| {
+        let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+        Ok((name.into(), parse(value).map_err(|error| error.to_string())?))
+    }
+}
+
+fn parse_limit(text: &str) -> std::result::Result<u64, String> {
+    match if text == "none" { u64::MAX } else { parse_size(text)? } {
+        0 => Err("a limit must be above zero; \"none\" lifts it".into()),
+        bytes => Ok(bytes),
+    }
+}
+
+/// An argument that the plugin refuses outside a run came from an option, not from input data.
+fn bad_option(error: ebb_host::Error) -> Failure {
+    let failure = Failure::from(error);
+    if failure.cause == Cause::Input { Failure { cause: Cause::Usage, ..failure } } else { failure }
+}
+
+/// Which plugin to load.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Engine")]
+pub struct PluginArgs {
+    /// The plugin [default: $EBB_PLUGIN, one installed with this command, or its built-in copy]
+    #[arg(long, value_name = "LIB")]
+    pub plugin: Option<PathBuf>,
+}
+
+impl PluginArgs {
+    pub fn load(&self) -> Result<Plugin> {
+        Ok(self.plugin.as_ref().map_or_else(Plugin::load, Plugin::open)?)
+    }
+}
+
+/// How to start an engine.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Engine")]
+pub struct EngineArgs {
+    #[command(flatten)]
+    pub plugin: PluginArgs,
+    /// The ONNX Runtime library [default: see `ebb runtime which`]
+    #[arg(long, value_name = "LIB")]
+    pub runtime: Option<PathBuf>,
+    /// Threads of one run [default: the cores that this process may use]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
+    pub threads: Option<u32>,
+    /// The most memory that the engine may take, such as 512MiB, or "none" [default: the machine's]
+    #[arg(long, value_name = "SIZE", value_parser = parse_limit)]
+    pub memory_limit: Option<u64>,
+    /// How much nicer than this process the worker threads are
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = clap::value_parser!(i32).range(-20..=19))]
+    pub nice: Option<i32>,
+    /// The CPUs that worker threads may run on
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub cpus: Vec<u32>,
+}
+
+impl EngineArgs {
+    pub fn start(&self, plugin: &Plugin) -> Result<Engine> {
+        let mut options = EngineOptions::new().cpus(self.cpus.iter().copied());
+        options = self.runtime.iter().fold(options, EngineOptions::runtime);
+        options = self.threads.into_iter().fold(options, EngineOptions::threads);
+        options = self.memory_limit.into_iter().fold(options, EngineOptions::memory_limit);
+        options = self.nice.into_iter().fold(options, EngineOptions::thread_nice);
+        plugin.start_with(&options).map_err(bad_option)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
+pub enum Weights {
+    /// Leave them in the page cache. The file must not be rewritten meanwhile
+    #[default]
+    Map,
+    /// Read them into private memory
+    Copy,
+}
+
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+pub enum Level {
+    None,
+    Basic,
+    Extended,
+    #[default]
+    All,
+}
+
+/// Where prepared models are kept.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct CacheArgs {
+    /// The folder of prepared models [default: ~/.cache/ebb/prepared]
+    #[arg(long, value_name = "DIR", env = "EBB_CACHE_DIR", hide_env_values = true)]
+    pub cache_dir: Option<PathBuf>,
+}
+
+impl CacheArgs {
+    pub fn folder(&self) -> Result<PathBuf> {
+        self.cache_dir.clone().map_or_else(|| paths::user_cache("prepared", "--cache-dir"), Ok)
+    }
+}
+
+/// Which model to load, and how.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Model")]
+pub struct ModelArgs {
+    /// An .onnx or .ort file, or a zip file with --entry
+    #[arg(value_name = "MODEL", help_heading = None::<&str>)]
+    pub model: Option<PathBuf>,
+    /// The model's name in the zip file, where it must be stored without compression
+    #[arg(long, value_name = "NAME", requires = "model")]
+    pub entry: Option<String>,
+    /// How weights are loaded
+    #[arg(long, value_name = "HOW", default_value = "map")]
+    pub weights: Weights,
+    /// Load from the cache of prepared models, adding to it if need be. --cache-dir implies it
+    #[arg(long)]
+    pub prepared: bool,
+    #[command(flatten)]
+    pub cache: CacheArgs,
+    /// The folder of external data [default: the model's own]
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+    /// How far the graph is optimized
+    #[arg(long, value_name = "LEVEL", default_value = "all")]
+    pub optimization: Level,
+    /// The most memory for this model's load, runs and results
+    #[arg(long, value_name = "SIZE", value_parser = parse_limit)]
+    pub model_memory_limit: Option<u64>,
+    /// Fix a named dimension when the model loads, so that the graph is optimized for that size
+    #[arg(long, value_name = "NAME=N", value_parser = named(str::parse::<usize>))]
+    pub fix_dim: Vec<(String, usize)>,
+    /// One of ONNX Runtime's own session settings
+    #[arg(long, value_name = "KEY=VALUE", value_parser = named(str::parse::<String>))]
+    pub setting: Vec<(String, String)>,
+    /// A library of custom operators
+    #[arg(long, value_name = "LIB")]
+    pub operators: Vec<PathBuf>,
+}
+
+impl ModelArgs {
+    /// The model as reports name it.
+    pub fn name(&self) -> String {
+        match (&self.model, &self.entry) {
+            (None, _) => "iris (built in)".into(),
+            (Some(path), None) => path.display().to_string(),
+            (Some(path), Some(entry)) => format!("{entry} in {}", path.display()),
+        }
+    }
+
+    pub fn options(&self) -> Result<ModelOptions> {
+        let mut options = ModelOptions::new().optimization(match self.optimization {
+            Level::None => Optimization::None,
+            Level::Basic => Optimization::Basic,
+            Level::Extended => Optimization::Extended,
+            Level::All => Optimization::All,
+        });
+        if self.weights == Weights::Map {
+            // SAFETY: the command never writes to the model, and its help tells the user not to either.
+            options = unsafe { options.map_weights() };
+        }
+        if self.prepared || self.cache.cache_dir.is_some() {
+            options = options.cache_dir(self.cache.folder()?);
+        }
+        options = self.data_dir.iter().fold(options, ModelOptions::data_dir);
+        options = self.model_memory_limit.into_iter().fold(options, ModelOptions::memory_limit);
+        options = self.fix_dim.iter().fold(options, |options, (name, size)| options.dimension(name, *size));
+        options = self.setting.iter().fold(options, |options, (key, value)| options.setting(key, value));
+        Ok(self.operators.iter().fold(options, ModelOptions::operator_library))
+    }
+
+    /// Loads the model, or the built-in iris classifier if none is named.
+    pub fn load(&self, engine: &Engine) -> Result<Model> {
+        self.load_with(engine, &self.options()?, None)
+    }
+
+    pub fn load_with(
+        &self,
+        engine: &Engine,
+        options: &ModelOptions,
+        progress: Option<&mut dyn FnMut(Progress)>,
+    ) -> Result<Model> {
+        let loader =
+            progress.into_iter().fold(engine.loader(options), |loader, report| loader.progress(report));
+        let loaded = match (&self.model, &self.entry) {
+            (None, _) => loader.bytes(IRIS),
+            (Some(path), None) => {
+                bundle::refuse_archive(path)?;
+                loader.file(path)
+            }
+            (Some(path), Some(entry)) => {
+                let (file, offset, length) = bundle::locate(path, entry)?;
+                loader.region(file, offset, length)
+            }
+        };
+        loaded.map_err(bad_option)
+    }
+}
+
+/// How to run a model.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Run")]
+pub struct RunArgs {
+    /// Compute only this output; may be repeated [default: all]
+    #[arg(long, value_name = "NAME")]
+    pub output: Vec<String>,
+    /// Stop a run after this long, such as 250ms or 10s
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub timeout: Option<Duration>,
+}
+
+impl RunArgs {
+    /// A request that can be run any number of times.
+    pub fn request<'a>(&'a self, model: &'a Model, feed: &'a Feed) -> Request<'a> {
+        let mut request = model.request();
+        request.inputs(feed.inputs());
+        for name in &self.output {
+            request.output(name);
+        }
+        if let Some(timeout) = self.timeout.filter(|timeout| !timeout.is_zero()) {
+            request.timeout(timeout);
+        }
+        request
+    }
+}

@@ -1,0 +1,78 @@
+//! Parts of reports that several subcommands print.
+
+use std::time::Duration;
+
+use ebb_host::measure::{Figures, Metric};
+use ebb_host::{EngineInfo, Memory};
+use serde_json::{Value, json};
+
+use crate::console::{row, table};
+
+/// The process's figures at three moments.
+pub struct ProcessMemory {
+    pub before: Figures,
+    pub loaded: Figures,
+    pub after: Figures,
+}
+
+impl ProcessMemory {
+    pub fn to_json(&self) -> Value {
+        let object = |figures: &Figures| -> Value {
+            let all = figures.iter().map(|(metric, value)| (metric.key(), value));
+            all.chain([("resident_bytes", figures.resident_bytes())]).collect()
+        };
+        json!({ "before": object(&self.before), "loaded": object(&self.loaded), "after_unload": object(&self.after) })
+    }
+
+    pub fn to_text(&self) -> String {
+        let line = |name: &str, unit: Metric, value: &dyn Fn(&Figures) -> i64| {
+            let [before, loaded, after] = [&self.before, &self.loaded, &self.after].map(value);
+            row![
+                name,
+                unit.amount(before),
+                unit.amount(loaded),
+                unit.amount(after),
+                format!("{:+}", unit.amount(after - before))
+            ]
+        };
+        let metrics = [Metric::AnonymousMemory, Metric::VirtualSize, Metric::Mappings, Metric::Threads];
+        let head = [
+            row!["This process", "before", "loaded", "after unload", "left"],
+            line("resident memory", Metric::AnonymousMemory, &Figures::resident_bytes),
+        ];
+        table(
+            head.into_iter()
+                .chain(metrics.map(|metric| line(&metric.to_string(), metric, &|figures| figures[metric]))),
+        )
+    }
+}
+
+pub fn engine_json(info: &EngineInfo) -> Value {
+    json!({
+        "plugin_version": info.plugin_version,
+        "runtime_version": info.runtime_version,
+        "runtime_path": info.runtime_path.to_string_lossy(),
+        "threads": info.threads,
+    })
+}
+
+pub fn memory_json(memory: &Memory) -> Value {
+    json!({
+        "live_bytes": memory.live_bytes,
+        "peak_bytes": memory.peak_bytes,
+        "mapped_bytes": memory.mapped_bytes,
+        "weights_bytes": memory.weights_bytes,
+        "scratch_bytes": memory.scratch_bytes,
+        "result_bytes": memory.result_bytes,
+        "cached_bytes": memory.cached_bytes,
+        "committed_bytes": memory.committed_bytes,
+        "reserved_bytes": memory.reserved_bytes,
+        "limit_bytes": memory.limit_bytes,
+        "threads": memory.threads,
+    })
+}
+
+/// Every time in JSON is in milliseconds.
+pub fn milliseconds(duration: Duration) -> f64 {
+    duration.as_nanos() as f64 / 1e6
+}
