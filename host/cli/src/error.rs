@@ -17,7 +17,7 @@ Exit status:
    3  bad input             7  file or download      70  a bug in Ebb";
 
 /// What went wrong. Each number is an exit status that scripts rely on, so none is ever reused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Cause {
     /// The command did its work, and the verdict is bad.
     CheckFailed = 1,

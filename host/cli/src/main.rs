@@ -7,6 +7,7 @@ mod data;
 mod error;
 mod formats;
 mod inputs;
+mod leakcheck;
 mod log;
 mod options;
 mod paths;
@@ -41,6 +42,8 @@ enum Command {
     Run(run::Args),
     /// Show a model's inputs, outputs and metadata, and what it costs in memory
     Inspect(inspect::Args),
+    /// Load, run and unload many times in a fresh process, and show what is left
+    Leakcheck(leakcheck::Args),
     /// Measure a model's time to ready, latency, throughput and memory
     Bench(bench::Args),
     /// Optimize a model ahead of time, so that it loads sooner and in less memory
@@ -75,6 +78,7 @@ fn dispatch(command: Command, console: &Console) -> Result<()> {
     match command {
         Command::Run(args) => run::execute(args, console),
         Command::Inspect(args) => inspect::execute(args, console),
+        Command::Leakcheck(args) => leakcheck::execute(args, console),
         Command::Bench(args) => bench::execute(args, console),
         Command::Prepare(args) => prepare::execute(args, console),
         Command::Cache(CacheCommand::List(args)) => cache::list(args, console),

@@ -13,7 +13,7 @@ use crate::units::{parse_duration, parse_size};
 use crate::{bundle, paths};
 
 /// The model that the command uses when none is named.
-const IRIS: &[u8] = include_bytes!("../assets/iris.onnx");
+pub const IRIS: &[u8] = include_bytes!("../assets/iris.onnx");
 
 /// A parser of `NAME=VALUE`.
 pub fn named<T, E: Display>(

@@ -1,0 +1,72 @@
+//! Models, through Ebb and through plain ONNX Runtime.
+
+use std::fs;
+
+use ebb_tests::{iris, model, scratch};
+use serde_json::json;
+
+use crate::{assert_refused, each, leakcheck, report};
+
+const PHASES: [&str; 7] = ["open", "start", "load", "run", "release", "shutdown", "unload"];
+
+#[test]
+fn the_built_in_model_passes() {
+    let subject = report(&mut leakcheck())["subjects"][0].take();
+    assert_eq!(subject["passed"], true, "{subject}");
+    assert_eq!(subject["cycles"], 20);
+    assert_eq!(subject["leftovers"], json!([]));
+    assert_eq!(each(&subject["phases"], "phase"), PHASES);
+}
+
+#[test]
+fn plain_onnx_runtime_fails_where_ebb_passes() {
+    let plot = scratch("leakcheck-compare").join("plot.svg");
+    let mut command = leakcheck();
+    command.arg(model("minilm_q")).args(["--compare", "--threads", "2", "-n", "2", "--plot"]).arg(&plot);
+    let report = report(&mut command);
+    assert_eq!(report["passed"], true, "{report}");
+    assert_eq!(each(&report["subjects"], "subject"), ["ebb", "plain", "plain_trimmed"]);
+    for subject in report["subjects"].as_array().unwrap() {
+        assert_eq!(each(&subject["phases"], "phase"), PHASES);
+        assert_eq!(subject["phases"][3]["change"]["threads"], 1, "{subject}");
+        assert!(fs::read_to_string(&plot).unwrap().contains(subject["title"].as_str().unwrap()));
+    }
+    for plain in &report["subjects"].as_array().unwrap()[1..] {
+        assert_eq!(plain["crash"], json!(null));
+        assert!(each(&plain["breaches"], "metric").contains(&"anonymous_bytes"), "{plain}");
+        let kinds = each(&plain["leftovers"], "kind");
+        assert!(
+            ["library", "malloc_arena", "cached_stack"].iter().all(|kind| kinds.contains(kind)),
+            "{plain}"
+        );
+    }
+}
+
+#[test]
+fn given_inputs_reach_every_subject() {
+    let folder = scratch("leakcheck-inputs");
+    fs::write(folder.join("many.csv"), "6.1,2.8,4.7,1.2\n".repeat(20_000)).unwrap();
+    let mut command = leakcheck();
+    let report = report(command.current_dir(&folder).arg(iris()).args([
+        "--input",
+        "many.csv",
+        "-n",
+        "1",
+        "--compare",
+    ]));
+    assert_eq!(report["passed"], true, "{report}");
+    for subject in report["subjects"].as_array().unwrap() {
+        // Each row's result is a map of its own.
+        let held = |phase: usize| subject["phases"][phase]["change"]["anonymous_bytes"].as_i64().unwrap();
+        assert!(held(3) - held(2) > 2 << 20, "{subject}");
+    }
+}
+
+#[test]
+fn a_failure_keeps_its_cause() {
+    let folder = scratch("leakcheck-failures");
+    fs::write(folder.join("corrupt.onnx"), "not a model").unwrap();
+    assert_refused(leakcheck().arg(folder.join("corrupt.onnx")), 4, "corrupt.onnx");
+    assert_refused(leakcheck().arg(folder.join("absent.onnx")), 7, "absent.onnx");
+    assert_refused(leakcheck().args(["--runtime", "./absent.so"]), 5, "absent.so");
+}
