@@ -13,6 +13,20 @@ use super::{Figures, Leftover, Thresholds, procfs};
 ///
 /// The names are kept outside the address space, in a memory file. So a snapshot holds one descriptor, which
 /// no measurement counts.
+///
+/// ```
+/// use ebb_host::measure::{Leftover, Metric, Snapshot};
+///
+/// let first = Snapshot::take()?;
+/// let second = Snapshot::take()?;
+/// let _file = std::fs::File::open("/dev/null")?;
+/// let left = Snapshot::take()?.since(&first)?;
+///
+/// assert_eq!([Metric::VirtualSize, Metric::LibcHeap, Metric::Descriptors].map(|m| left.change[m]), [0, 0, 1]);
+/// assert!(matches!(&left.leftovers[..], [Leftover::Descriptor { target, .. }] if target == "/dev/null"));
+/// assert!(second.since(&first)?.leftovers.is_empty());
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Snapshot {
     figures: Figures,
