@@ -24,6 +24,9 @@
 //! a [`TensorRef`] or [`DynRef`], which points into the engine's memory. Then they say so, and take effect
 //! when the last one is dropped.
 //!
+//! [`OnDemand`] does all of this for a long-running program: it loads on first use, unloads when idle, and
+//! swaps models with no failed request.
+//!
 //! # Trust
 //!
 //! The plugin, the runtime, custom-operator libraries and the prepared cache are part of your program, like
@@ -46,6 +49,7 @@ mod log;
 pub mod measure;
 mod memory;
 mod model;
+mod on_demand;
 mod options;
 mod plugin;
 mod raw;
@@ -63,6 +67,7 @@ pub use info::{Dimension, EngineInfo, ModelInfo, Module, Port, ValueType};
 pub use load::{Loader, Progress, Stage};
 pub use memory::Memory;
 pub use model::Model;
+pub use on_demand::{Lease, OnDemand, OnDemandBuilder};
 pub use options::{EngineOptions, ModelOptions, Optimization};
 pub use plugin::{Plugin, RuntimeLocation, RuntimeOrigin, Unloaded};
 pub use run::{Input, Outputs, Request};

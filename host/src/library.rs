@@ -4,6 +4,7 @@ use crate::{Error, ErrorKind, Result, raw};
 use abi_stable::abi_stability::abi_checking::{CheckingGlobals, check_layout_compatibility_with_globals};
 use abi_stable::type_layout::TypeLayout;
 use ebb_ffi::{EBB_ABI_MINOR, EBB_ABI_VERSION, ebb_api, ebb_get_api_fn};
+use libc::Elf64_Ehdr;
 use libloading::os::unix::{self, RTLD_LAZY, RTLD_LOCAL, RTLD_NOW};
 use std::fmt::Display;
 use std::fs::File;
@@ -38,8 +39,10 @@ impl Library {
     /// Opens a path, or a bare name through the system's search. The outer error says that nothing could be
     /// opened, and the inner one that what was opened is not a usable plugin.
     pub fn open(name: &Path) -> Result<Result<Self>> {
-        if name.is_absolute() && is_truncated(name) {
-            return Err(unusable(name, "the file is truncated"));
+        if name.is_absolute()
+            && let Some(defect) = defect(name)
+        {
+            return Err(unusable(name, defect));
         }
         // SAFETY: whoever names a plugin trusts its initializers; see "Trust" in the crate's docs.
         let handle = unsafe { unix::Library::open(Some(name), RTLD_NOW | RTLD_LOCAL) }
@@ -99,17 +102,23 @@ fn linker_name(symbol: ebb_get_api_fn) -> Option<PathBuf> {
     }
 }
 
-/// `dlopen` dies of SIGBUS on a half-copied library. Linkers put the section table last, so its end tells.
-fn is_truncated(path: &Path) -> bool {
-    let shortfall = || {
-        let file = path.is_file().then(|| File::open(path).ok())??;
-        let mut header = [0; 64];
-        file.read_exact_at(&mut header, 0).ok()?;
-        let number = |at: usize, size| header[at..at + size].iter().rfold(0, |n, &b| n << 8 | u64::from(b));
-        let end = number(40, 8).saturating_add(number(58, 2) * number(60, 2));
-        Some(header.starts_with(b"\x7fELF\x02\x01") && end > file.metadata().ok()?.len())
-    };
-    shortfall().unwrap_or(false)
+/// What `dlopen` handles badly: it dies of SIGBUS on a half-copied library, and calls a foreign one missing.
+fn defect(path: &Path) -> Option<&'static str> {
+    const MACHINE: u16 = if cfg!(target_arch = "aarch64") { libc::EM_AARCH64 } else { libc::EM_X86_64 };
+    if !path.metadata().ok()?.is_file() {
+        return Some("it is not a regular file");
+    }
+    let (file, mut header) = (File::open(path).ok()?, [0; 64]);
+    file.read_exact_at(&mut header, 0).ok().filter(|()| header.starts_with(b"\x7fELF"))?;
+    let number = |at: usize, size| header[at..at + size].iter().rfold(0, |n, &b| n << 8 | u64::from(b));
+    if number(offset_of!(Elf64_Ehdr, e_machine), 2) != MACHINE.into() {
+        return Some("it was built for another processor");
+    }
+    // Linkers put the section table last.
+    let sections =
+        number(offset_of!(Elf64_Ehdr, e_shnum), 2) * number(offset_of!(Elf64_Ehdr, e_shentsize), 2);
+    let end = number(offset_of!(Elf64_Ehdr, e_shoff), 8).saturating_add(sections);
+    (end > file.metadata().ok()?.len()).then_some("the file is truncated")
 }
 
 /// libloading keeps the linker's own words in the error's source.

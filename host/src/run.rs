@@ -12,6 +12,34 @@ use std::time::Duration;
 /// The most inputs, or chosen outputs, that stay on the stack.
 const INLINE: usize = 4;
 
+/// Not a `SmallVec`: its destructor would keep a request from borrowing temporaries of its own statement.
+#[derive(Debug)]
+struct List<T> {
+    first: [Option<T>; INLINE],
+    rest: Vec<T>,
+}
+
+impl<T> List<T> {
+    fn new() -> Self {
+        Self { first: [const { None }; INLINE], rest: Vec::new() }
+    }
+
+    fn push(&mut self, item: T) {
+        match self.first.iter_mut().find(|slot| slot.is_none()) {
+            Some(slot) => *slot = Some(item),
+            None => self.rest.push(item),
+        }
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &T> {
+        self.first.iter().flatten().chain(&self.rest)
+    }
+
+    fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.first.iter_mut().flatten().chain(&mut self.rest)
+    }
+}
+
 /// An input of a run: any kind of tensor, or a [`Value`]. It is borrowed, and never copied.
 #[derive(Clone, Copy, Debug)]
 pub struct Input<'a>(Source<'a>);
@@ -56,8 +84,8 @@ impl<'a> From<&'a Value> for Input<'a> {
 #[must_use]
 pub struct Request<'a> {
     model: &'a Model,
-    inputs: SmallVec<[(&'a str, Input<'a>); INLINE]>,
-    outputs: SmallVec<[(&'a str, Option<Buffer<'a>>); INLINE]>,
+    inputs: List<(&'a str, Input<'a>)>,
+    outputs: List<(&'a str, Option<Buffer<'a>>)>,
     timeout_ms: u32,
     token: Option<&'a CancelToken>,
 }
@@ -65,7 +93,7 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     #[inline]
     pub(crate) fn new(model: &'a Model) -> Self {
-        Self { model, inputs: SmallVec::new(), outputs: SmallVec::new(), timeout_ms: 0, token: None }
+        Self { model, inputs: List::new(), outputs: List::new(), timeout_ms: 0, token: None }
     }
 
     /// Adds an input. To pass an empty optional, leave it out.
@@ -79,7 +107,7 @@ impl<'a> Request<'a> {
         &mut self,
         inputs: impl IntoIterator<Item = (&'a str, I)>,
     ) -> &mut Self {
-        self.inputs.extend(inputs.into_iter().map(|(name, input)| (name, input.into())));
+        inputs.into_iter().for_each(|(name, input)| self.inputs.push((name, input.into())));
         self
     }
 
@@ -121,7 +149,7 @@ impl<'a> Request<'a> {
         };
 
         let mut inputs = SmallVec::<[ebb_input; INLINE]>::new();
-        for (name, input) in &self.inputs {
+        for (name, input) in self.inputs.iter() {
             let name = next_name(name);
             inputs.push(match input.0 {
                 Source::Tensor(tensor) => ebb_input { name, tensor: tensor.to_raw(), ..Default::default() },
@@ -129,7 +157,7 @@ impl<'a> Request<'a> {
             });
         }
         let mut outputs = SmallVec::<[ebb_output; INLINE]>::new();
-        for (name, buffer) in &mut self.outputs {
+        for (name, buffer) in self.outputs.iter_mut() {
             let buffer = buffer.as_mut().map(Buffer::as_raw).unwrap_or_default();
             outputs.push(ebb_output { name: next_name(name), buffer });
         }
