@@ -1,0 +1,103 @@
+package ebb;
+
+import java.nio.file.Path;
+import java.util.Objects;
+
+/**
+ * The plugin and one private ONNX Runtime. Any number of threads may use it at once.
+ *
+ * <pre>{@code
+ * try (Engine engine = Engine.start(); Model model = engine.load(Path.of("iris.onnx"))) {
+ *     Tensor flower = Tensor.of(new float[] {6.1f, 2.8f, 4.7f, 1.2f}, 1, 4);
+ *     long[] labels = model.run(Map.of("input", flower)).tensor("output_label").toLongArray();
+ * }
+ * }</pre>
+ *
+ * <p>The garbage collector does not close an engine.
+ */
+public final class Engine implements AutoCloseable {
+    private final long handle;
+    private boolean closed;
+    private volatile boolean pluginGone;
+
+    private Engine(long handle) {
+        this.handle = handle;
+    }
+
+    /** Loads the plugin and starts an engine, with default options. */
+    public static Engine start() {
+        return start(new EngineOptions());
+    }
+
+    /** Loads the plugin and starts an engine. */
+    public static Engine start(EngineOptions options) {
+        Native.loadLibrary();
+        String plugin = Native.text(options.plugin);
+        return new Engine(Native.start(plugin, Native.text(options.runtime), options.threads, options.memoryLimit));
+    }
+
+    /** Loads an {@code .onnx} or {@code .ort} file, with default options. */
+    public Model load(Path file) {
+        return load(file, new ModelOptions());
+    }
+
+    /** Loads an {@code .onnx} or {@code .ort} file. None of it passes through the Java heap. */
+    public Model load(Path file, ModelOptions options) {
+        return load(Objects.requireNonNull(file, "file"), Native.NONE, Native.NONE, options);
+    }
+
+    /** Loads a model that is a part of a file, with default options. */
+    public Model load(FileRegion region) {
+        return load(region, new ModelOptions());
+    }
+
+    /** Loads a model that is a part of a file. None of it passes through the Java heap. */
+    public Model load(FileRegion region, ModelOptions options) {
+        return load(region.file(), region.offset(), region.length(), options);
+    }
+
+    private Model load(Path file, long offset, long length, ModelOptions options) {
+        return new Model(Native.load(
+                handle,
+                Native.text(file),
+                offset,
+                length,
+                options.mapWeights,
+                Native.text(options.cacheDir),
+                Native.text(options.dataDir),
+                options.threads,
+                options.memoryLimit));
+    }
+
+    /** {@return the version of ONNX Runtime} */
+    public String runtimeVersion() {
+        return Native.runtimeVersion(handle);
+    }
+
+    /** {@return what the engine costs, its models included} */
+    public Memory memory() {
+        return new Memory(Native.engineMemory(handle));
+    }
+
+    /** Gives all free memory back to the system. */
+    public void trim() {
+        Native.trim(handle);
+    }
+
+    /** Cancels running calls, closes the engine's models, and unloads the plugin. A second call does nothing. */
+    @Override
+    public synchronized void close() {
+        if (!closed) {
+            closed = true;
+            pluginGone = Native.unload(handle);
+        }
+    }
+
+    /**
+     * {@return whether {@link #close} saw the plugin leave the process} It does not while another engine uses
+     * the same library file, or while another thread is still copying an output.
+     */
+    public boolean isPluginUnloaded() {
+        return pluginGone;
+    }
+}

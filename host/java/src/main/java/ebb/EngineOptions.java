@@ -1,0 +1,38 @@
+package ebb;
+
+import java.nio.file.Path;
+
+/** Options of {@link Engine#start(EngineOptions)}. Each method changes this object and returns it. */
+public final class EngineOptions {
+    Path plugin;
+    Path runtime;
+    int threads;
+    long memoryLimit = Native.NONE;
+
+    /** The defaults. */
+    public EngineOptions() {}
+
+    /** The plugin. By default: {@code EBB_PLUGIN}, one that is installed, or the copy that this library carries. */
+    public EngineOptions plugin(Path library) {
+        plugin = library;
+        return this;
+    }
+
+    /** The ONNX Runtime library. By default: {@code EBB_RUNTIME}, or one that is installed. */
+    public EngineOptions runtime(Path library) {
+        runtime = library;
+        return this;
+    }
+
+    /** Each model's threads, the caller included. The default, 0, is the cores that this process may use. */
+    public EngineOptions threads(int count) {
+        threads = (int) Native.notNegative("threads", count);
+        return this;
+    }
+
+    /** Bytes of native memory. By default, the machine's or the container's memory. */
+    public EngineOptions memoryLimit(long bytes) {
+        memoryLimit = Native.notNegative("memoryLimit", bytes);
+        return this;
+    }
+}

@@ -1,0 +1,80 @@
+package ebb;
+
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+
+/** A loaded model. Any number of threads may run it at once, on one copy of its weights. */
+public final class Model implements AutoCloseable {
+    private final long handle;
+    private final Map<String, String> inputs;
+    private final Map<String, String> outputs;
+
+    Model(long handle) {
+        this.handle = handle;
+        inputs = ports(true);
+        outputs = ports(false);
+    }
+
+    private Map<String, String> ports(boolean ofInputs) {
+        Object[] texts = Native.ports(handle, ofInputs);
+        Map<String, String> ports = new LinkedHashMap<>();
+        for (int i = 0; i < texts.length; i += 2) {
+            ports.put((String) texts[i], (String) texts[i + 1]);
+        }
+        return Collections.unmodifiableMap(ports);
+    }
+
+    /** {@return each input's name and type, such as {@code float32[batch, 4]}, in the model's order} */
+    public Map<String, String> inputs() {
+        return inputs;
+    }
+
+    /** {@return each output's name and type, in the model's order} */
+    public Map<String, String> outputs() {
+        return outputs;
+    }
+
+    /** Computes every output. Inputs are read in place, and must not change meanwhile. */
+    public Outputs run(Map<String, Tensor> inputs) {
+        return run(inputs, new RunOptions());
+    }
+
+    /** Computes the chosen outputs. Inputs are read in place, and must not change meanwhile. */
+    public Outputs run(Map<String, Tensor> inputs, RunOptions options) {
+        List<String> names = new ArrayList<>();
+        List<Tensor> tensors = new ArrayList<>();
+        inputs.forEach((name, tensor) -> {
+            names.add(Objects.requireNonNull(name, "an input's name"));
+            tensors.add(Objects.requireNonNull(tensor, name));
+        });
+        int first = names.size();
+        for (String name : (options.outputs.isEmpty() ? outputs : options.outputs).keySet()) {
+            names.add(name);
+            tensors.add(options.outputs.get(name));
+        }
+
+        Object[] values = Native.run(
+                handle, names.toArray(String[]::new), tensors.toArray(Tensor[]::new), first, options.timeoutNanos);
+
+        Map<String, Object> named = new LinkedHashMap<>();
+        for (int i = first; i < names.size(); i++) {
+            named.put(names.get(i), tensors.get(i) != null ? tensors.get(i) : values[i - first]);
+        }
+        return new Outputs(named);
+    }
+
+    /** {@return what this model costs} */
+    public Memory memory() {
+        return new Memory(Native.modelMemory(handle));
+    }
+
+    /** Gives back the model's memory and threads, now or when its last run ends. A second call does nothing. */
+    @Override
+    public void close() {
+        Native.release(handle);
+    }
+}

@@ -1,0 +1,48 @@
+package ebb;
+
+import java.nio.file.Path;
+
+/** Options of a load. Each method changes this object and returns it. */
+public final class ModelOptions {
+    boolean mapWeights;
+    Path cacheDir;
+    Path dataDir;
+    int threads;
+    long memoryLimit = Native.NONE;
+
+    /** The defaults. Weights are read once into native memory, so the file may change after the load. */
+    public ModelOptions() {}
+
+    /**
+     * Leaves the weights in the page cache, shared between processes. While the model is open, its file must
+     * not be truncated or rewritten in place: that can crash the JVM.
+     */
+    public ModelOptions mapWeights(boolean map) {
+        mapWeights = map;
+        return this;
+    }
+
+    /** Keeps the optimized model in this folder, which makes later loads faster and smaller. */
+    public ModelOptions cacheDir(Path folder) {
+        cacheDir = folder;
+        return this;
+    }
+
+    /** The folder of external data. By default, the model file's own; a region has none. */
+    public ModelOptions dataDir(Path folder) {
+        dataDir = folder;
+        return this;
+    }
+
+    /** Threads of one run, the caller included. The default, 0, is the engine's. */
+    public ModelOptions threads(int count) {
+        threads = (int) Native.notNegative("threads", count);
+        return this;
+    }
+
+    /** Bytes of native memory for this model's load and runs. */
+    public ModelOptions memoryLimit(long bytes) {
+        memoryLimit = Native.notNegative("memoryLimit", bytes);
+        return this;
+    }
+}

@@ -1,0 +1,141 @@
+package ebb;
+
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.OutputStream;
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+
+/** The boundary with {@code libebb_jni.so}: its methods, and those that it calls back. */
+final class Native {
+    /** Stands for a number that was not given. */
+    static final long NONE = -1;
+
+    private static boolean loaded;
+
+    private Native() {}
+
+    /** Not in a static initializer, so that a failure has its own message and can be tried again. */
+    static synchronized void loadLibrary() {
+        if (loaded) {
+            return;
+        }
+        String resource = System.getProperty("os.name") + "-" + System.getProperty("os.arch") + "/libebb_jni.so";
+        String named = System.getProperty("ebb.library");
+        try (InputStream carried = Native.class.getResourceAsStream(resource)) {
+            if (named != null) {
+                System.load(Path.of(named).toAbsolutePath().toString());
+            } else if (carried != null) {
+                loadCopy(carried);
+            } else {
+                System.loadLibrary("ebb_jni");
+            }
+        } catch (IOException | UnsatisfiedLinkError error) {
+            String message = "cannot load " + resource + " (" + error + "); set the property ebb.library to its path";
+            throw new EbbException(EbbException.Kind.PLUGIN_UNAVAILABLE, message);
+        }
+        loaded = true;
+    }
+
+    private static void loadCopy(InputStream library) throws IOException {
+        Path copy = Files.createTempFile("libebb_jni", ".so").toAbsolutePath();
+        try {
+            try (OutputStream file = Files.newOutputStream(copy)) {
+                library.transferTo(file);
+            }
+            System.load(copy.toString());
+        } finally {
+            Files.delete(copy);
+        }
+    }
+
+    static String text(Path path) {
+        // A path inside a zip file system has a name too, but it is not one that the kernel knows.
+        return path == null ? null : path.toFile().getPath();
+    }
+
+    static long notNegative(String what, long number) {
+        if (number < 0) {
+            throw new IllegalArgumentException(what + " must not be negative, and is " + number);
+        }
+        return number;
+    }
+
+    static native long start(String plugin, String runtime, int threads, long memoryLimit);
+
+    static native boolean unload(long engine);
+
+    static native String runtimeVersion(long engine);
+
+    static native long[] engineMemory(long engine);
+
+    static native void trim(long engine);
+
+    static native long load(
+            long engine,
+            String path,
+            long offset,
+            long length,
+            boolean mapWeights,
+            String cacheDir,
+            String dataDir,
+            int threads,
+            long memoryLimit);
+
+    static native void release(long model);
+
+    static native Object[] ports(long model, boolean inputs);
+
+    static native long[] modelMemory(long model);
+
+    static native Object[] run(long model, String[] names, Tensor[] tensors, int inputCount, long timeoutNanos);
+
+    // The native code calls the methods below.
+
+    private static void fail(String kind, String message) {
+        throw kind.equals("CLOSED")
+                ? new IllegalStateException(message)
+                : new EbbException(EbbException.Kind.valueOf(kind), message);
+    }
+
+    /** The content is byte arrays, or a buffer over the engine's memory that must not be kept. */
+    private static Tensor tensor(int code, long[] shape, Object content) {
+        if (content instanceof Object[] strings) {
+            return new Tensor(DType.STRING, shape, null, Arrays.copyOf(strings, strings.length, byte[][].class));
+        }
+        Tensor copy = Tensor.allocate(DType.ofCode(code), shape);
+        copy.data().put((ByteBuffer) content);
+        return copy;
+    }
+
+    private static Object sequence(Object[] elements) {
+        return List.of(elements);
+    }
+
+    private static Object map(Object[] keysAndValues) {
+        Tensor keys = (Tensor) keysAndValues[0];
+        Tensor values = (Tensor) keysAndValues[1];
+        Map<Object, Object> map = new LinkedHashMap<>();
+        for (int i = 0; i < keys.shape[0]; i++) {
+            map.put(element(keys, i), element(values, i));
+        }
+        return Collections.unmodifiableMap(map);
+    }
+
+    private static Object element(Tensor tensor, int index) {
+        return switch (tensor.dtype()) {
+            case STRING -> new String(tensor.strings[index], StandardCharsets.UTF_8);
+            case FLOAT32 -> tensor.data.getFloat(index * Float.BYTES);
+            case FLOAT64 -> tensor.data.getDouble(index * Double.BYTES);
+            case INT64 -> tensor.data.getLong(index * Long.BYTES);
+            default -> throw new EbbException(EbbException.Kind.UNSUPPORTED, "a map cannot hold " + tensor.dtype());
+        };
+    }
+}

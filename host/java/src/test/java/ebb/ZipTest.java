@@ -1,0 +1,82 @@
+package ebb;
+
+import static ebb.Fixtures.*;
+import static org.junit.jupiter.api.Assertions.*;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardOpenOption;
+import java.util.Arrays;
+import java.util.Random;
+import java.util.zip.ZipException;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** Finding a stored entry. */
+class ZipTest {
+    private static final String NAME = "assets/model.onnx";
+
+    @TempDir
+    Path folder;
+
+    private static String content(Path zip) throws IOException {
+        FileRegion region = FileRegion.ofZipEntry(zip, NAME);
+        return new String(Files.readAllBytes(zip), (int) region.offset(), (int) region.length(), "UTF-8");
+    }
+
+    private Path plain() throws IOException {
+        return zip(folder.resolve("plain.zip"), Files.writeString(folder.resolve("model"), "the model"));
+    }
+
+    /** Python can be made to write the records of a huge archive for a small one. */
+    private Path zip64() throws Exception {
+        String script = """
+                import sys, zipfile
+                zipfile.ZIP64_LIMIT = 1
+                with zipfile.ZipFile(sys.argv[1], "w") as z:
+                    z.writestr("first", "other")
+                    z.writestr(sys.argv[2], "the model")
+                """;
+        run(folder, fixture("venv/bin/python"), "-c", script, folder.resolve("wide.zip"), NAME);
+        return folder.resolve("wide.zip");
+    }
+
+    @Test
+    void findsAnEntryAlsoBehindAScriptAndInZip64() throws Exception {
+        for (Path zip : new Path[] {plain(), zip64()}) {
+            assertEquals("the model", content(zip));
+            Path executable = Files.writeString(folder.resolve("executable"), "#!/bin/sh\n");
+            assertEquals("the model", content(Files.write(executable, Files.readAllBytes(zip), StandardOpenOption.APPEND)));
+        }
+    }
+
+    @Test
+    void refusalsNameTheCause() throws IOException {
+        Path zip = plain();
+        assertRefused(ZipException.class, "no entry \"other\"", () -> FileRegion.ofZipEntry(zip, "other"));
+        assertRefused(ZipException.class, "zip -0", () -> FileRegion.ofZipEntry(zip, "note.txt"));
+        assertRefused(ZipException.class, "not a zip file", () -> FileRegion.ofZipEntry(IRIS, NAME));
+    }
+
+    @Test
+    void damageGivesARefusalOrARegionInsideTheFile() throws Exception {
+        Random random = new Random(1);
+        byte[][] seeds = {Files.readAllBytes(plain()), Files.readAllBytes(zip64())};
+        int refused = 0;
+        for (int round = 0; round < 3000; round++) {
+            byte[] seed = seeds[round % 2];
+            byte[] bytes = Arrays.copyOf(seed, round % 10 == 0 ? 1 + random.nextInt(seed.length) : seed.length);
+            for (int change = random.nextInt(6); change >= 0; change--) {
+                bytes[random.nextInt(bytes.length)] = (byte) (random.nextBoolean() ? 0xff : random.nextInt());
+            }
+            try {
+                FileRegion region = FileRegion.ofZipEntry(Files.write(folder.resolve("damaged"), bytes), NAME);
+                assertTrue(region.length() <= bytes.length - region.offset(), "round " + round);
+            } catch (ZipException expected) {
+                refused++;
+            }
+        }
+        assertTrue(refused > 0 && refused < 3000);
+    }
+}
