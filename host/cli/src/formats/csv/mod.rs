@@ -78,7 +78,11 @@ pub fn read(
     if !numeric {
         text.require_unicode()?;
     }
-    let (text, declared) = normalize(text)?;
+    let (mut text, declared) = normalize(text)?;
+    if numeric {
+        // A quote opens a cell only as its first character, but people type a space before it.
+        text = text.replace(", \"", ",\"").replace("; \"", ";\"");
+    }
     let whole_column = part == Part::Whole && options.csv_columns.is_empty();
     let delimiter = match options.csv_delimiter.or(declared) {
         Some(delimiter) => delimiter,
@@ -86,6 +90,9 @@ pub fn read(
         None => rows::detect_delimiter(&text),
     };
     let rows: Vec<Row> = rows::split(&text, delimiter).collect::<Result<_>>()?;
+    if let Some(row) = rows.iter().find(|row| numeric && row.has_swallowed_rows(delimiter)) {
+        refuse!("line {}: a quote is not closed, and takes in the rows below it", row.line);
+    }
     let names = if part == Part::OwnColumn { &[name.to_string()] } else { &options.csv_columns[..] };
     let mut table = match names.iter().find(|name| part == Part::OwnColumn || name.parse::<usize>().is_err())
     {

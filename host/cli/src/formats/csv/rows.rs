@@ -30,6 +30,15 @@ impl Row {
         self.cells.iter().map(trim).filter(|cell| !cell.is_empty())
     }
 
+    /// Whether a quoted cell runs on over lines of numbers, which would otherwise be lost with it.
+    pub fn has_swallowed_rows(&self, delimiter: u8) -> bool {
+        let is_data = |line: &str| {
+            let cells = line.split(char::from(delimiter));
+            2 * cells.clone().filter(|cell| Number::parse(trim(cell)).is_some()).count() > cells.count()
+        };
+        self.cells.iter().flat_map(|cell| cell.lines().skip(1)).any(is_data)
+    }
+
     /// How many cells hold a number.
     pub fn numbers(&self) -> usize {
         self.filled().filter(|cell| Number::parse(cell).is_some()).count()

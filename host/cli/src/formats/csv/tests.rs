@@ -1,1 +1,140 @@
+//! Tables as people save them give the clean table's values, and doubtful ones a message.
 
+use ebb_host::{DType, Dimension};
+
+use super::*;
+use crate::data::Element;
+
+/// `shape` has 0 for a free dimension.
+fn parse(bytes: impl AsRef<[u8]>, dtype: DType, shape: &[usize], options: &Options) -> Result<Array> {
+    let dimension = |&size: &usize| if size == 0 { Dimension::Free } else { Dimension::Fixed(size) };
+    let expected = Expected { element: Element(dtype), shape: Some(shape.iter().map(dimension).collect()) };
+    Ok(read(&Text::decode(bytes.as_ref())?, "x", Part::Whole, &expected, options)?.0)
+}
+
+fn doubles(shape: &[usize], values: &[f64]) -> Array {
+    Array::from_values(Element(DType::Float64), shape.into(), values.iter().copied().map(Scalar::Float))
+        .unwrap()
+}
+
+#[test]
+fn saved_forms_give_the_same_table() {
+    for text in [
+        "1.5,-2,3000.25\n4,5.5,6",
+        "\u{feff}a,b,c\r\n1.5,-2,3000.25\r\n\r\n4,5.5,6\r\n,,\r\n",
+        "Flowers, as measured\nExported,2024\n\na,b,c\n1.5,-2,3000.25\n4,5.5,6\nSource: a meadow\n",
+        "Report 2024;;\na;b;c\n1,5;\u{2212}2;3.000,25\n4;5,5;6\n",
+        "sep=;\r1,5;-2;3 000,25\r4;5,5;6\r",
+        "\"1,5\",\"-2\",\"3000,25\"\n\"4\",\"5,5\",\"6\"\n",
+        "1.5, -2, \"3,000.25\"\n4, 5.5, +6\n",
+        "# saved by NumPy\n1.5e+00 -2.0e+00   3.00025e+03\n4 5.5 6\n",
+        "1,5\t-2\t3000,25\t\n4\t5,5\t6\t\n",
+        ",a,b,c\n0,1.5,-2,3000.25\n1,4,5.5,6\n",
+        ",0,1,2\n0,1.5,-2,3000.25\n1,4,5.5,6\n",
+        "a,b,c,kind\n1.5,-2,3000.25,red\na,b,c,kind\n4,5.5,6,blue\n",
+    ] {
+        let array = parse(text, DType::Float64, &[0, 3], &Options::default());
+        assert_eq!(
+            array.map_err(|failure| failure.message),
+            Ok(doubles(&[2, 3], &[1.5, -2.0, 3000.25, 4.0, 5.5, 6.0])),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn damage_and_doubt_are_named_with_their_line() {
+    for (text, message) in [
+        ("1,oops,3\n4,5,6\n7,8,9", "line 1, column 2: expected a number, found \"oops\""),
+        ("oops,2,3\n4,5,6\n7,8,9", "line 1, column 1: expected a number"),
+        ("NA,NA,NA\n4,5,6", "line 1, column 1: the value is missing"),
+        ("a,b,c\n\n\n1,,3\n4,5,6", "line 4, column 2 (b): the value is missing"),
+        ("#DIV/0!,2,3\n4,5,6", "line 1, column 1"),
+        ("1,2\n4,5,6\n7,8,9", "line 2 has 3 cells, and line 1 has 2"),
+        ("1,2,3\n4,5,6\nTotal,7,9", "line 3, column 1"),
+        ("1.234;2;3", "--csv-decimal"),
+        ("1,234\t2\t3", "--csv-decimal"),
+        ("0,1,2\n1.5,2.5,3.5", "--csv-header"),
+        ("1,2,3,4", "expects float64[?, 3], and the table has 1 row(s) of 4 column(s)"),
+        ("1,2,5%", "found \"5%\""),
+        ("1,2,3,\"red\n4,5,6,blue", "line 1: a quote is not closed"),
+        ("a,b,c\n", "no row of numbers"),
+        (" \n", "empty"),
+    ] {
+        let failure = parse(text, DType::Float64, &[0, 3], &Options::default()).expect_err(text);
+        assert!(failure.message.contains(message), "{text:?} gave: {failure}");
+    }
+}
+
+#[test]
+fn the_model_decides_whether_a_comma_splits() {
+    let read = |text, shape| parse(text, DType::Float64, shape, &Options::default());
+    assert_eq!(read("1,5\n2,5", &[0, 2]).unwrap(), doubles(&[2, 2], &[1.0, 5.0, 2.0, 5.0]));
+    assert_eq!(read("1,5\n2,5", &[0, 1]).unwrap(), doubles(&[2, 1], &[1.5, 2.5]));
+    assert_eq!(read("Week 12\n1,5\n2", &[0]).unwrap(), doubles(&[2], &[1.5, 2.0]));
+    assert_eq!(read("1,2,3,4", &[0, 0, 2]).unwrap(), doubles(&[1, 2, 2], &[1.0, 2.0, 3.0, 4.0]));
+    assert!(read("1,5", &[0]).unwrap_err().message.contains("--csv-delimiter"));
+}
+
+#[test]
+fn options_settle_what_is_open() {
+    let read = |text, options| parse(text, DType::Float64, &[0, 2], &options).unwrap();
+    let comma = Options { csv_decimal: Some(Decimal::Comma), ..Options::default() };
+    assert_eq!(read("1.234;2", comma), doubles(&[1, 2], &[1234.0, 2.0]));
+    let header = Options { csv_header: Some(Header::Yes), ..Options::default() };
+    assert_eq!(read("2020,2021\n1,2", header), doubles(&[1, 2], &[1.0, 2.0]));
+    let columns = Options { csv_columns: vec!["b".into(), "2".into()], ..Options::default() };
+    assert_eq!(read("id,a,b\n7,1,2", columns), doubles(&[1, 2], &[2.0, 1.0]));
+}
+
+#[test]
+fn strings_keep_their_text() {
+    let read = |text: &[u8]| parse(text, DType::String, &[0], &Options::default());
+    let strings = read(b"x\n007\n\"a, \"\"b\"\"\"\nc, d").unwrap();
+    assert_eq!(
+        strings.values().collect::<Vec<_>>(),
+        ["007", "a, \"b\"", "c, d"].map(|text| Scalar::Text(text.into()))
+    );
+    assert!(read(b"one\ntwo").unwrap_err().message.contains("--csv-header"));
+    assert!(read(b"x\ncaf\xe9").unwrap_err().message.contains("line 2 is neither UTF-8"));
+}
+
+#[test]
+fn random_tables_survive_any_mix_of_habits() {
+    for seed in 0..2000 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let shape = [random.usize(1..6), random.usize(1..6)];
+        // Odd quarters have two decimals, so no cell has two readings.
+        let values: Vec<f64> =
+            (0..shape[0] * shape[1]).map(|_| f64::from(random.i32(-9999..9999) | 1) / 4.0).collect();
+        let (delimiter, mark) = random
+            .choice([(",", "."), (", ", "."), (";", ","), (";", "."), ("\t", ","), ("|", "."), (" ", ".")])
+            .unwrap();
+        let quote = if random.bool() { "\"" } else { "" };
+        let line = |cells: Vec<String>| {
+            cells.iter().map(|cell| format!("{quote}{cell}{quote}")).collect::<Vec<_>>().join(delimiter)
+        };
+        let mut lines = Vec::new();
+        if random.bool() {
+            lines.extend(random.bool().then(|| "Messwerte 2024".to_string()));
+            lines.push(line((0..shape[1]).map(|column| format!("größe{column}")).collect()));
+        }
+        for row in values.chunks(shape[1]) {
+            lines.extend((random.u8(..5) == 0).then(String::new));
+            lines.push(line(row.iter().map(|value| value.to_string().replace('.', mark)).collect()));
+        }
+        let text = lines.join(random.choice(["\n", "\r\n", "\r"]).unwrap());
+        let bytes: Vec<u8> = match random.u8(..4) {
+            0 => format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            1 => format!("\u{feff}{text}").into(),
+            2 => text.chars().map(|c| c as u8).collect(),
+            _ => text.clone().into(),
+        };
+        let array = parse(bytes, DType::Float64, &[0, shape[1]], &Options::default());
+        assert_eq!(
+            array.map_err(|failure| failure.message),
+            Ok(doubles(&shape, &values)),
+            "seed {seed}: {text:?}"
+        );
+    }
+}

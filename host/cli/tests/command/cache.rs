@@ -1,0 +1,43 @@
+//! `ebb prepare` and `ebb cache`.
+
+use crate::*;
+
+fn states(words: &str, key: &str) -> Vec<String> {
+    let report = report(&mut ebb(words));
+    report[key].as_array().unwrap().iter().map(|entry| entry["state"].as_str().unwrap().into()).collect()
+}
+
+#[test]
+fn an_entry_is_prepared_used_and_pruned_when_stale() {
+    write("changing.onnx", std::fs::read(FILES.join("dense.onnx")).unwrap());
+    assert!(states("cache list", "entries").is_empty());
+    assert_eq!(report(&mut ebb("prepare changing.onnx"))["changed"], true);
+    assert_eq!(report(&mut ebb("prepare changing.onnx"))["changed"], false);
+    let run = report(&mut ebb("run changing.onnx --prepared -i dense.npy"));
+    assert_eq!([&run["prepared"], &run["outputs"][0]["data"]], [&true.into(), &dense_answer()]);
+    assert!(states("cache prune --older-than 1d --max-size 1GiB", "removed").is_empty());
+
+    write("changing.onnx", std::fs::read(FILES.join("cube.onnx")).unwrap());
+    assert_eq!(states("cache prune --dry-run", "removed"), ["stale"]);
+    assert!(ebb("cache list").succeeds().contains("changing.onnx"));
+    assert_eq!(states("cache prune", "removed"), ["stale"]);
+    assert!(states("cache list", "entries").is_empty());
+}
+
+#[test]
+fn valid_entries_go_only_on_request() {
+    for choice in ["--all", "--max-size 1KiB", "--older-than 0s"] {
+        ebb("prepare app.zip --entry assets/dense.onnx --cache-dir chosen").succeeds();
+        assert_eq!(
+            states(&format!("cache prune --cache-dir chosen {choice}"), "removed"),
+            ["valid"],
+            "{choice}"
+        );
+    }
+}
+
+#[test]
+fn an_unusable_cache_fails_prepare_but_not_run() {
+    assert_fails(&mut ebb("prepare dense.onnx --cache-dir dense.npy"), 7, "no prepared copy");
+    assert_eq!(outputs("dense.onnx --cache-dir dense.npy -i dense.npy")[0], dense_answer());
+}

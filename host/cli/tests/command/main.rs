@@ -1,0 +1,64 @@
+//! The `ebb` command as its users run it.
+
+mod cache;
+mod errors;
+mod inputs;
+mod reports;
+mod runtime;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use ebb_tests::{Run, command, python, scratch};
+use serde_json::Value;
+
+/// The folder of the files from `make_files.py`, with the real models linked into it.
+static FILES: LazyLock<PathBuf> = LazyLock::new(|| {
+    let (folder, iris, minilm) = (scratch("command"), ebb_tests::iris(), ebb_tests::model("minilm"));
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/command/make_files.py");
+    python().arg(script).args([&iris, &minilm]).current_dir(&folder).succeeds();
+    for (model, name) in [(iris, "iris.onnx"), (minilm, "minilm.onnx")] {
+        std::os::unix::fs::symlink(model, folder.join(name)).unwrap();
+    }
+    folder
+});
+
+/// The command with these words as its arguments, in the folder of the test files.
+fn ebb(words: &str) -> Command {
+    let mut ebb = command(env!("CARGO_BIN_EXE_ebb"));
+    ebb.args(words.split_whitespace()).current_dir(&*FILES);
+    ebb.env("EBB_PLUGIN", ebb_tests::plugin()).env("EBB_RUNTIME", ebb_tests::runtime());
+    ebb.env("XDG_CACHE_HOME", FILES.join("user-cache")).env_remove("EBB_CACHE_DIR");
+    ebb
+}
+
+fn report(ebb: &mut Command) -> Value {
+    serde_json::from_str(&ebb.arg("--json").succeeds()).expect("stdout is one JSON value")
+}
+
+/// The data of each output of `ebb run`.
+fn outputs(words: &str) -> Value {
+    let report = report(&mut ebb(&format!("run {words}")));
+    report["outputs"].as_array().unwrap().iter().map(|output| output["data"].clone()).collect()
+}
+
+#[track_caller]
+fn assert_fails(ebb: &mut Command, status: i32, message: &str) {
+    let run = ebb.finishes();
+    assert!(
+        run.status.code() == Some(status) && run.stderr.contains(message),
+        "{ebb:?}: {}: {}",
+        run.status,
+        run.stderr
+    );
+    assert_eq!(run.stdout, "", "{ebb:?}");
+}
+
+fn write(name: &str, content: impl AsRef<[u8]>) {
+    std::fs::write(FILES.join(name), content).unwrap();
+}
+
+fn dense_answer() -> Value {
+    serde_json::from_slice(&std::fs::read(FILES.join("dense.json")).unwrap()).unwrap()
+}

@@ -1,0 +1,98 @@
+"""Writes models and input files with NumPy's and ONNX's own writers, into the current folder."""
+
+import json
+import sys
+import zipfile
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import TensorProto, helper, numpy_helper
+
+iris, minilm = sys.argv[1:]
+
+
+def save_model(name, nodes, inputs, outputs, initializers=()):
+    graph = helper.make_graph(nodes, name, inputs, outputs, initializers)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
+    helper.set_model_props(model, {"licence": "free\x1b[2J"})
+    onnx.save(model, f"{name}.onnx")
+
+
+def identity(name, **types):
+    nodes = [helper.make_node("Identity", [port], [f"{port}_out"]) for port in types]
+    ports = [
+        [helper.make_value_info(port + end, kind) for port, kind in types.items()] for end in ["", "_out"]
+    ]
+    save_model(name, nodes, *ports)
+
+
+tensor = helper.make_tensor_type_proto
+cube = np.arange(24).reshape(2, 3, 4)
+identity("cube", x=tensor(TensorProto.FLOAT, ["n", 3, 4]))
+np.save("cube.npy", cube.astype("<f4"))
+np.save("cube-big-endian.npy", cube.astype(">f8"))
+np.save("cube-fortran.npy", np.asfortranarray(cube.astype(">i2")))
+np.save("cube-half.npy", cube.astype("f2"))
+with open("cube-version-3.npy", "wb") as file:
+    np.lib.format.write_array(file, cube.astype("c8"), version=(3, 0))
+np.savez("cube.npz", cube)
+np.savez_compressed("cube-named.npz", labels=np.zeros(2), x=cube)
+onnx.save_tensor(numpy_helper.from_array(cube.astype("f4")), "cube.pb")
+for kind in ["FLOAT", "DOUBLE", "FLOAT16", "BFLOAT16", "INT8", "INT64", "UINT32"]:
+    values = helper.make_tensor("x", getattr(TensorProto, kind), cube.shape, cube.flatten().tolist())
+    onnx.save_tensor(values, f"cube-{kind}.pb")
+np.savetxt("cube.csv", cube.reshape(2, 12), delimiter=",", header="two samples")
+with open("cube.json", "w") as file:
+    json.dump({"x": cube.tolist()}, file)
+with open("cube.jsonl", "w") as file:
+    file.writelines(f"{sample.tolist()}\n" for sample in cube)
+np.save("objects.npy", np.array([{}]))
+
+identity("pair", count=tensor(TensorProto.INT64, ["n", 1]), word=tensor(TensorProto.STRING, ["n"]))
+np.savez("pair.npz", count=np.array([[1.0], [2.0]]), word=np.array(["größe", "007"], ">U8"))
+
+floats = helper.make_sequence_type_proto(tensor(TensorProto.FLOAT, None))
+identity("sequence", x=floats)
+with open("sequence.pb", "wb") as file:
+    file.write(numpy_helper.from_list([np.ones(1), np.zeros(2)], "x").SerializeToString())
+save_model(
+    "optional",
+    [helper.make_node("OptionalHasElement", ["x"], ["has"])],
+    [helper.make_value_info("x", helper.make_optional_type_proto(tensor(TensorProto.FLOAT, [1])))],
+    [helper.make_tensor_value_info("has", TensorProto.BOOL, [])],
+)
+vectorizer = helper.make_graph(
+    [helper.make_node("DictVectorizer", ["x"], ["y"], domain="ai.onnx.ml", string_vocabulary=["a", "x"])],
+    "map",
+    [
+        helper.make_value_info(
+            "x", helper.make_map_type_proto(TensorProto.STRING, tensor(TensorProto.FLOAT, []))
+        )
+    ],
+    [helper.make_tensor_value_info("y", TensorProto.FLOAT, [1, 2])],
+)
+onnx.save(
+    helper.make_model(vectorizer, opset_imports=[helper.make_opsetid("ai.onnx.ml", 1)], ir_version=10),
+    "map.onnx",
+)
+
+weights = np.arange(256 * 256, dtype="f4").reshape(256, 256) % 7
+save_model(
+    "dense",
+    [helper.make_node("MatMul", ["x", "w"], ["y"])],
+    [helper.make_tensor_value_info("x", TensorProto.FLOAT, ["n", 256])],
+    [helper.make_tensor_value_info("y", TensorProto.FLOAT, ["n", 256])],
+    [numpy_helper.from_array(weights, "w")],
+)
+np.save("dense.npy", np.ones(256))
+with open("dense.json", "w") as file:
+    json.dump([weights.sum(axis=0).tolist()], file)
+with zipfile.ZipFile("app.zip", "w") as archive:
+    archive.write(iris, "packed.onnx", zipfile.ZIP_DEFLATED)
+    archive.write("dense.onnx", "assets/dense.onnx")
+
+ids = np.array([[101, 7592, 2088, 102]])
+sentence = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+np.savez("sentence.npz", **{name: array.astype("i4") for name, array in sentence.items()})
+np.save("embedding.npy", onnxruntime.InferenceSession(minilm).run(None, sentence)[0])
