@@ -1,0 +1,154 @@
+"""Small models, sound and broken, that the hosts in tests/c/models load by name."""
+
+import os
+import sys
+
+import numpy as np
+from onnx import TensorProto, helper
+from storage import field
+from suite import Suite, model, named, node, port, tensor
+
+T = TensorProto
+WIDTH = 1024
+
+
+def constant(name, value, dtype=np.float32):
+    return named(name, tensor(value, dtype))
+
+
+def arithmetic():
+    """sum = x + 1 and product = x * 2, with every kind of metadata."""
+    proto = model(
+        [node("Add", "x one", "sum"), node("Mul", "x two", "product")],
+        [port("x", shape=["batch", 4])],
+        [port("sum", shape=["batch", 4]), port("product", shape=[None, 4])],
+        [constant("one", 1), constant("two", 2)],
+        domains=[("ai.onnx.ml", 3)],
+    )
+    proto.producer_name, proto.domain, proto.model_version = "tide tables", "org.example", 7
+    proto.doc_string, proto.graph.name = "Adds and doubles. 潮", "arithmetic"
+    helper.set_model_props(proto, {"zebra": "last", "author": "nobody", "empty": ""})
+    return proto
+
+
+def ports():
+    """One port of each kind, passed straight through."""
+    scalar = helper.make_tensor_type_proto(T.FLOAT, [])
+    types = {
+        "scalar": scalar,
+        "any_rank": helper.make_tensor_type_proto(T.INT8, None),
+        "maps": helper.make_sequence_type_proto(helper.make_map_type_proto(T.STRING, scalar)),
+        "maybe": helper.make_optional_type_proto(helper.make_tensor_type_proto(T.INT64, ["n"])),
+    }
+    declared = [helper.make_value_info(*pair) for pair in types.items()]
+    return model([], declared, declared)
+
+
+def counter():
+    """Counts to `steps` in a Loop, so a run is as long as one likes, in small nodes."""
+    body = helper.make_graph(
+        [node("Identity", "go", "again"), node("Add", "before one", "after")],
+        "body",
+        [port("step", T.INT64, []), port("go", T.BOOL, []), port("before", T.INT64, [])],
+        [port("again", T.BOOL, []), port("after", T.INT64, [])],
+    )
+    constants = [constant("one", 1, np.int64), constant("zero", 0, np.int64), constant("true", True, bool)]
+    loop = node("Loop", "steps true zero", "count", body=body)
+    return model([loop], [port("steps", T.INT64, [])], [port("count", T.INT64, [])], constants)
+
+
+def heavy(scale):
+    """Four 4 MiB matrices. For an x of ones, every element of y is 10 * WIDTH * scale."""
+    weights = [constant(f"w{i}", np.full((WIDTH, WIDTH), i * scale)) for i in (1, 2, 3, 4)]
+    nodes = [node("MatMul", f"x w{i}", f"y{i}") for i in (1, 2, 3, 4)] + [node("Sum", "y1 y2 y3 y4", "y")]
+    return model(nodes, [port("x", shape=[1, WIDTH])], [port("y")], weights)
+
+
+def pointing_at(location, **keys):
+    weight = TensorProto(name="w", data_type=T.FLOAT, dims=[WIDTH], data_location=T.EXTERNAL)
+    for key, value in {"location": location, **keys}.items():
+        weight.external_data.add(key=key, value=str(value))
+    return model([node("Add", "x w", "y")], [port("x", shape=[1, WIDTH])], [port("y")], [weight])
+
+
+def external_data(suite):
+    """Each points at a file of the right size, so only the rule about folders can refuse it."""
+    outside, folder = suite.folder / "outside.bin", suite.folder / "jail"
+    (folder / "below").mkdir(parents=True)
+    (suite.folder / "jail-next-door").mkdir()
+    for file in (outside, folder / "inside.bin", suite.folder / "jail-next-door/data.bin"):
+        file.write_bytes(bytes(4 * WIDTH))
+    os.symlink("../outside.bin", folder / "link.bin")
+    os.symlink("..", folder / "up")
+    models = {
+        "inside": pointing_at("inside.bin"),
+        "parent": pointing_at("../outside.bin"),
+        "detour": pointing_at("below/../../outside.bin"),
+        "absolute": pointing_at(outside),
+        "file_link": pointing_at("link.bin"),
+        "folder_link": pointing_at("up/outside.bin"),
+        "same_prefix": pointing_at("../jail-next-door/data.bin"),
+        "missing": pointing_at("missing.bin"),
+        "past_end": pointing_at("inside.bin", offset=8, length=4 * WIDTH),
+        "huge_offset": pointing_at("inside.bin", offset=2**63 - 1, length=4 * WIDTH),
+        "negative_offset": pointing_at("inside.bin", offset=-8),
+    }
+    for name, proto in models.items():
+        (folder / f"{name}.onnx").write_bytes(proto.SerializeToString())
+
+
+def malformed():
+    bare = model([node("Add", "x w", "y")], [port("x")], [port("y")]).SerializeToString()
+
+    def with_weight(dims, data):
+        head = TensorProto(name="w", data_type=T.FLOAT, dims=dims).SerializeToString()
+        return bare + field(7, field(5, head + data))
+
+    nested = b""
+    for _ in range(5000):
+        nested = field(1, field(5, field(6, nested)))  # graph.node.attribute.g
+    huge = b"\xff" * 8 + b"\x7f"
+    return {
+        "absurd_graph_length": bare + b"\x3a" + huge,
+        "absurd_data_length": with_weight([4], b"\x4a" + huge),
+        "endless_varint": bare + b"\x3a" + b"\xff" * 64,
+        "absurd_shape": with_weight([1 << 40], field(9, bytes(1 << 16))),
+        "overflowing_shape": with_weight([1 << 62, 1 << 62], field(9, bytes(1 << 16))),
+        "negative_shape": with_weight([-128, -128], field(9, bytes(1 << 16))),
+        "short_data": with_weight([1 << 15], field(9, bytes(1 << 16))),
+        "deep_graphs": bare + field(7, nested),
+        "deep_groups": bare + b"\x7b" * 100_000,
+    }
+
+
+def main(folder):
+    suite = Suite(folder)
+    x, y, shape = port("x"), port("y"), port("shape", T.INT64, ["rank"])
+    fill = node("ConstantOfShape", "shape", "y", value=tensor([1], np.float32))
+    models = {
+        "arithmetic": arithmetic(),
+        "ports": ports(),
+        "counter": counter(),
+        "echo": model([], [x], [x]),
+        "identity": model([node("Identity", "x", "y")], [x], [y]),
+        "texts": model([node("Identity", "x", "y")], [port("x", T.STRING)], [port("y", T.STRING)]),
+        "step": model([node("Add", "x one", "y")], [x], [y], [constant("one", 1)]),
+        "fill": model([fill], [shape], [y]),
+        "fill_100_gb": model([fill], [], [y], [constant("shape", [25_000, 1_000_000], np.int64)]),
+        "gather": model([node("Gather", "w i", "y")], [port("i", T.INT64)], [y], [constant("w", [1, 2, 3])]),
+        "foldable": model([node("Neg", "one", "w"), node("Add", "x w", "y")], [x], [y], [constant("one", 1)]),
+        "custom": model([node("Triple", "x", "y", domain="test.ebb")], [x], [y], domains=[("test.ebb", 1)]),
+    }
+    for name, proto in models.items():
+        suite.save(name, proto)
+    for scale in (1, 2):
+        suite.save(f"heavy{scale}", heavy(scale))
+        suite.save(f"external{scale}/model", heavy(scale), save_as_external_data=True, location="weights.bin")
+    external_data(suite)
+    (suite.folder / "malformed").mkdir()
+    for name, data in malformed().items():
+        (suite.folder / f"malformed/{name}.onnx").write_bytes(data)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
