@@ -1,0 +1,39 @@
+// mimalloc, configured as a guest. None of these settings has a Cargo feature.
+
+#define MI_DEBUG 0
+#define NDEBUG 1
+#define MI_NO_CXX_NEW_HANDLER 1
+
+// Read no environment, hook no fork, and leave the huge-page setting alone (0 would switch it off for the host).
+#define MI_NO_GETENV 1
+#define MI_NO_PTHREAD_ATFORK 1
+#define MI_NO_THP 1
+#define MI_DEFAULT_ALLOW_THP 1
+
+// No constructor or destructor: allocator.rs starts it where failure can be reported, and unmaps it.
+#define MI_PRIM_HAS_PROCESS_ATTACH 1
+
+// Reserve little. Without the page map in `free`, each arena would need an alignment of 256 MiB.
+#define MI_DEFAULT_ARENA_RESERVE (32L * 1024L)
+#define MI_FREE_USE_PAGEMAP 1
+
+// A "thread" is a context (context.rs), so its heaps can be lent from one host thread to the next.
+void **ebb_context(void) __attribute__((const));
+#define MI_PRIM_THREAD_POINTER() ebb_context()
+#define MI_TLS_MODEL_FIXED 1
+#define MI_TLS_MODEL_FIXED_DEFAULT 0
+#define MI_TLS_MODEL_FIXED_CACHED 1
+
+// Every mapping goes through the ledger in allocator.rs.
+#define mmap ebb_allocator_mmap
+#define munmap ebb_allocator_munmap
+
+#include "static.c"
+
+void ebb_allocator_start(void) {
+  // Both would change mappings behind the ledger's back.
+  mi_option_set(mi_option_remap_threshold, 0);
+  mi_option_set(mi_option_os_extend, 0);
+  mi_option_set(mi_option_use_numa_nodes, 1);
+  _mi_auto_process_init();
+}

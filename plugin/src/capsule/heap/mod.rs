@@ -1,0 +1,406 @@
+//! A capsule's heap: the one path that every allocation of the private code takes, is counted on, and is
+//! limited on. Small blocks come from mimalloc, large ones from `spans`.
+//!
+//! C++ code rarely survives a failed allocation. So one that crosses a limit is refused only if it comes from
+//! a call site known to cope (see `Capsule::learn_refusable`). Any other is granted, and the operation's
+//! `Watcher` is told to stop it.
+
+mod account;
+pub(super) mod allocator;
+mod spans;
+
+pub(super) use account::Account;
+pub use account::{Fault, Lease, Usage};
+
+use super::context::{self, Context};
+use super::sys::page_size;
+use super::{Capsule, Visit, threads};
+use crate::error::Result;
+use crate::lock;
+use account::Meter;
+use mimalloc::sys as mi;
+use spans::Pool;
+use std::collections::BTreeMap;
+use std::ffi::c_void;
+use std::ptr::{self, NonNull};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+/// The size from which a block is a span.
+const LARGE: usize = 64 << 10;
+/// How far a thread's count may run ahead of the shared meters.
+const BATCH: isize = 32 << 10;
+/// A block this big that crosses a limit is refused whoever asks, since granting it is no safer.
+const ENORMOUS: usize = 1 << 30;
+/// `Heap::refusable` while it waits for its first caller.
+const LEARNING: usize = usize::MAX;
+
+/// Keeps memory that stays apart from memory that comes and goes, so that neither pins the other.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Lasting,
+    Scratch,
+}
+
+/// Memory that was asked for and is not there.
+#[derive(Clone, Copy)]
+pub struct Shortage {
+    /// `None` if the system refused, and not a limit.
+    pub limit: Option<usize>,
+    /// The limit is a lease's, not the capsule's.
+    pub of_lease: bool,
+    pub used: usize,
+    pub request: usize,
+}
+
+#[derive(Default)]
+struct Spans {
+    pools: [Pool; 2],
+    /// By address: length, pool and the address of the account.
+    blocks: BTreeMap<usize, (usize, Purpose, usize)>,
+}
+
+pub(super) struct Heap {
+    meter: Meter,
+    base: Account,
+    spans: Mutex<Spans>,
+    leasing: Mutex<()>,
+    /// The return address of the call whose failure the private code survives.
+    refusable: AtomicUsize,
+    /// Freeing is pointless, because the whole heap is about to go.
+    doomed: AtomicBool,
+    _purge: PurgeOnDrop,
+}
+
+/// As the last field, it drops after the accounts have destroyed their heaps.
+struct PurgeOnDrop;
+
+impl Drop for PurgeOnDrop {
+    fn drop(&mut self) {
+        allocator::purge();
+    }
+}
+
+/// Reports a context's batch to the meters, and a crossed limit to the watcher.
+#[inline]
+pub(super) fn settle(context: &Context) {
+    let bytes = context.unsettled.take();
+    let visit = context.visit.get();
+    if bytes != 0
+        && let Some((heap, account)) = visit.heap()
+    {
+        heap.count(account, bytes);
+        if bytes > 0 {
+            heap.granted(account, bytes as usize, &visit);
+        }
+    }
+}
+
+#[inline(always)]
+fn count_in_batch(context: &Context, bytes: isize) {
+    let unsettled = context.unsettled.get() + bytes;
+    context.unsettled.set(unsettled);
+    if unsettled.abs() > BATCH {
+        settle(context);
+    }
+}
+
+impl Visit {
+    #[inline(always)]
+    pub(super) fn heap(&self) -> Option<(&Heap, &Account)> {
+        // SAFETY: a visit that has a capsule has one of its accounts, and both are alive; see `Visit`.
+        self.capsule().map(|capsule| (&capsule.heap, unsafe { &*self.account }))
+    }
+
+    fn report(&self, shortage: Shortage) {
+        if let Some(watcher) = self.watcher() {
+            watcher.short_of_memory(shortage);
+        }
+    }
+}
+
+impl Heap {
+    pub fn new(limit: usize) -> Result<Self> {
+        let meter = Meter::default();
+        meter.limit.store(limit, Relaxed);
+        Ok(Self {
+            meter,
+            base: Account::new()?,
+            spans: Mutex::default(),
+            leasing: Mutex::default(),
+            refusable: 0.into(),
+            doomed: false.into(),
+            _purge: PurgeOnDrop,
+        })
+    }
+
+    pub fn base(&self) -> &Account {
+        &self.base
+    }
+
+    fn count(&self, account: &Account, bytes: isize) {
+        account.meter.add(bytes);
+        self.meter.add(bytes);
+    }
+
+    /// The limit that `request` crosses, of which `counted` bytes are in the meters already.
+    fn shortage(&self, account: &Account, request: usize, counted: usize) -> Option<Shortage> {
+        [(&account.meter, true), (&self.meter, false)].into_iter().find_map(|(meter, of_lease)| {
+            let (limit, used) = (meter.limit.load(Relaxed), meter.live().saturating_sub(counted));
+            (used.saturating_add(request) > limit).then_some(Shortage {
+                limit: Some(limit),
+                of_lease,
+                used,
+                request,
+            })
+        })
+    }
+
+    fn granted(&self, account: &Account, bytes: usize, visit: &Visit) {
+        account.meter.note_peak();
+        self.meter.note_peak();
+        if let Some(shortage) = self.shortage(account, bytes, bytes) {
+            visit.report(shortage);
+        }
+    }
+
+    #[cold]
+    fn system_refused(&self, request: usize, visit: &Visit) -> *mut c_void {
+        visit.report(Shortage { limit: None, of_lease: false, used: self.meter.live(), request });
+        ptr::null_mut()
+    }
+
+    /// Whether the code that returns to `caller` survives a refusal on this thread. On a worker it never
+    /// does, as nothing catches the exception there.
+    #[inline]
+    pub fn is_refusable(&self, caller: usize, visit: &Visit) -> bool {
+        let site = self.refusable.load(Relaxed);
+        if site == LEARNING {
+            self.refusable.store(caller, Relaxed);
+        }
+        site == caller && !visit.watcher.is_null()
+    }
+
+    /// A block for the visited account; null if there is none. `align` is a power of two.
+    #[inline(always)]
+    pub fn allocate(
+        &self,
+        context: &Context,
+        account: &Account,
+        size: usize,
+        align: usize,
+        refusable: bool,
+    ) -> *mut c_void {
+        if refusable && account.is_faulted() {
+            return self.system_refused(size, &context.visit.get());
+        }
+        if size >= LARGE && align <= page_size() {
+            return self.allocate_span(account, size, refusable, &context.visit.get());
+        }
+        let heap = account.heap.as_ptr();
+        // SAFETY: the heap lives as long as the capsule, and the thread has a context. A size of at least 16
+        // gives the alignment that `malloc` promises.
+        let (block, usable) = unsafe {
+            let block = match align {
+                ..=16 => mi::mi_heap_malloc(heap, size.max(align)),
+                _ => mi::mi_heap_malloc_aligned(heap, size, align),
+            };
+            (block, mi::mi_usable_size(block))
+        };
+        if block.is_null() {
+            return self.system_refused(size, &context.visit.get());
+        }
+        count_in_batch(context, usable as isize);
+        block
+    }
+
+    #[inline(never)]
+    fn allocate_span(&self, account: &Account, size: usize, refusable: bool, visit: &Visit) -> *mut c_void {
+        let len = size.min(1 << 60).next_multiple_of(page_size());
+        let mut spans = lock(&self.spans);
+        if (refusable || len >= ENORMOUS)
+            && let Some(shortage) = self.shortage(account, size.max(len), 0)
+        {
+            drop(spans);
+            visit.report(shortage);
+            return ptr::null_mut();
+        }
+        let headroom = account.meter.headroom().min(self.meter.headroom()).saturating_sub(len);
+        let Some(start) = spans.take(visit.purpose, len, headroom) else {
+            drop(spans);
+            return self.system_refused(size, visit);
+        };
+        spans.blocks.insert(start, (len, visit.purpose, ptr::from_ref(account) as usize));
+        self.count(account, len as isize);
+        drop(spans);
+        self.granted(account, len, visit);
+        start as *mut c_void
+    }
+
+    /// The size of `block`, if it is from this heap.
+    pub fn size_of(&self, block: *const c_void) -> Option<usize> {
+        // SAFETY: `mi_heap_of` takes any address, and `mi_usable_size` gets only one of mimalloc's.
+        unsafe {
+            if !mi::mi_heap_of(block).is_null() {
+                return Some(mi::mi_usable_size(block));
+            }
+        }
+        lock(&self.spans).blocks.get(&(block as usize)).map(|&(len, ..)| len)
+    }
+
+    /// Frees `block` if it is from this heap, and says whether it was.
+    ///
+    /// # Safety
+    /// `block` is a live block of some allocator, and is not used again.
+    #[inline(always)]
+    pub unsafe fn release(&self, context: &Context, block: *mut c_void) -> bool {
+        // SAFETY: takes any address.
+        let owner = unsafe { mi::mi_heap_of(block) };
+        if owner.is_null() {
+            return self.release_span(block as usize);
+        }
+        if self.doomed.load(Relaxed) {
+            return true;
+        }
+        let free = || {
+            let mut size = 0;
+            // SAFETY: it is mimalloc's, and the caller is done with it.
+            unsafe { mi::mi_ufree(block, &mut size) };
+            -(size as isize)
+        };
+        if context.visit.get().heap().is_some_and(|(_, visited)| visited.heap.as_ptr() == owner) {
+            count_in_batch(context, free());
+        } else if let Some(account) = self.base.and_later().find(|account| account.heap.as_ptr() == owner) {
+            self.count(account, free());
+        } else {
+            return false;
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn release_span(&self, start: usize) -> bool {
+        let mut spans = lock(&self.spans);
+        let Some((len, purpose, account)) = spans.blocks.remove(&start) else { return false };
+        spans.pools[purpose as usize].put_back(start, len);
+        // SAFETY: accounts live as long as their heap.
+        self.count(unsafe { &*(account as *const Account) }, -(len as isize));
+        true
+    }
+}
+
+impl Spans {
+    /// `headroom` is how much more than this block the limits allow; free ranges are held to that too.
+    fn take(&mut self, purpose: Purpose, len: usize, headroom: usize) -> Option<usize> {
+        let [lasting, scratch] = &mut self.pools;
+        let (pool, other) = if purpose == Purpose::Lasting { (lasting, scratch) } else { (scratch, lasting) };
+        if let Some(start) = pool.reuse(len) {
+            return Some(start);
+        }
+        // A load is judged by its peak, and a run by its speed.
+        let keep = if purpose == Purpose::Lasting { 2 << 20 } else { pool.worth_keeping(len) };
+        pool.shrink(keep.min(headroom));
+        other.shrink(headroom - pool.free_bytes());
+        if !pool.grow(len, false) {
+            pool.purge();
+            other.purge();
+            pool.grow(len, true);
+        }
+        pool.reuse(len)
+    }
+}
+
+impl Drop for Spans {
+    fn drop(&mut self) {
+        for (start, (len, purpose, _)) in std::mem::take(&mut self.blocks) {
+            self.pools[purpose as usize].put_back(start, len);
+        }
+        self.pools.iter_mut().for_each(Pool::purge);
+    }
+}
+
+impl Capsule {
+    /// Runs `allocate`, and from then on treats the first aligned allocation that it made as refusable.
+    /// Returns whether it made one.
+    pub fn learn_refusable(&self, allocate: impl FnOnce()) -> bool {
+        self.heap.refusable.store(LEARNING, Relaxed);
+        allocate();
+        self.heap.refusable.compare_exchange(LEARNING, 0, Relaxed, Relaxed).is_err()
+    }
+
+    /// Says that the capsule is about to be dropped, so small blocks need not be freed one by one.
+    pub fn doom(&self) {
+        self.heap.doomed.store(true, Relaxed);
+    }
+
+    /// Gives free memory back to the system: that of loads, and with `scratch` that of runs too.
+    pub fn trim(&self, scratch: bool) {
+        if !self.heap.doomed.load(Relaxed) {
+            lock(&self.heap.spans).pools.iter_mut().take(1 + usize::from(scratch)).for_each(Pool::purge);
+            allocator::purge();
+        }
+    }
+
+    pub fn live(&self) -> usize {
+        self.heap.meter.live()
+    }
+
+    pub fn reset_peak(&self) {
+        self.heap.meter.reset_peak();
+    }
+
+    pub fn usage(&self) -> Usage {
+        let heap = &self.heap;
+        let sum = |of: fn(&Account) -> &AtomicUsize| heap.base.and_later().map(|a| of(a).load(Relaxed)).sum();
+        let (mapped, threads): (usize, usize) = (sum(|a| &a.mapped), sum(|a| &a.threads));
+        let (used, cached) = (lock(&heap.spans).pools.iter())
+            .fold((0, 0), |(used, free), pool| (used + pool.used_bytes(), free + pool.free_bytes()));
+        // Arenas are shared by every capsule, so each is told of all of them.
+        let (arenas, resident) = allocator::footprint();
+        let images: usize = self.modules().iter().map(|module| module.range().len()).sum();
+        let live = heap.meter.live();
+        let committed = (used + resident).max(live) + cached;
+        Usage {
+            live,
+            peak: heap.meter.peak(),
+            limit: heap.meter.limit.load(Relaxed),
+            mapped,
+            cached,
+            committed,
+            reserved: used + cached + arenas + mapped + images + threads * threads::STACK,
+            threads,
+        }
+    }
+}
+
+/// Zeroed bytes from the heap of the capsule that the thread is inside, charged like its own blocks.
+pub struct Buffer<'a> {
+    heap: &'a Heap,
+    block: NonNull<u8>,
+    len: usize,
+}
+
+impl Capsule {
+    pub fn buffer(&self, len: usize) -> Option<Buffer<'_>> {
+        let inside = self.enter();
+        let visit = inside.context.visit.get();
+        let block = NonNull::new(self.heap.allocate(inside.context, visit.heap()?.1, len, 64, false))?.cast();
+        // SAFETY: the block has `len` bytes.
+        unsafe { block.write_bytes(0, len) };
+        Some(Buffer { heap: &self.heap, block, len })
+    }
+}
+
+impl Buffer<'_> {
+    pub fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: the block has `len` initialized bytes, and is borrowed with `self`.
+        unsafe { std::slice::from_raw_parts_mut(self.block.as_ptr(), self.len) }
+    }
+}
+
+impl Drop for Buffer<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the block is from this heap, and `self` was its only user.
+        unsafe { self.heap.release(context::expect(), self.block.as_ptr().cast()) };
+    }
+}

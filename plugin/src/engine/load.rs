@@ -1,0 +1,382 @@
+//! Loading a model: from the prepared cache, else as a skeleton, else as a plain load would.
+
+use super::lanes::{Operation, Token};
+use super::model::{Model, TrimOnDrop};
+use super::{Engine, check_threads};
+use crate::capsule::{Fault, Lease, Purpose, Shortage, Watcher, cpu_features};
+use crate::error::{Error, Result, bail, error};
+use crate::ort::{Session, SessionOptions};
+use crate::weights::cache::{self, Slot};
+use crate::weights::{Plan, Policy, Source, Stamp, flatbuffer};
+use ebb_ffi::*;
+use std::cell::Cell;
+use std::ffi::{CStr, CString, OsStr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub struct LoadOptions<'a> {
+    pub map: bool,
+    pub cache_dir: Option<&'a Path>,
+    pub threads: u32,
+    pub optimization: u32,
+    pub memory_limit: u64,
+    pub dimensions: Vec<(&'a CStr, i64)>,
+    pub settings: Vec<(&'a CStr, &'a CStr)>,
+    pub operator_libraries: Vec<&'a CStr>,
+    pub profile_prefix: Option<&'a CStr>,
+    pub token: Option<Arc<Token>>,
+    /// Told the stage, the bytes done and the total.
+    pub progress: &'a dyn Fn(u32, u64, u64),
+}
+
+impl LoadOptions<'_> {
+    fn setting(&self, key: &CStr) -> Option<&CStr> {
+        self.settings.iter().rfind(|(name, _)| *name == key).map(|&(_, value)| value)
+    }
+
+    /// Takes out the settings that are Ebb's own.
+    fn own_settings(&mut self) -> Result<(Policy, Fault)> {
+        let (mut policy, mut fault) = (Policy::Large, Fault::default());
+        for &(key, value) in &self.settings {
+            let text = value.to_str().unwrap_or_default();
+            let number = |text: &str| {
+                text.parse()
+                    .map_err(|_| error!(EBB_INVALID_ARGUMENT, "setting {key:?} is {value:?}, not a number"))
+            };
+            match key.to_bytes() {
+                b"ebb.weights_threshold" => policy = Policy::AtLeast(number(text)?),
+                b"ebb.fail_allocation" => {
+                    fault = Fault { first: number(text.trim_end_matches('+'))?, lasting: text.ends_with('+') }
+                }
+                [b'e', b'b', b'b', b'.', ..] => bail!(EBB_UNSUPPORTED, "this plugin has no setting {key:?}"),
+                b"session.use_ort_model_bytes_directly" | b"session.use_ort_model_bytes_for_initializers"
+                    if text != "0" =>
+                {
+                    bail!(
+                        EBB_UNSUPPORTED,
+                        "setting {key:?} would keep the model's bytes past the load, which Ebb does not"
+                    );
+                }
+                _ => {}
+            }
+        }
+        self.settings.retain(|(key, _)| !key.to_bytes().starts_with(b"ebb."));
+        Ok((policy, fault))
+    }
+}
+
+/// What one attempt makes of the model.
+#[derive(Clone, Copy)]
+enum Goal<'a> {
+    Session,
+    /// Only the optimized model, saved at this path.
+    Save(&'a Path),
+    /// A session of a model that has been optimized already.
+    Prepared,
+}
+
+struct Load<'a> {
+    engine: &'a Engine,
+    options: &'a LoadOptions<'a>,
+    policy: Policy,
+    threads: usize,
+    lease: &'a Lease,
+    operation: Operation<'a>,
+    /// The stage, the bytes done in it, the bytes last reported and the total.
+    progress: Cell<(u32, u64, u64, u64)>,
+}
+
+impl Watcher for Load<'_> {
+    fn short_of_memory(&self, shortage: Shortage) {
+        self.operation.short_of_memory(shortage);
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.operation.is_stopped()
+    }
+
+    fn served(&self, bytes: u64) {
+        let (stage, done, reported, total) = self.progress.get();
+        let done = done.saturating_add(bytes).min(total);
+        let due = done - reported > total / 128;
+        self.progress.set((stage, done, if due { done } else { reported }, total));
+        if due {
+            (self.options.progress)(stage, done, total);
+        }
+    }
+}
+
+fn c_path(path: &Path) -> CString {
+    CString::new(path.as_os_str().as_bytes()).unwrap_or_default()
+}
+
+type Opsets = Vec<(Vec<u8>, i64)>;
+
+impl Load<'_> {
+    /// A retry stays in the stage that it has reached.
+    fn stage(&self, stage: u32, done: u64, total: u64) -> Result<()> {
+        if stage > self.progress.get().0 {
+            self.progress.set((stage, done, done, total));
+            (self.options.progress)(stage, done, total);
+        }
+        self.operation.check()
+    }
+
+    fn session_options(&self, goal: Goal, threads: usize) -> Result<SessionOptions> {
+        let mut session = SessionOptions::new(&self.engine.runtime)?;
+        session.threads(threads)?;
+        session.optimization(if let Goal::Prepared = goal {
+            EBB_OPTIMIZE_NONE
+        } else {
+            self.options.optimization
+        })?;
+        let mut defaults = vec![(c"session.force_spinning_stop", c"1")];
+        if let Goal::Save(path) = goal {
+            session.save_to(&c_path(path))?;
+            // Its warning that the result suits only this processor is what the cache's key is for.
+            session.log_only_errors()?;
+            defaults.push((c"session.optimized_model_external_initializers_file_name", cache::WEIGHTS));
+            defaults.push((c"session.save_external_prepacked_constant_initializers", c"1"));
+        } else if let Some(prefix) = self.options.profile_prefix {
+            session.profile(prefix)?;
+        }
+        defaults.retain(|(key, _)| self.options.setting(key).is_none());
+        for (key, value) in defaults.iter().chain(&self.options.settings) {
+            session.setting(key, value).map_err(|error| error.about(format_args!("setting {key:?}")))?;
+        }
+        for &(name, size) in &self.options.dimensions {
+            session.dimension(name, size)?;
+        }
+        for path in &self.options.operator_libraries {
+            session
+                .operator_library(path)
+                .map_err(|error| error.about(format_args!("operator library {path:?}")))?;
+        }
+        Ok(session)
+    }
+
+    /// One attempt, which needs at least `least` bytes.
+    fn attempt(
+        &self,
+        goal: Goal,
+        least: u64,
+        open: impl FnOnce(&SessionOptions) -> Result<Session>,
+    ) -> Result<Session> {
+        if let Some(shortage) = self.lease.shortage(least as usize) {
+            return Err(shortage.into());
+        }
+        let capsule = self.engine.capsule();
+        let workers = if let Goal::Save(_) = goal { 0 } else { self.threads - 1 };
+        let with_workers = |workers| {
+            let options = self
+                .session_options(goal, workers + 1)
+                .map_err(|error| Error { status: EBB_INVALID_ARGUMENT, ..error })?;
+            let options = Arc::new(options);
+            self.operation.set_load(Some(options.clone()));
+            let opened = self.operation.check().and_then(|()| open(&options));
+            self.operation.set_load(None);
+            opened.map_err(|error| match error.status {
+                EBB_RUN_FAILED | EBB_INVALID_ARGUMENT => {
+                    error!(EBB_INVALID_MODEL, "{}", Plan::reword(&error.message))
+                }
+                _ => error,
+            })
+        };
+        let opened = capsule
+            .charge(Some(self.lease), Purpose::Lasting, self, || capsule.with_threads(workers, with_workers));
+        self.operation.check().and(opened)
+    }
+
+    fn serve(&self, plan: &Plan, goal: Goal) -> Result<Session> {
+        let map = self.options.map || matches!(goal, Goal::Prepared);
+        let open = |options: &SessionOptions| {
+            self.engine.capsule().serve(&plan.files(map), || Session::open(options, &Plan::served_path()))
+        };
+        self.attempt(goal, plan.least_memory(map), open)
+    }
+
+    /// Serves the skeleton, and falls back on the model as written. Shape inference cannot read a tensor that
+    /// has left the graph, and nothing but trying tells which it needs.
+    fn open(&self, plan: &Plan, goal: Goal) -> Result<Session> {
+        let (graph, tensors) = plan.sizes();
+        self.stage(
+            if let Goal::Save(_) = goal { EBB_STAGE_PREPARE } else { EBB_STAGE_LOAD },
+            0,
+            graph.saturating_add(tensors),
+        )?;
+        match self.serve(plan, goal) {
+            Err(error) if error.status == EBB_INVALID_MODEL && plan.moves_tensors() => {
+                tracing::info!("loading again with every tensor inline, after: {}", error.message);
+                self.serve(&Plan::scan(plan.source, Policy::AsWritten)?, goal)
+            }
+            opened => opened,
+        }
+    }
+
+    fn open_prepared(&self, graph: &Source) -> Result<Session> {
+        let plan = Plan::scan(graph, Policy::Large)?;
+        // The graph is open, and now so are the weights. Both must be of one entry.
+        graph.confirm().map_err(|cause| Error::io("the entry was replaced", cause))?;
+        self.open(&plan, Goal::Prepared)
+    }
+
+    /// Everything besides the model that decides what a prepared model holds.
+    fn recipe(&self) -> String {
+        let (runtime, options) = (&self.engine.runtime, self.options);
+        let stamp = |path: &Path| Stamp::at(path).map(|stamp| stamp.to_string()).ok();
+        let library = &runtime.capsule.modules()[0];
+        let build = if library.build_id.is_empty() {
+            stamp(&library.path)
+        } else {
+            Some(library.build_id.to_string_lossy().into())
+        };
+        let libraries = options
+            .operator_libraries
+            .iter()
+            .map(|path| (path, stamp(OsStr::from_bytes(path.to_bytes()).as_ref())));
+        let mut recipe = format!(
+            "{} {} {}",
+            runtime.version.to_string_lossy(),
+            build.unwrap_or_default(),
+            options.optimization
+        );
+        // Lengths keep one list from reading as another.
+        let mut add = |kind: char, a: &[u8], b: &[u8]| {
+            recipe += &format!(" {kind}{}:{} {}", a.len(), a.escape_ascii(), b.escape_ascii())
+        };
+        cpu_features().iter().for_each(|word| add('c', &word.to_le_bytes(), b""));
+        options.dimensions.iter().for_each(|(name, size)| add('d', name.to_bytes(), &size.to_le_bytes()));
+        options.settings.iter().for_each(|(key, value)| add('s', key.to_bytes(), value.to_bytes()));
+        libraries.for_each(|(path, stamp)| add('l', path.to_bytes(), stamp.unwrap_or_default().as_bytes()));
+        recipe
+    }
+
+    fn through_cache(&self, plan: &Plan, cache: &Path) -> Result<Session> {
+        let slot = Slot::new(cache, plan, &self.recipe());
+        let unwritable = |cause| Error::io("cannot write to it", cause);
+        if let Some(graph) = slot.open() {
+            match self.open_prepared(&graph) {
+                Err(error) if matches!(error.status, EBB_INVALID_MODEL | EBB_IO) => {
+                    tracing::warn!(
+                        "preparing the model again, as its entry does not load: {}",
+                        error.message
+                    );
+                    slot.discard().map_err(unwritable)?;
+                }
+                opened => return opened,
+            }
+        }
+        let draft = slot.draft(plan).map_err(unwritable)?;
+        drop(self.open(plan, Goal::Save(&draft.graph_path()))?);
+        self.engine.capsule().trim(false);
+        // The runtime does not notice every failed write, so only an entry that loads is published.
+        let graph = Source::open(&draft.graph_path())?;
+        let session = self.open_prepared(&graph)?;
+        if let Err(cause) = draft.publish(plan, &graph, &self.engine.runtime.version.to_string_lossy()) {
+            return Err(unwritable(cause));
+        }
+        Ok(session)
+    }
+
+    /// A model in the runtime's own format is optimized already, and is read whole.
+    fn open_ort(&self, source: &Source) -> Result<(Session, Opsets)> {
+        self.stage(EBB_STAGE_LOAD, 0, source.len)?;
+        let mut opsets = None;
+        let mut open = |options: &SessionOptions, bytes: &[u8]| {
+            opsets = flatbuffer::opsets(bytes);
+            Session::from_bytes(options, bytes)
+        };
+        let session = self.attempt(Goal::Session, source.len, |options| match source.in_memory() {
+            Some(bytes) => open(options, bytes),
+            None => {
+                let buffer = self.engine.capsule().buffer(source.len as usize);
+                let mut buffer = buffer.ok_or_else(|| error!(EBB_OUT_OF_MEMORY, "no memory to read it"))?;
+                source.read_at(0, buffer.bytes()).map_err(|cause| Error::io("cannot read it", cause))?;
+                open(options, buffer.bytes())
+            }
+        })?;
+        Ok((session, opsets.unwrap_or_default()))
+    }
+
+    /// Also says whether the session is of a prepared model.
+    fn any(&self, source: &Source) -> Result<(Session, Opsets, bool)> {
+        if source.len == 0 {
+            bail!(EBB_INVALID_MODEL, "it is empty");
+        }
+        self.stage(EBB_STAGE_SCAN, 0, source.len)?;
+        let head = &mut [0; 32][..source.len.min(32) as usize];
+        source.read_at(0, head).map_err(|cause| Error::io("cannot read it", cause))?;
+        if head.starts_with(b"version https://git-lfs") {
+            bail!(EBB_INVALID_MODEL, "it is a Git LFS pointer, not the model itself; run `git lfs pull`");
+        }
+        if flatbuffer::is_ort(head) {
+            return self.open_ort(source).map(|(session, opsets)| (session, opsets, false));
+        }
+        let plan = Plan::scan(source, self.policy)?;
+        if let Some(cache) = self.options.cache_dir {
+            match self.through_cache(&plan, cache) {
+                Ok(session) => return Ok((session, plan.opsets().into(), true)),
+                Err(error) => {
+                    self.operation.check()?;
+                    tracing::warn!("loading without the cache in {}: {}", cache.display(), error.message);
+                }
+            }
+        }
+        Ok((self.open(&plan, Goal::Session)?, plan.opsets().into(), false))
+    }
+}
+
+impl Engine {
+    pub fn load(self: &Arc<Self>, source: &Source, mut options: LoadOptions) -> Result<Model> {
+        let (policy, fault) = options.own_settings()?;
+        let threads = check_threads(options.threads)?.unwrap_or(self.threads);
+        if let Some((name, size)) = options.dimensions.iter().find(|(_, size)| *size < 0) {
+            bail!(EBB_INVALID_ARGUMENT, "dimension {name:?} is given the size {size}, which is negative");
+        }
+        let _inside = self.capsule().enter();
+        let engine = TrimOnDrop(self.clone());
+        let limit = if options.memory_limit == 0 { usize::MAX } else { options.memory_limit as usize };
+        let bill = self.open_bill(self.capsule().lease(limit, fault)?);
+        let lease = bill.lease.as_ref().expect("the bill was made with a lease");
+        let operation = self.lanes.begin(options.token.take(), None)?;
+        let load = Load {
+            engine: self,
+            options: &options,
+            policy,
+            threads,
+            lease,
+            operation,
+            progress: Cell::default(),
+        };
+
+        let (session, opsets, prepared) = load.any(source)?;
+        let mut inputs = session.inputs()?;
+        let required = inputs.len();
+        inputs.extend(session.overridable()?);
+        let (outputs, metadata) = (session.outputs()?.into(), session.metadata()?);
+        let named = |(domain, version): (Vec<u8>, i64)| match domain.is_empty() {
+            true => (c"ai.onnx".into(), version),
+            false => (CString::new(domain).unwrap_or_default(), version),
+        };
+        self.capsule().trim(false);
+        bill.weights.store(lease.usage().live, Relaxed);
+        load.operation.check()?;
+        (options.progress)(EBB_STAGE_READY, source.len, source.len);
+        drop(load);
+        Ok(Model {
+            session,
+            inputs,
+            required,
+            outputs,
+            metadata,
+            opsets: opsets.into_iter().map(named).collect(),
+            prepared,
+            profiled: options.profile_prefix.is_some(),
+            flushes_denormals: options.setting(c"session.set_denormal_as_zero") == Some(c"1"),
+            bill,
+            engine,
+        })
+    }
+}
