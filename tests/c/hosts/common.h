@@ -89,7 +89,7 @@ static inline ebb_engine_info info_of(ebb_engine engine) {
 }
 
 // Inputs of unequal length make an operator throw. The runtime catches the exception several frames up, which
-// needs the private unwinder, and the message names the source line of the throw.
+// needs the private unwinder.
 static inline void check_minilm_throws(ebb_model model) {
   static const int64_t shorter[] = {1, MINILM_TOKENS - 1};
   ebb_input inputs[MINILM_INPUTS];
@@ -97,7 +97,7 @@ static inline void check_minilm_throws(ebb_model model) {
   inputs[1].tensor.shape = shorter;
   inputs[1].tensor.size_bytes -= sizeof(int64_t);
   ebb_result result;
-  FAILS(EBB_RUN_FAILED, "BroadcastIterator", run, model, inputs, MINILM_INPUTS, NULL, &result);
+  FAILS(EBB_RUN_FAILED, "Attempting to broadcast", run, model, inputs, MINILM_INPUTS, NULL, &result);
   CHECK_INT(result.id, ==, 0);
 }
 

@@ -74,8 +74,9 @@ void operator delete(void *block, size_t) noexcept { operator delete(block); }
 // Argument: part of the name of the C++ library that this build must use.
 int main(int argc, char **argv) {
   CHECK(argc == 2 && count_mappings(argv[1]) > 0);
-  take_baseline();
+  // libc++abi makes a pthread key at the host's first exception.
   throw_and_catch("before");
+  take_baseline();
 #ifdef REPLACE_NEW
   CHECK_INT(allocations, >, 0);
 #endif

@@ -131,8 +131,8 @@ static void save_outputs(char **args) {
   OK(run, load_model(engine, model_path("minilm")), inputs, MINILM_INPUTS, NULL, &result);
   OK(result_tensor, result, "last_hidden_state", &tensor);
   save(file, tensor);
-  CHECK(fclose(file) == 0);
   finish(plugin, engine);
+  CHECK(fclose(file) == 0);
 }
 
 int main(int argc, char **argv) {

@@ -1,4 +1,7 @@
-// A library that is not ONNX Runtime. With -DIMPORT=name it imports that function.
+// A library that is not ONNX Runtime. With -DENTRY it has the runtime's entry point, which offers no API.
+// With -DIMPORT=name it imports that function.
+
+#include <stddef.h>
 
 #ifdef IMPORT
 void IMPORT(void);
@@ -6,4 +9,12 @@ void IMPORT(void);
 void use_import(void) { IMPORT(); }
 #endif
 
-int answer(void) { return 42; }
+#ifdef ENTRY
+static const void *get_api(unsigned version) { return (void)version, NULL; }
+static const char *get_version(void) { return "1.32.0"; }
+
+const void *OrtGetApiBase(void) {
+  static const void *const base[] = {get_api, get_version};
+  return base;
+}
+#endif

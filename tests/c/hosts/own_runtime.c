@@ -96,7 +96,8 @@ static void after_ebb(char **args) {
   ebb_model model = load_model(engine, iris_path());
   snapshot with_ebb = take_snapshot();
   void *library = open_runtime(args[0], RTLD_GLOBAL);
-  check_own_iris();
+  // Its arena grows in the second run too, which is the first with a memory plan.
+  for (int i = 0; i < 2; i++) check_own_iris();
   snapshot with_both = take_snapshot();
   check_side_by_side(engine);
   check_iris(model);

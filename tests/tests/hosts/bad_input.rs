@@ -33,7 +33,7 @@ fn altered(original: &Path, test: &str, change: impl FnOnce(&mut Vec<u8>)) -> Pa
 }
 
 fn impostor() -> Build {
-    Build::library(source("impostor.c"))
+    Build::library(source("impostor.c")).flag("-DENTRY")
 }
 
 #[test]
@@ -65,7 +65,8 @@ fn runtime_that_is_too_old() {
 
 #[test]
 fn runtime_that_is_another_library() {
-    refuses_runtime(&impostor().compile(), "OrtGetApiBase");
+    refuses_runtime(&Build::library(source("impostor.c")).compile(), "OrtGetApiBase");
+    refuses_runtime(&impostor().compile(), "");
 }
 
 #[test]

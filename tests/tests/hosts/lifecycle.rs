@@ -1,6 +1,8 @@
 //! Threads, shutdowns, exits and forks at awkward moments.
 
-use ebb_tests::{Build, Run, plugin};
+use std::os::unix::fs::symlink;
+
+use ebb_tests::{Build, Run, plugin, scratch};
 
 use crate::{case, source};
 
@@ -72,10 +74,12 @@ fn shutdown_from_a_static_destructor() {
     // Built without libstdc++, which would itself stay loaded.
     let opens = Build::library(source("user.cpp")).compiler("gcc").flag("-fno-exceptions").with_support();
     let links = opens.clone().flag("-Wl,--no-as-needed").flag(plugin());
+    let folder = scratch("static_destructor");
+    symlink(plugin(), folder.join("libebb.so.1")).unwrap();
     for user in [opens.compile(), links.compile()] {
         for end in ["dlclose", "exit"] {
             let mut host = case("shutdown", "from_a_static_destructor");
-            host.env("LD_LIBRARY_PATH", plugin().parent().unwrap());
+            host.env("LD_LIBRARY_PATH", &folder);
             assert_eq!(host.arg(&user).arg(end).succeeds(), "shut down\n");
         }
     }

@@ -27,13 +27,17 @@ fn check_module(module: &str, output: &str) -> PathBuf {
         panic!("not a module: {module}");
     };
     let file = fs::canonicalize(path).unwrap();
-    let ranges: Vec<(u64, u64)> = tagged(output, "map")
-        .filter(|line| line.ends_with(file.to_str().unwrap()))
-        .map(|line| line.split(' ').next().unwrap().split_once('-').unwrap())
-        .map(|(start, end)| (hex(start), hex(end)))
+    // The host may have the same file mapped elsewhere, so look only inside the module's range.
+    let range = hex(base)..hex(base) + hex(size);
+    let inside: Vec<Vec<&str>> = tagged(output, "map")
+        .filter(|line| range.contains(&hex(line.split('-').next().unwrap())))
+        .map(|line| line.splitn(6, ' ').map(str::trim).collect())
         .collect();
-    assert_eq!(ranges.first().map(|range| range.0), Some(hex(base)), "{module}\n{output}");
-    assert!(ranges.iter().all(|range| range.1 <= (hex(base) + hex(size)).next_multiple_of(4096)), "{module}");
+    let name = file.to_str().unwrap();
+    assert!(inside[0][0].starts_with(&format!("{base}-")), "{module}: {inside:?}");
+    assert_eq!((hex(inside[0][2]), inside[0][5]), (0, name), "the base is the file's first byte");
+    assert!(inside.iter().all(|mapping| ["", name].contains(&mapping[5])), "{module}: {inside:?}");
+    assert!(inside.iter().any(|mapping| mapping[1] == "rw-p"), "the data, which comes last, is inside");
 
     let notes = readelf("--notes", &file);
     let noted = notes.split_once("Build ID: ").and_then(|(_, rest)| rest.split_whitespace().next());
@@ -71,7 +75,8 @@ fn runtime_gets_its_own_libstdcxx_through_its_rpath() {
 
 #[test]
 fn an_unreviewed_import_is_reported() {
-    let library = Build::library(source("impostor.c")).flag("-DIMPORT=setusershell").compile();
+    let library =
+        Build::library(source("impostor.c")).flag("-DENTRY").flag("-DIMPORT=setusershell").compile();
     let output = case("runtimes", "link_only").arg(library).succeeds();
     assert!(output.contains(&format!("{UNREVIEWED} setusershell")), "{output}");
 }
