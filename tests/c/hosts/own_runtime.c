@@ -89,6 +89,8 @@ static void before_ebb(char **args) {
 
 // Argument: a runtime of another version. It leaves its own residue, so only Ebb's share can be judged.
 static void after_ebb(char **args) {
+  // Both need these, so they belong to neither share.
+  CHECK(dlopen("libm.so.6", RTLD_NOW) && dlopen("libgcc_s.so.1", RTLD_NOW));
   take_baseline();
   snapshot before = take_snapshot();
   void *plugin = open_plugin();
@@ -96,8 +98,7 @@ static void after_ebb(char **args) {
   ebb_model model = load_model(engine, iris_path());
   snapshot with_ebb = take_snapshot();
   void *library = open_runtime(args[0], RTLD_GLOBAL);
-  // Its arena grows in the second run too, which is the first with a memory plan.
-  for (int i = 0; i < 2; i++) check_own_iris();
+  check_own_iris();
   snapshot with_both = take_snapshot();
   check_side_by_side(engine);
   check_iris(model);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fenv.h>
+#include <glob.h>
 #include <locale.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -95,6 +96,27 @@ static void leaves_settings_alone(char **args) {
   WATCH(finish(plugin, engine));
 }
 
+// The host's handlers must not run on a worker, except its crash handler.
+static void workers_block_only_asynchronous_signals(char **args) {
+  (void)args;
+  open_plugin();
+  check_minilm(load_model(start_engine(3), model_path("minilm")));
+  glob_t threads;
+  CHECK(glob("/proc/self/task/*/status", 0, NULL, &threads) == 0);
+  int workers = 0;
+  for (size_t i = 0; i < threads.gl_pathc; i++) {
+    char status[4096] = "";
+    CHECK(read(open(threads.gl_pathv[i], O_RDONLY), status, sizeof status - 1) > 0);
+    if (!strstr(status, "Name:\tebb-worker\n")) continue;
+    workers++;
+    unsigned long long blocked = strtoull(strstr(status, "SigBlk:") + strlen("SigBlk:"), NULL, 16);
+#define BLOCKED(number) (blocked >> (number - 1) & 1)
+    CHECK(BLOCKED(SIGINT) && BLOCKED(SIGTERM) && BLOCKED(SIGALRM) && BLOCKED(SIGCHLD) && BLOCKED(SIGUSR1));
+    CHECK(!BLOCKED(SIGSEGV) && !BLOCKED(SIGBUS) && !BLOCKED(SIGILL) && !BLOCKED(SIGFPE));
+  }
+  CHECK_INT(workers, ==, 2);
+}
+
 // The control for the trace: one socket, which is never connected, one file and one child.
 static void noisy(char **args) {
   (void)args;
@@ -106,6 +128,7 @@ static void noisy(char **args) {
 }
 
 int main(int argc, char **argv) {
-  static const test_case cases[] = {CASE(leaves_settings_alone), CASE(noisy)};
+  static const test_case cases[] = {CASE(leaves_settings_alone),
+                                    CASE(workers_block_only_asynchronous_signals), CASE(noisy)};
   return run_case(argc, argv, cases, COUNT(cases));
 }

@@ -53,6 +53,22 @@ static void two_users(char **args) {
   CHECK_BASELINE();
 }
 
+static void *come_and_go(void *unused) {
+  for (int i = 0; i < 30; i++) iris_cycle();
+  return unused;
+}
+
+// Any user's dlopen, start, shutdown or dlclose may overlap any of another's.
+static void users_on_several_threads(char **args) {
+  (void)args;
+  host_thread users[3];
+  prepare_threads(users, COUNT(users));
+  take_baseline();
+  for (size_t i = 0; i < COUNT(users); i++) spawn(&users[i], come_and_go, NULL);
+  for (size_t i = 0; i < COUNT(users); i++) join(&users[i]);
+  CHECK_BASELINE();
+}
+
 // Arguments: two runtimes, each followed by its version.
 static void two_versions(char **args) {
   const char *plugin = required_env("EBB_PLUGIN");
@@ -83,6 +99,7 @@ static void overlapping_copies(char **args) {
 }
 
 int main(int argc, char **argv) {
-  static const test_case cases[] = {CASE(two_users), CASE(two_versions), CASE(overlapping_copies)};
+  static const test_case cases[] = {CASE(two_users), CASE(users_on_several_threads), CASE(two_versions),
+                                    CASE(overlapping_copies)};
   return run_case(argc, argv, cases, COUNT(cases));
 }

@@ -12,6 +12,11 @@ fn two_users_of_one_plugin() {
 }
 
 #[test]
+fn users_come_and_go_on_several_threads() {
+    case("sharing", "users_on_several_threads").succeeds();
+}
+
+#[test]
 fn two_runtime_versions_at_once() {
     let mut host = case("sharing", "two_versions");
     for version in ["1.20.1", "1.32.0"] {

@@ -4,7 +4,7 @@ use std::fs;
 
 use ebb_tests::{Build, Run, command, scratch};
 
-use crate::source;
+use crate::{case, source};
 
 /// Runs a case of `quiet.c` with no network and a bare environment, because CI's variables would switch the
 /// runtime's telemetry off. Returns the system calls that make a socket, a process or a file.
@@ -56,6 +56,11 @@ fn no_socket_child_or_file_and_no_setting_changed() {
 fn the_trace_sees_a_socket_a_file_and_a_child() {
     let seen = side_effects(&["noisy"]);
     assert_eq!(seen.len(), 3, "{seen:#?}");
+}
+
+#[test]
+fn workers_are_named_and_block_only_asynchronous_signals() {
+    case("quiet", "workers_block_only_asynchronous_signals").succeeds();
 }
 
 #[track_caller]
