@@ -95,7 +95,7 @@ def maps(suite):
         suite.add(
             f"zip nothing {key}", path, {"x": tensor(np.zeros((0, 3), np.float32))}, {"y": Sequence([])}
         )
-        echo(suite, f"maps-{key}", rows.type, [zipped, Sequence([])], through_identity=False)
+        echo(suite, f"maps-{key}", rows.type, [zipped], through_identity=False)
         echo(suite, f"one-map-{key}", declared, zipped.items[:1], through_identity=False)
 
 

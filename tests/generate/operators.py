@@ -70,7 +70,9 @@ def main(root):
         inputs = read(folder, "input", model.graph.input)
         published = read(folder, "output", model.graph.output)
         if any(node.op_type == "StringNormalizer" for node in model.graph.node):
-            add_if_it_runs(locale, folder.name, folder / "model.onnx", inputs, published)
+            # The default is en_US.UTF-8, which many machines lack.
+            model.graph.node[0].attribute.append(onnx.helper.make_attribute("locale", "C.UTF-8"))
+            add_if_it_runs(locale, folder.name, locale.save(folder.name, model), inputs, published)
             continue
         add_if_it_runs(fed, folder.name, folder / "model.onnx", inputs, published)
 

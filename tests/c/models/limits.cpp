@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <cerrno>
+#include <cstdarg>
 
 #include "harness.hpp"
 
@@ -214,4 +215,28 @@ TEST(refused_threads_mean_fewer_threads) {
     CHECK(has(logged, "thread"));
     OK(release_model, model);
   }
+}
+
+static bool in_mock_cgroup;
+
+extern "C" int open64(const char *path, int flags, ...) {
+  va_list rest;
+  va_start(rest, flags);
+  const int mode = flags & O_CREAT ? va_arg(rest, int) : 0;
+  va_end(rest);
+  return openat(AT_FDCWD, in_mock_cgroup && strcmp(path, "/proc/self/cgroup") == 0 ? "cgroup" : path, flags,
+                mode);
+}
+
+// Making a real cgroup needs privilege, so the process is told that its cgroup is the working folder.
+TEST(defaults_follow_the_cgroup) {
+  char folder[4096];
+  write_file("cgroup", "0::/../../.." + std::string(getcwd(folder, sizeof folder)) + "\n");
+  write_file("cgroup.controllers", "cpu memory\n");
+  write_file("cpu.max", "100000 100000\n");
+  write_file("memory.max", std::to_string(300 * MIB) + "\n");
+  in_mock_cgroup = true;
+  restart(sized<ebb_engine_options>());
+  CHECK_INT(memory_of(engine).limit_bytes, ==, 300 * MIB);
+  CHECK_INT(memory_of(load(iris_path())).threads, ==, 0);
 }

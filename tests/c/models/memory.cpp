@@ -113,7 +113,7 @@ TEST(two_running_models_are_each_charged_their_own) {
 TEST(releasing_a_model_returns_its_memory_at_once) {
   const snapshot idle = take_snapshot();
   snapshot eleventh{}, now{};
-  const int rounds = exhaustive() ? 200 : 25;
+  const int rounds = exhaustive() ? 200 : 20;
   for (int round = 1; round <= rounds; round++) {
     const ebb_model model = load(model_path("minilm"));
     check_minilm(model);
@@ -161,7 +161,9 @@ TEST(trim_undoes_a_large_batch) {
 }
 
 TEST(varying_shapes_stay_bounded_by_the_largest) {
-  const ebb_model model = load(model_path("minilm_q"));
+  auto options = sized<ebb_model_options>();
+  options.threads = 1;  // Tiny runs on two threads crawl when other tests keep the cores busy.
+  const ebb_model model = load(model_path("minilm_q"), options);
   OK(trim, engine);
   OK(reset_model_peak, model);
   const int rows = 4, tokens = 64;

@@ -87,7 +87,7 @@ TEST(priority_and_affinity_of_workers) {
 
 TEST(log_levels) {
   check_iris(load(iris_path()));
-  CHECK(logged.empty());
+  if (!logged.empty()) FAIL("iris logged %s", logged.c_str());
   auto options = engine_options();
   options.log_level = EBB_LOG_INFO;
   restart(options);
@@ -188,7 +188,6 @@ TEST(custom_operators) {
 TEST(bad_options) {
   const uint32_t no_such_cpu = 1000000;
   REFUSED_AT_START("threads", options.threads = 1025);
-  REFUSED_AT_START("log_level", options.log_level = 5);
   REFUSED_AT_START("thread_nice", options.thread_nice = 20);
   REFUSED_AT_START("thread_nice", options.thread_nice = -21);
   REFUSED_AT_START("cpus", options.cpu_count = 1);

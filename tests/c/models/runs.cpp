@@ -158,11 +158,6 @@ static ebb_status count_to(ebb_model model, int64_t steps, ebb_token token = {},
 
 static const int64_t FOR_EVER = INT64_MAX;
 
-static void await_a_run(ebb_model model, uint64_t idle_peak) {
-  while (memory_of(model).peak_bytes == idle_peak && memory_of(model).scratch_bytes == 0) sleep_ms(1);
-  sleep_ms(20);
-}
-
 TEST(cancel_stops_only_the_runs_with_that_token) {
   const ebb_model model = load(generated("counter"));
   const ebb_token first = new_token(), second = new_token();
@@ -206,15 +201,17 @@ TEST(timeouts) {
 }
 
 TEST(a_run_keeps_its_model_and_its_token_alive) {
-  const ebb_model model = load(generated("counter"));
-  const ebb_token token = new_token();
-  OK(reset_model_peak, model);
-  const uint64_t idle_peak = memory_of(model).peak_bytes;
-  helpers[0].start([&] { CHECK_INT(count_to(model, FOR_EVER, token, 1000), ==, EBB_TIMED_OUT); });
-  await_a_run(model, idle_peak);
-  OK(release_model, model);
-  OK(release_token, token);
-  CHECK_INT(count_to(model, 1), ==, EBB_INVALID_HANDLE);
-  helpers[0].finish();
+  // On a busy machine the release can come before the run starts; then try again.
+  for (ebb_status status = EBB_INVALID_HANDLE; status == EBB_INVALID_HANDLE;) {
+    const ebb_model model = load(generated("counter"));
+    const ebb_token token = new_token();
+    helpers[0].start([&] { status = count_to(model, FOR_EVER, token, 300); });
+    sleep_ms(50);
+    OK(release_model, model);
+    OK(release_token, token);
+    CHECK_INT(count_to(model, 1), ==, EBB_INVALID_HANDLE);
+    helpers[0].finish();
+    CHECK(status == EBB_TIMED_OUT || status == EBB_INVALID_HANDLE);
+  }
   CHECK_INT(memory_of(engine).threads, <=, 1);  // The timer may stay.
 }

@@ -32,7 +32,10 @@ struct Value {
       for (ebb_bytes &text : texts) text = reader.blob();
       const ebb_bytes data =
           tensor.dtype == EBB_STRING ? ebb_bytes{texts.data(), texts.size() * sizeof data} : reader.blob();
-      tensor.data = data.size ? data.data : nullptr;
+      // Aligned as the runtime's own tensors are: where a vector loop starts can change a sum's last bit.
+      storage.resize(data.size + 64);
+      char *aligned = storage.data() + -reinterpret_cast<uintptr_t>(storage.data()) % 64;
+      tensor.data = data.size ? memcpy(aligned, data.data, data.size) : nullptr;
       tensor.size_bytes = data.size;
     }
     if (kind == EBB_KIND_SEQUENCE) tensor.dtype = reader.word();
@@ -43,6 +46,7 @@ struct Value {
 
   uint32_t kind;
   ebb_tensor tensor{};
+  std::vector<char> storage;
   std::vector<ebb_bytes> texts;
   std::vector<Value> parts;
 };

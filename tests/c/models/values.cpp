@@ -39,7 +39,7 @@ TEST(wrong_sequences_and_maps) {
                    matrix_view = matrix.view();
   ebb_value map, sequence, made;
   OK(create_map, engine, &key_view, &float_view, &map);
-  FAILS(EBB_INVALID_ARGUMENT, "key", create_map, engine, &float_view, &float_view, &made);
+  FAILS(EBB_INVALID_ARGUMENT, "int64 or string", create_map, engine, &float_view, &float_view, &made);
   FAILS(EBB_INVALID_ARGUMENT, "3", create_map, engine, &key_view, &more_view, &made);
   FAILS(EBB_INVALID_ARGUMENT, "", create_map, engine, &key_view, &matrix_view, &made);
 

@@ -39,16 +39,17 @@ fn onnx_operator_cases() {
     let folder = generated("operators");
     let (plain, _) = run("run_suite", &folder.join("fed"), WAYS[0], &[]);
     let (with_locale, _) = run("run_suite_with_locale", &folder.join("locale"), WAYS[0], &[]);
-    // Some kernels, and some locales, are missing on some machines.
+    // Some kernels are missing on some processors.
     assert!(plain + with_locale >= 1690, "only {plain} + {with_locale} cases");
 }
 
-/// The sample gives each case to one way of loading; in full, each goes to all of them.
+/// The sample is a third of the cases for each way of loading, and fewer where each one waits for the disk.
 #[test]
 fn onnx_operator_cases_with_inputs_as_weights() {
     let suite = generated("operators").join("embedded");
-    let stride = if exhaustive() { 1 } else { WAYS.len() };
     for (index, way) in WAYS.into_iter().enumerate() {
+        let sample = if way[1] == "prepared" { 24 } else { 3 };
+        let stride = if exhaustive() { 1 } else { sample };
         let (cases, prepared) =
             run("run_suite", &suite, way, &["0", &stride.to_string(), &(index % stride).to_string()]);
         assert!(cases >= 1680 / stride);
