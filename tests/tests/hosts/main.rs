@@ -4,6 +4,7 @@ mod bad_input;
 mod cycle;
 mod image;
 mod lifecycle;
+mod linker;
 mod neighbours;
 mod runtimes;
 mod system;
