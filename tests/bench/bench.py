@@ -61,16 +61,7 @@ def program(name: str) -> Path:
     """Builds a runner when it is first needed."""
     if name == "rust":
         manifest = SOURCES / "rust/Cargo.toml"
-        execute(
-            [
-                "cargo",
-                "build",
-                "--locked",
-                "--release",
-                f"--manifest-path={manifest}",
-                f"--target-dir={BUILD}",
-            ]
-        )
+        execute(["cargo", "build", "--release", f"--manifest-path={manifest}", f"--target-dir={BUILD}"])
         return BUILD / "release/ebb-bench"
     includes = [f"-I{ROOT}/ffi/include", "-isystem", f"{os.environ['EBB_FIXTURES']}/include"]
     flags = ["-O2", "-g", "-Wall", "-Wextra", "-Werror", *includes, "-o", str(BUILD / name)]

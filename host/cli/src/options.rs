@@ -69,7 +69,8 @@ pub struct EngineArgs {
     #[arg(long, value_name = "SIZE", value_parser = parse_limit)]
     pub memory_limit: Option<u64>,
     /// How much nicer than this process the worker threads are
-    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = clap::value_parser!(i32).range(-20..=19))]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    #[arg(value_parser = clap::value_parser!(i32).range(-20..=19))]
     pub nice: Option<i32>,
     /// The CPUs that worker threads may run on
     #[arg(long, value_name = "A,B", value_delimiter = ',')]

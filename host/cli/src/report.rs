@@ -21,7 +21,8 @@ impl ProcessMemory {
             let all = figures.iter().map(|(metric, value)| (metric.key(), value));
             all.chain([("resident_bytes", figures.resident_bytes())]).collect()
         };
-        json!({ "before": object(&self.before), "loaded": object(&self.loaded), "after_unload": object(&self.after) })
+        let [before, loaded, after] = [&self.before, &self.loaded, &self.after].map(object);
+        json!({ "before": before, "loaded": loaded, "after_unload": after })
     }
 
     pub fn to_text(&self) -> String {

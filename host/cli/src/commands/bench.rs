@@ -3,6 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
+use clap::value_parser;
 use ebb_host::measure::{Figures, Metric};
 use ebb_host::{Model, Request};
 use serde_json::{Value, json};
@@ -32,13 +33,14 @@ pub struct Args {
     #[arg(long, value_name = "TIME", default_value = "3s", value_parser = parse_duration)]
     duration: Duration,
     /// Measure this many runs of each caller instead
-    #[arg(long, value_name = "N", conflicts_with = "duration", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_RUNS)))]
+    #[arg(long, value_name = "N", conflicts_with = "duration")]
+    #[arg(value_parser = value_parser!(u32).range(1..=i64::from(MAX_RUNS)))]
     runs: Option<u32>,
     /// Runs that are not measured, after the first
     #[arg(long, value_name = "N", default_value_t = 2)]
     warmup: u32,
     /// Threads that call the model at once
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1024))]
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=1024))]
     callers: u32,
     #[command(flatten)]
     inputs: InputArgs,

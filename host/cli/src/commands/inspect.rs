@@ -16,9 +16,12 @@ Examples:
   ebb inspect model.onnx
   ebb inspect model.onnx --memory --dim batch_size=8 --dim sequence_length=128";
 
+/// They would do nothing without `--memory`.
+const RUN_OPTIONS: [&str; 4] = ["input", "shape", "dim", "output"];
+
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES, mut_arg("model", |model| model.required(true)))]
-#[command(group = clap::ArgGroup::new("for_memory").args(["input", "shape", "dim", "output"]).multiple(true).requires("memory"))]
+#[command(group = clap::ArgGroup::new("for_memory").args(RUN_OPTIONS).multiple(true).requires("memory"))]
 pub struct Args {
     /// Also run the model, and show what it costs to load, to hold and to run.
     /// Inputs that are not given are made up

@@ -1,4 +1,4 @@
-//! `ebb prepare`: writes a model's optimized graph and prepacked weights to the cache, ahead of its first use.
+//! `ebb prepare`: writes a model's optimized graph and prepacked weights to the cache.
 
 use std::io::{self, IsTerminal};
 use std::time::Instant;
@@ -52,7 +52,12 @@ pub fn execute(mut args: Args, console: &Console) -> Result<()> {
         let message = format!("{name} loads, but no prepared copy could be kept in {}", folder.display());
         return Err(Failure::new(Cause::Io, message));
     }
-    let json = json!({ "model": name, "cache_dir": folder.to_string_lossy(), "changed": changed, "load_ms": milliseconds(time) });
+    let json = json!({
+        "model": name,
+        "cache_dir": folder.to_string_lossy(),
+        "changed": changed,
+        "load_ms": milliseconds(time),
+    });
     console.report(&json, || {
         let state = if changed { "now" } else { "already" };
         format!("{name} is {state} prepared in {}, and loads in {}", folder.display(), format_duration(time))

@@ -20,6 +20,8 @@ use crate::report::{ProcessMemory, engine_json};
 const FLOWERS: &str = "[[6.1, 2.8, 4.7, 1.2], [5.7, 3.8, 1.7, 0.3], [7.7, 2.6, 6.9, 2.3]]";
 const SPECIES: [&str; 3] = ["setosa", "versicolor", "virginica"];
 
+const OWN_CODE: &str = "Resident memory includes this command's own code, which is paged in as it runs.";
+
 const EXAMPLES: &str = "\
 Examples:
   ebb run                                   classify three flowers with the built-in model
@@ -79,7 +81,7 @@ pub fn execute(mut args: Args, console: &Console) -> Result<()> {
     }
     json["memory"] = memory.to_json();
     json["unloaded"] = unloaded.is_gone().into();
-    console.report(&json, || format!("{text}\n{}", memory.to_text()))
+    console.report(&json, || format!("{text}\n{}{OWN_CODE}", memory.to_text()))
 }
 
 fn run(args: &Args, plugin: &Plugin, console: &Console) -> Result<Outcome> {

@@ -188,7 +188,8 @@ impl Feed {
 
 /// Each input's name and type, for a report.
 pub fn to_json(given: &[Given]) -> serde_json::Value {
-    given.iter().map(|given| serde_json::json!({ "name": given.name, "type": given.data.describe(), "made_up": given.made_up })).collect()
+    let object = |Given { name, data, made_up }: &Given| serde_json::json!({ "name": name, "type": data.describe(), "made_up": made_up });
+    given.iter().map(object).collect()
 }
 
 /// Each input's name and type on one line, for a report.

@@ -75,6 +75,7 @@ fn bench_counts_the_runs_of_every_caller() {
 #[test]
 fn bash_completes_an_option() {
     write("ebb.bash", ebb("completions bash").succeeds());
-    let script = "source ebb.bash; COMP_WORDS=(ebb run --memory-l); COMP_CWORD=2; _ebb ebb --memory-l run; echo $COMPREPLY";
+    let script = "source ebb.bash; COMP_WORDS=(ebb run --memory-l); COMP_CWORD=2; \
+        _ebb ebb --memory-l run; echo $COMPREPLY";
     assert_eq!(command("bash").args(["-c", script]).current_dir(&*FILES).succeeds().trim(), "--memory-limit");
 }

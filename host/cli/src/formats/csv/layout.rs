@@ -41,7 +41,8 @@ impl Table {
             (Some(header), _) => header == Header::Yes,
             (None, [first, _, ..]) if first.filled().eq([input]) => true,
             (None, [first, _, ..]) => refuse!(
-                "the input takes strings, so line {} could be a header or data; say which with --csv-header yes or no",
+                "the input takes strings, so line {} could be a header or data; \
+                 say which with --csv-header yes or no",
                 first.line
             ),
             (None, _) => false,
@@ -58,7 +59,8 @@ impl Table {
         counts.sort_unstable();
         let Some(&typical) = counts.get(counts.len() / 2) else { refuse!("it has no row of numbers") };
         let is_words = |row: &Row| row.numbers() == 0 && !row.filled().any(is_missing);
-        let is_wide = |row: &Row| row.filled().count() >= typical;
+        // An index column has no name, so its header is one cell short.
+        let is_wide = |row: &Row| row.filled().count() + usize::from(row.cell(0).is_empty()) >= typical;
         let is_title = |row: &Row| {
             let starts_with_word = row.filled().take(1).all(|cell| {
                 cell.starts_with(|c: char| !c.is_ascii_digit())
@@ -80,7 +82,9 @@ impl Table {
             refuse!("line {} has numbers, but lies above the header; remove one or the other", row.line);
         }
         let mut table = Self::below(rows, header);
-        let titles = table.rows.iter().take_while(|row| is_title(row)).count();
+        let is_rule =
+            |row: &Row| header.is_some() && row.filled().all(|cell| cell.trim_matches(['-', '=']).is_empty());
+        let titles = table.rows.iter().take_while(|row| is_title(row) || is_rule(row)).count();
         let footers =
             table.rows[titles..].iter().rev().take_while(|row| is_title(row) && is_words(row)).count();
         let mut skipped = table.rows.split_off(table.rows.len() - footers);
@@ -145,10 +149,13 @@ impl Table {
             columns.remove(0);
             self.notes.push(format!("column {} has no name, and is left out as an index", first + 1));
         }
+        if expected.is_none_or(|expected| expected > columns.len()) && !self.name(is_used.len()).is_empty() {
+            refuse!("{} has no values", self.describe(is_used.len()));
+        }
         let is_label = |&column: &usize| {
-            self.rows
-                .iter()
-                .all(|row| Number::parse(row.cell(column)).is_none() && !is_missing(row.cell(column)))
+            let mut cells = self.rows.iter().map(|row| row.cell(column));
+            cells.clone().all(|cell| Number::parse(cell).is_none())
+                && cells.any(|cell| !cell.is_empty() && !is_missing(cell))
         };
         let (labels, numbers): (Vec<usize>, Vec<usize>) = columns.iter().copied().partition(is_label);
         if !numeric || expected != Some(numbers.len()) {

@@ -165,7 +165,8 @@ fn choose_delimiter(text: &str, expected: &Expected) -> Result<u8> {
     match (expected.shape_of_table(count, 1), expected.shape_of_table(count, 2)) {
         (Some(_), None) => Ok(ONE_COLUMN),
         (Some(_), Some(_)) if expected.rank() == Some(1) => refuse!(
-            "line {}: {:?} is one number with a decimal comma, or two numbers; say which with --csv-delimiter none or --csv-delimiter ,",
+            "line {}: {:?} is one number with a decimal comma, or two numbers; \
+             say which with --csv-delimiter none or --csv-delimiter ,",
             first.line,
             first.cell(0)
         ),
@@ -204,7 +205,8 @@ fn read_number(cell: &str, decimal: Option<char>, expected: &Expected) -> Result
     };
     let Some(plain) = plain else {
         refuse!(
-            "{cell:?} has a decimal mark or a thousands separator; say which with --csv-decimal point or comma"
+            "{cell:?} has a decimal mark or a thousands separator; \
+             say which with --csv-decimal point or comma"
         )
     };
     Scalar::from_number(&plain, expected.element)

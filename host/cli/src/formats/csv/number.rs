@@ -13,7 +13,13 @@ impl Number {
     pub fn parse(cell: &str) -> Option<Self> {
         // Spreadsheets write ="1" or '1 to keep a number from being reformatted.
         let cell = cell.trim_start_matches(['=', '\'']).trim_matches(['"', '\'']);
-        let text = cell.replace(['\u{2212}', '\u{2013}'], "-");
+        let mut text: String = cell.chars().map(to_ascii).collect();
+        // Accountants write a negative number in brackets, or with its sign last.
+        let negated =
+            text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).or(text.strip_suffix('-'));
+        if let Some(size) = negated {
+            text = format!("-{size}");
+        }
         for (word, plain) in [("true", "1"), ("false", "0")] {
             if text.eq_ignore_ascii_case(word) {
                 return Some(Self::Clear { plain: plain.into(), decimal: None });
@@ -37,6 +43,15 @@ impl Number {
             Self::Clear { plain, .. } => Some(plain),
             Self::Ambiguous { text, .. } => without_groups(&text, decimal?),
         }
+    }
+}
+
+/// Typographic minus signs, and the full-width forms of East Asian keyboards.
+fn to_ascii(c: char) -> char {
+    match c {
+        '\u{2212}' | '\u{2013}' => '-',
+        '\u{ff01}'..='\u{ff5e}' => char::from((u32::from(c) - 0xfee0) as u8),
+        _ => c,
     }
 }
 
