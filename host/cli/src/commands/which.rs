@@ -45,8 +45,9 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
     let engine = EngineArgs { runtime: args.runtime, ..EngineArgs::default() }.start(&plugin);
     let engine =
         engine.map_err(|failure| failure.within(format_args!("the runtime {reason} is not usable")))?;
-    let (info, path, plugin_path) =
-        (engine.info(), location.path.to_string_lossy(), plugin.path().to_string_lossy());
+    let (info, path) = (engine.info(), location.path.to_string_lossy());
+    // The built-in copy has a path only while this process lives.
+    let plugin_path = (plugin.origin() != PluginOrigin::Bundled).then(|| plugin.path().to_string_lossy());
     let json = json!({
         "path": path,
         "version": info.runtime_version,
@@ -57,7 +58,7 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
         table([
             row![format!("ONNX Runtime {}", info.runtime_version), path],
             row!["", reason],
-            row![format!("Ebb plugin {}", info.plugin_version), plugin_path],
+            row![format!("Ebb plugin {}", info.plugin_version), plugin_path.unwrap_or("no file".into())],
             row!["", plugin_reason],
         ])
     })
