@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 from onnx import TensorProto, helper
-from storage import field
+from storage import field, inline_models
 from suite import Suite, model, named, node, port, tensor
 
 T = TensorProto
@@ -128,6 +128,7 @@ def main(folder):
     models = {
         "arithmetic": arithmetic(),
         "ports": ports(),
+        "int4": dict(inline_models())["int4"],
         "counter": counter(),
         "echo": model([], [x], [x]),
         "identity": model([node("Identity", "x", "y")], [x], [y]),

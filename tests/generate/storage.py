@@ -133,13 +133,16 @@ def external_models(suite):
     (suite.folder / "external_below/data").mkdir(parents=True)
     yield "external_below", save("external_below", location="data/weights.bin")
 
-    # The Hugging Face cache keeps each file under blobs/, and links to it from the snapshot.
-    path = save("hub/snapshots/main/onnx", location="model.onnx_data")
-    (suite.folder / "hub/blobs").mkdir()
+
+def hub_model(suite):
+    """The Hugging Face cache keeps each file under blobs/, and links to it from the snapshot."""
+    name = "snapshots/main/onnx/model"
+    path = suite.save(name, two_layers(), save_as_external_data=True, location="model.onnx_data")
+    (suite.folder / "blobs").mkdir()
     for file, blob in ((path, "1f0a"), (path.with_name("model.onnx_data"), "9c3e")):
-        file.rename(suite.folder / "hub/blobs" / blob)
+        file.rename(suite.folder / "blobs" / blob)
         os.symlink(f"../../../blobs/{blob}", file)
-    yield "hub", path
+    return path
 
 
 def main(folder):
@@ -161,6 +164,10 @@ def main(folder):
         suite.add(name, path, {"x": tensor(x)})
     suite.add("subgraphs_outer", paths["subgraphs_a"], {"x": tensor(-x)})
     suite.add("overridden", paths["overridable"], {"x": tensor(x), "w": weight("w")})
+
+    # A suite of its own, since only the model's path shows that the links may be followed.
+    hub = Suite(suite.folder / "hub")
+    hub.add("hub", hub_model(hub), {"x": tensor(x)})
 
 
 if __name__ == "__main__":

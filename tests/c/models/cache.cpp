@@ -79,7 +79,7 @@ TEST(list_and_prune) {
   check_heavy(model, 1);
 }
 
-TEST(the_key_covers_options_and_runtime) {
+TEST(the_key_covers_options) {
   use();
   const ebb_pair setting{"session.disable_prepacking", "1"};
   const ebb_number dimension{"batch", 2};
@@ -91,17 +91,27 @@ TEST(the_key_covers_options_and_runtime) {
   variants[2].dimension_count = 1;
   for (const ebb_model_options &options : variants) use(generated("heavy1"), 1, options);
   CHECK_INT(count(EBB_CACHE_VALID), ==, 4);
+}
 
-  for (const std::string version : {"1.20.1", "1.22.1"}) {
+// Some runtimes read back their own packed 4-bit weights wrongly.
+TEST(prepared_answers_are_the_same_on_every_runtime) {
+  const auto answer = [](const ebb_model_options &options) {
+    const ebb_tensor y = tensor_of(run(load(generated("int4"), options), Floats({2, 96}, 1).as("x")), "y");
+    return std::string(static_cast<const char *>(y.data), y.size_bytes);
+  };
+  long runtimes = 0;
+  for (const std::string &name : list_folder(required_env("EBB_FIXTURES"))) {
+    if (name.rfind("runtime-", 0) != 0) continue;
     const std::string runtime =
-        required_env("EBB_FIXTURES") + ("/runtime-" + version + "/libonnxruntime.so." + version);
+        required_env("EBB_FIXTURES") + ("/" + name + "/libonnxruntime.so." + name.substr(8));
     auto options = engine_options();
     options.runtime_path = runtime.c_str();
     restart(options);
-    use();
-    CHECK(use());
+    const std::string plain = answer(sized<ebb_model_options>());
+    if (answer(cached()) != plain || answer(cached()) != plain) FAIL("%s gives another answer", name.c_str());
+    CHECK_INT(count(EBB_CACHE_VALID), ==, ++runtimes);  // Each has an entry of its own.
   }
-  CHECK_INT(count(EBB_CACHE_VALID), ==, 6);
+  CHECK_INT(runtimes, >=, 4);
 }
 
 // As `cp -p` does: the same inode, size and modification time.

@@ -135,7 +135,14 @@ static Failure compare_and_release(ebb_value got, const Value &want) {
   return failure;
 }
 
-static Failure check(const Case &test, ebb_model model) {
+// Doing it again undoes it.
+static void scramble(Named &values) {
+  for (auto &[name, value] : values) {
+    for (char &byte : value.storage) byte = ~byte;
+  }
+}
+
+static Failure check(Case &test, ebb_model model) {
   std::vector<ebb_input> inputs;
   for (const auto &[name, value] : test.inputs) {
     if (value.kind == EBB_KIND_NONE) continue;
@@ -149,12 +156,14 @@ static Failure check(const Case &test, ebb_model model) {
   for (const ebb_input &input : inputs) {
     if (input.value.id) OK(release_value, input.value);
   }
+  scramble(test.inputs);
   OK(release_model, model);
   for (const auto &[name, want] : test.outputs) {
     ebb_value got;
     TRY(result_value, result, name, &got);
     if (Failure failure = compare_and_release(got, want); !failure.empty()) return name + (": " + failure);
   }
+  scramble(test.inputs);
   OK(release_result, result);
   return {};
 }
@@ -200,7 +209,7 @@ static void run_cases() {
   const std::string cases = read_file(arguments[0] + std::string("/cases.bin"));
   long index = 0, passed = 0, failed = 0, prepared = 0;
   for (Reader reader{cases.data()}; reader.at < cases.data() + cases.size(); index++) {
-    const Case test(reader);
+    Case test(reader);
     if (index % stride != first) continue;
     if (getenv("EBB_TEST_VERBOSE")) fprintf(stderr, "%s\n", test.name);
     Failure failure;

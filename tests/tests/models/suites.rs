@@ -74,6 +74,13 @@ fn every_way_to_store_weights() {
 }
 
 #[test]
+fn external_data_in_the_hugging_face_cache() {
+    for &way in &WAYS[..3] {
+        assert_eq!(run("run_suite", &generated("storage").join("hub"), way, &[]).0, 1);
+    }
+}
+
+#[test]
 fn real_models() {
     let sample = [WAYS[0], WAYS[2], WAYS[4], WAYS[6]];
     for &way in if exhaustive() { &WAYS[..] } else { &sample[..] } {
