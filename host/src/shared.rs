@@ -48,11 +48,10 @@ impl Shared {
     /// Makes a call of the ABI, with the library held open.
     #[inline]
     pub fn call(&self, call: impl FnOnce(&ebb_api, *mut ebb_error) -> ebb_status) -> Result<()> {
-        let outcome = if self.calls.fetch_add(1, SeqCst) & CLOSED == 0 {
-            raw::checked(|error| call(&self.api, error))
-        } else {
-            Err(closed())
-        };
+        // A refused call is never counted, or a thread that keeps trying could hold up shutdown.
+        let admit = |calls| (calls & CLOSED == 0).then_some(calls + 1);
+        self.calls.fetch_update(SeqCst, SeqCst, admit).map_err(|_| closed())?;
+        let outcome = raw::checked(|error| call(&self.api, error));
         self.calls.fetch_sub(1, SeqCst);
         outcome
     }

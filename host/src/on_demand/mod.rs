@@ -34,7 +34,8 @@ const POLL: Duration = Duration::from_millis(10);
 /// # Ok::<(), ebb_host::Error>(())
 /// ```
 ///
-/// Outputs that you keep stay readable, and keep their engine loaded until they are dropped.
+/// Outputs that you keep stay readable, and keep their engine loaded until they are dropped. Each load has a
+/// new engine, so hold one [`Lease`] for as long as you feed [`Value`](crate::Value)s back.
 pub struct OnDemand {
     inner: Arc<Inner>,
     timer: Option<JoinHandle<()>>,

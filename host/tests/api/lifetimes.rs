@@ -4,6 +4,7 @@ use crate::*;
 use ebb_host::{CancelToken, DynRef, DynTensor, OnDemand, TensorRef, Unloaded, Value};
 use ebb_tests::iris;
 use std::any::Any;
+use std::os::unix::thread::JoinHandleExt;
 use std::sync::Barrier;
 use std::thread;
 
@@ -137,16 +138,24 @@ fn unload_races_with_threads_that_run_and_read() {
     }
 }
 
+fn processor_time<T>(thread: &thread::JoinHandle<T>) -> Duration {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: the thread has not been joined, and both answers go to valid places.
+    unsafe {
+        assert_eq!(libc::pthread_getcpuclockid(thread.as_pthread_t(), &mut clock), 0);
+        assert_eq!(libc::clock_gettime(clock, &mut time), 0);
+    }
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
 #[test]
 fn unload_cancels_an_endless_run() {
     let plugin = Plugin::open(own_plugin("endless")).unwrap();
     let model = plugin.start_with(&engine_options()).unwrap().load(small_model("count")).unwrap();
-    thread::scope(|scope| {
-        let run = scope.spawn(|| model.run([("n", TensorView::scalar(&i64::MAX))]));
-        wait_until(|| model.memory().unwrap().scratch_bytes > 0);
-        assert_eq!(plugin.unload(), Ok(Unloaded::Gone));
-        assert_fails(run.join().unwrap(), ErrorKind::Cancelled, &[]);
-    });
+    let run = thread::spawn(move || model.run([("n", TensorView::scalar(&i64::MAX))]));
+    wait_until(|| processor_time(&run) > Duration::from_millis(20));
+    assert_eq!(plugin.unload(), Ok(Unloaded::Gone));
+    assert_fails(run.join().unwrap(), ErrorKind::Cancelled, &[]);
 }
 
 #[test]

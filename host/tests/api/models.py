@@ -105,12 +105,12 @@ save(
 
 
 def scale(factor):
-    """Multiplies a row of 512 by `factor`, through 1 MiB of weights."""
+    """Multiplies a row of 512 by `factor`, through 1 MiB of weights that the runtime does not repack."""
     return build(
-        [node("MatMul", ["x", "w"], ["y"])],
+        [node("Mul", ["x", "w"], ["rows"]), node("ReduceMax", ["rows", "first"], ["y"])],
         [tensor("x", T.FLOAT, [1, 512])],
         [tensor("y", T.FLOAT, [1, 512])],
-        [constant("w", np.eye(512) * factor, np.float32)],
+        [constant("w", np.eye(512) * factor, np.float32), constant("first", [0], np.int64)],
     )
 
 

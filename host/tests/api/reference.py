@@ -11,10 +11,10 @@ import onnxruntime
 from tokenizers import Tokenizer
 
 tokenizer = Tokenizer.from_file(sys.argv[1])
-tokenizer.no_padding()
+tokenizer.padding = None
 session = onnxruntime.InferenceSession(sys.argv[2])
 first = None
-for encoding in map(tokenizer.encode, sys.argv[3:]):
+for encoding in map(tokenizer.compile().encode, sys.argv[3:]):
     ids = np.array([encoding.ids])
     inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
     vector = session.run(None, inputs)[0][0].mean(axis=0)
