@@ -5,8 +5,14 @@
 use std::env;
 use std::path::Path;
 
-/// What the plugin's own code must not reach in libc. `capsule/context.rs` has the replacements.
-const WRAPPED: [&str; 6] = [
+/// What the plugin's own code must not reach in libc. The replacements are in `capsule/context.rs` and
+/// `capsule/folders.rs`.
+const WRAPPED: &[&str] = &[
+    "opendir",
+    "fdopendir",
+    "readdir64",
+    "dirfd",
+    "closedir",
     "pthread_key_create",
     "pthread_key_delete",
     "pthread_getspecific",

@@ -145,7 +145,8 @@ pub struct ebb_model_options {
     pub settings: *const ebb_pair,
     /// The length of `settings`.
     pub setting_count: usize,
-    /// Paths of custom-operator libraries. They are closed by shutdown at the latest.
+    /// Paths of custom-operator libraries. They are closed by shutdown at the latest. While the system keeps
+    /// one loaded all the same, the engine's runtime and the plugin stay mapped, and shutdown logs a warning.
     pub operator_libraries: *const *const c_char,
     /// The length of `operator_libraries`.
     pub operator_library_count: usize,

@@ -269,9 +269,28 @@ pub fn shut_down(id: u64) -> Result<()> {
 
     entry.engine.close();
     drop(gate.emptied.wait_while(lock(&gate.waiting), |()| gate.inside.load(SeqCst) != 0));
-    entry.engine.capsule().doom();
+    if !entry.engine.has_had_operator_libraries() {
+        entry.engine.capsule().doom();
+    }
     drop(objects);
-    drop(entry);
+    retire(entry);
     gate.logger.deliver();
     Ok(())
+}
+
+/// Drops an engine, unless an operator library may still call its runtime. Then it waits for a later shutdown
+/// to find that library gone.
+fn retire(entry: Arc<EngineEntry>) {
+    static WAITING: Mutex<Vec<Arc<EngineEntry>>> = Mutex::new(Vec::new());
+    if let Some(library) = entry.engine.lingering_library() {
+        let _inside = entry.engine.capsule().enter();
+        tracing::warn!(
+            "operator library {library:?} is still loaded, so the runtime and the plugin stay too; \
+             if nobody else has it open, build it with -fno-gnu-unique"
+        );
+    }
+    let mut waiting = std::mem::take(&mut *lock(&WAITING));
+    waiting.push(entry);
+    waiting.retain(|entry| entry.engine.lingering_library().is_some());
+    lock(&WAITING).append(&mut waiting);
 }

@@ -191,9 +191,36 @@ impl Drop for Seated {
     }
 }
 
+/// Defers `pthread_cancel`, whose unwinding cannot pass the private frames and would lose the call's state.
+struct Uncancellable(c_int);
+
+unsafe extern "C" {
+    fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
+}
+
+impl Uncancellable {
+    #[inline]
+    fn new() -> Self {
+        const DISABLE: c_int = 1;
+        let mut old = DISABLE;
+        // SAFETY: changes only this thread's state, which `drop` puts back.
+        unsafe { pthread_setcancelstate(DISABLE, &mut old) };
+        Self(old)
+    }
+}
+
+impl Drop for Uncancellable {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: a deferred request acts only at the host's next cancellation point.
+        unsafe { pthread_setcancelstate(self.0, ptr::null_mut()) };
+    }
+}
+
 /// Runs one call from the host: lends it a context, and the default floating-point mode.
 #[inline]
 pub fn call<R>(allow_in_callback: bool, work: impl FnOnce() -> R) -> Result<R, Refusal> {
+    let _uncancellable = Uncancellable::new();
     let _user = User::new()?;
     if own_seat().is_some() {
         return if allow_in_callback { Ok(work()) } else { Err(Refusal::InCallback) };

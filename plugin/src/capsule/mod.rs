@@ -6,6 +6,7 @@
 mod arch;
 pub mod context;
 pub mod files;
+mod folders;
 mod heap;
 mod imports;
 mod ledger;
@@ -18,6 +19,7 @@ mod threads;
 
 pub use arch::{cpu_features, flush_denormals};
 pub use heap::{Fault, Lease, Purpose, Shortage, Usage};
+pub use imports::{allocate_refusable, free};
 pub use linker::{Module, system_folders, system_libraries};
 pub use threads::{Policy, Thread};
 
@@ -130,6 +132,7 @@ impl Drop for Capsule {
     fn drop(&mut self) {
         if let Some(image) = self.image.get() {
             let _inside = self.enter();
+            self.imports.close_libraries();
             self.imports.run_exit_handlers();
             // SAFETY: the constructors ran, and nothing can call the private code after this.
             unsafe { image.destruct() };

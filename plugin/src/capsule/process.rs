@@ -61,15 +61,15 @@ impl Drop for User {
 #[cold]
 fn claim_process(mark: Option<&AtomicBool>) -> Result<(), Refusal> {
     let pid = std::process::id() as i32;
-    if OWNER.load(SeqCst) != pid {
-        // Look again: another thread of this process may have claimed it and begun its call meanwhile.
-        if (ENGINES.load(SeqCst) != 0 || context::any_lent()) && OWNER.load(SeqCst) != pid {
-            return Err(Refusal::Forked);
-        }
-        OWNER.store(pid, SeqCst);
+    // The mark is the better witness: in a new pid namespace, a child can have its parent's number.
+    let is_ours = || mark.map_or(OWNER.load(SeqCst) == pid, |mark| mark.load(SeqCst));
+    // Look twice: another thread of this process may claim it and begin its call in between.
+    if !is_ours() && (ENGINES.load(SeqCst) != 0 || context::any_lent()) && !is_ours() {
+        return Err(Refusal::Forked);
     }
+    OWNER.store(pid, SeqCst);
     if let Some(mark) = mark {
-        mark.store(true, Relaxed);
+        mark.store(true, SeqCst);
     }
     Ok(())
 }
@@ -79,7 +79,10 @@ pub(super) fn watch_forks() {
     if let Ok(page) = Mapping::anonymous(0, page_size(), Mapping::READ_WRITE, 0)
         && page.advise(libc::MADV_WIPEONFORK)
     {
-        MARK.store(page.leak() as *mut AtomicBool, Release);
+        let mark = page.leak() as *mut AtomicBool;
+        // SAFETY: the page is new.
+        unsafe { mark.write(true.into()) };
+        MARK.store(mark, Release);
     }
 }
 

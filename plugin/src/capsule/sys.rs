@@ -48,6 +48,16 @@ pub fn open_for_reading(path: &std::path::Path) -> io::Result<File> {
     File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)
 }
 
+/// Whether the system linker has this library loaded.
+pub fn is_loaded(library: &CStr) -> bool {
+    // SAFETY: RTLD_NOLOAD runs no code, and the reference that it takes is given back at once.
+    unsafe {
+        let handle = libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        libc::dlerror();
+        !handle.is_null() && libc::dlclose(handle) == 0
+    }
+}
+
 pub(super) fn set_errno(code: c_int) {
     // SAFETY: libc gives each thread a valid errno.
     unsafe { *libc::__errno_location() = code };

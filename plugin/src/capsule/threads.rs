@@ -29,8 +29,10 @@ impl Policy {
     pub const MAX_CPUS: u32 = libc::CPU_SETSIZE as u32;
 
     fn apply(&self) {
-        let warn =
-            |what: &str| tracing::warn!("cannot set a worker's {what}: {}", io::Error::last_os_error());
+        // Only the kind: `strerror` can call libc's malloc, which would leave an arena for this thread.
+        let warn = |what: &str| {
+            tracing::warn!("cannot set a worker's {what}: {}", io::Error::last_os_error().kind())
+        };
         // SAFETY: each call changes only the calling thread, and reads only the locals that it is given.
         unsafe {
             libc::sched_setscheduler(0, libc::SCHED_OTHER, &mem::zeroed());

@@ -5,7 +5,7 @@ use super::model::{Model, TrimOnDrop};
 use super::{Engine, check_threads};
 use crate::capsule::{Fault, Lease, Purpose, Shortage, Watcher, cpu_features};
 use crate::error::{Error, Result, bail, error};
-use crate::ort::{Session, SessionOptions};
+use crate::ort::{Port, Session, SessionOptions};
 use crate::weights::cache::{self, Slot};
 use crate::weights::{Plan, Policy, Source, Stamp, flatbuffer};
 use ebb_ffi::*;
@@ -112,7 +112,12 @@ fn c_path(path: &Path) -> CString {
     CString::new(path.as_os_str().as_bytes()).unwrap_or_default()
 }
 
-type Opsets = Vec<(Vec<u8>, i64)>;
+struct Opened {
+    session: Session,
+    inputs: Vec<Port>,
+    opsets: Vec<(Vec<u8>, i64)>,
+    prepared: bool,
+}
 
 impl Load<'_> {
     /// A retry stays in the stage that it has reached.
@@ -138,7 +143,10 @@ impl Load<'_> {
             // Its warning that the result suits only this processor is what the cache's key is for.
             session.log_only_errors()?;
             defaults.push((c"session.optimized_model_external_initializers_file_name", cache::WEIGHTS));
-            defaults.push((c"session.save_external_prepacked_constant_initializers", c"1"));
+            // Runtime 1.28 gives wrong answers from the 4-bit weights that it has saved prepacked.
+            if self.engine.runtime.minor >= 32 {
+                defaults.push((c"session.save_external_prepacked_constant_initializers", c"1"));
+            }
         } else if let Some(prefix) = self.options.profile_prefix {
             session.profile(prefix)?;
         }
@@ -149,7 +157,8 @@ impl Load<'_> {
         for &(name, size) in &self.options.dimensions {
             session.dimension(name, size)?;
         }
-        for path in &self.options.operator_libraries {
+        for &path in &self.options.operator_libraries {
+            crate::lock(&self.engine.operator_libraries).insert(path.into());
             session
                 .operator_library(path)
                 .map_err(|error| error.about(format_args!("operator library {path:?}")))?;
@@ -281,7 +290,7 @@ impl Load<'_> {
     }
 
     /// A model in the runtime's own format is optimized already, and is read whole.
-    fn open_ort(&self, source: &Source) -> Result<(Session, Opsets)> {
+    fn open_ort(&self, source: &Source) -> Result<Opened> {
         self.stage(EBB_STAGE_LOAD, 0, source.len)?;
         let mut opsets = None;
         let mut open = |options: &SessionOptions, bytes: &[u8]| {
@@ -297,11 +306,10 @@ impl Load<'_> {
                 open(options, buffer.bytes())
             }
         })?;
-        Ok((session, opsets.unwrap_or_default()))
+        Ok(Opened { inputs: session.inputs()?, session, opsets: opsets.unwrap_or_default(), prepared: false })
     }
 
-    /// Also says whether the session is of a prepared model.
-    fn any(&self, source: &Source) -> Result<(Session, Opsets, bool)> {
+    fn any(&self, source: &Source) -> Result<Opened> {
         if source.len == 0 {
             bail!(EBB_INVALID_MODEL, "it is empty");
         }
@@ -312,19 +320,24 @@ impl Load<'_> {
             bail!(EBB_INVALID_MODEL, "it is a Git LFS pointer, not the model itself; run `git lfs pull`");
         }
         if flatbuffer::is_ort(head) {
-            return self.open_ort(source).map(|(session, opsets)| (session, opsets, false));
+            return self.open_ort(source);
         }
         let plan = Plan::scan(source, self.policy)?;
+        let opened = |session: Session, prepared| {
+            let mut inputs = session.inputs()?;
+            inputs.retain(|input| !plan.is_false_input(input.name.as_bytes()));
+            Ok(Opened { session, inputs, opsets: plan.opsets().into(), prepared })
+        };
         if let Some(cache) = self.options.cache_dir {
             match self.through_cache(&plan, cache) {
-                Ok(session) => return Ok((session, plan.opsets().into(), true)),
+                Ok(session) => return opened(session, true),
                 Err(error) => {
                     self.operation.check()?;
                     tracing::warn!("loading without the cache in {}: {}", cache.display(), error.message);
                 }
             }
         }
-        Ok((self.open(&plan, Goal::Session)?, plan.opsets().into(), false))
+        opened(self.open(&plan, Goal::Session)?, false)
     }
 }
 
@@ -351,8 +364,7 @@ impl Engine {
             progress: Cell::default(),
         };
 
-        let (session, opsets, prepared) = load.any(source)?;
-        let mut inputs = session.inputs()?;
+        let Opened { session, mut inputs, opsets, prepared } = load.any(source)?;
         let required = inputs.len();
         inputs.extend(session.overridable()?);
         let (outputs, metadata) = (session.outputs()?.into(), session.metadata()?);

@@ -15,12 +15,14 @@ pub use value::Held;
 
 use crate::capsule::log::Log;
 use crate::capsule::process::Pin;
-use crate::capsule::{Capsule, Lease, Policy, Shortage, Usage};
+use crate::capsule::{Capsule, Lease, Policy, Shortage, Usage, sys};
 use crate::error::{Error, Result, bail, error};
 use crate::lock;
 use crate::ort::Runtime;
 use ebb_ffi::ebb_memory;
 use lanes::Lanes;
+use std::collections::BTreeSet;
+use std::ffi::CString;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
@@ -42,6 +44,8 @@ pub struct Engine {
     /// What the caller holds that no model made.
     own_bill: Arc<Bill>,
     bills: Mutex<Vec<Weak<Bill>>>,
+    /// Every one that a model has been given.
+    operator_libraries: Mutex<BTreeSet<CString>>,
 }
 
 /// How a model's memory divides up. Its results share this, since they outlive it.
@@ -144,7 +148,14 @@ impl Engine {
         tracing::info!("started ONNX Runtime {} from {}", runtime.version.to_string_lossy(), path.display());
         drop(inside);
         let lanes = Lanes::new(&runtime);
-        Ok(Arc::new(Self { lanes, runtime, threads, own_bill: Bill::new(None), bills: Mutex::default() }))
+        Ok(Arc::new(Self {
+            lanes,
+            runtime,
+            threads,
+            own_bill: Bill::new(None),
+            bills: Mutex::default(),
+            operator_libraries: Mutex::default(),
+        }))
     }
 
     pub fn capsule(&self) -> &Arc<Capsule> {
@@ -158,6 +169,16 @@ impl Engine {
 
     pub fn cancel(&self, token: &Token) {
         self.lanes.cancel(token);
+    }
+
+    pub fn has_had_operator_libraries(&self) -> bool {
+        !lock(&self.operator_libraries).is_empty()
+    }
+
+    /// An operator library that the system has not unloaded. It may keep pointers into the runtime, and use
+    /// them in its destructors.
+    pub fn lingering_library(&self) -> Option<CString> {
+        lock(&self.operator_libraries).iter().find(|library| sys::is_loaded(library)).cloned()
     }
 
     fn open_bill(&self, lease: Lease) -> Arc<Bill> {

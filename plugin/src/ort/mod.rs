@@ -39,6 +39,7 @@ macro_rules! own {
     };
 }
 
+mod allocator;
 mod session;
 mod signature;
 mod tensor;
@@ -51,6 +52,7 @@ pub use value::Value;
 
 use crate::capsule::Capsule;
 use crate::error::{Error, Result, bail};
+use allocator::Tensors;
 use ebb_ffi::{EBB_INVALID_ARGUMENT, EBB_RUN_FAILED};
 use ort_sys::{OrtAllocator, OrtApi, OrtApiBase, OrtEnv, OrtLoggingLevel, OrtMemoryInfo, OrtStatusPtr};
 use std::ffi::{CStr, CString, c_char, c_void};
@@ -74,6 +76,7 @@ pub struct Runtime {
     allocator: *mut OrtAllocator,
     cpu: *const OrtMemoryInfo,
     pub capsule: Arc<Capsule>,
+    tensors: Option<Box<Tensors>>,
 }
 
 // SAFETY: the table, the environment and the default allocator are all made to be shared between threads.
@@ -155,22 +158,15 @@ impl Runtime {
                 );
             }
             let (env, allocator, cpu) = (ptr::null_mut(), ptr::null_mut(), ptr::null());
-            let mut runtime = Self { api, minor, version, env, allocator, cpu, capsule: capsule.clone() };
+            let mut runtime =
+                Self { api, minor, version, env, allocator, cpu, capsule: capsule.clone(), tensors: None };
             runtime.env =
                 get!(runtime, CreateEnvWithCustomLogger(log, ptr::null_mut(), severity, c"ebb".as_ptr()))?;
             call!(runtime, DisableTelemetryEvents(runtime.env))?;
             runtime.allocator = get!(runtime, GetAllocatorWithDefaultOptions())?;
             runtime.cpu = get!(runtime, AllocatorGetInfo(runtime.allocator))?;
-            // Every tensor comes from one `posix_memalign`, whose failure the runtime turns into an exception
-            // that it then handles. Other callers of that function, such as the math kernels, do not check.
-            let probe = || {
-                drop(get!(runtime, AllocatorAlloc(runtime.allocator, 64)).map(|block| runtime.free(block)))
-            };
-            if !capsule.learn_refusable(probe) {
-                tracing::warn!(
-                    "this runtime has its own allocator, so memory limits can only cancel, not refuse"
-                );
-            }
+            let tensors = runtime.tensors.insert(Tensors::new(runtime.allocator, runtime.cpu)).raw();
+            call!(runtime, RegisterAllocator(runtime.env, tensors))?;
             Ok(Arc::new(runtime))
         }
     }
@@ -190,11 +186,11 @@ impl Runtime {
         unsafe {
             let _owned = Owned(status.0, api!(self, ReleaseStatus));
             let code = mem::transmute::<*const (), Code>(api!(self, GetErrorCode) as *const ())(status.0);
-            let invalid = code == ort_sys::OrtErrorCode::ORT_INVALID_ARGUMENT as i32;
-            Error {
-                status: if invalid { EBB_INVALID_ARGUMENT } else { EBB_RUN_FAILED },
-                message: plain(&copy_text(api!(self, GetErrorMessage)(status.0)).to_string_lossy()),
-            }
+            let message = plain(&copy_text(api!(self, GetErrorMessage)(status.0)).to_string_lossy());
+            // An operator's own failure can carry any code.
+            let invalid = code == ort_sys::OrtErrorCode::ORT_INVALID_ARGUMENT as i32
+                && !message.contains("status code returned while running");
+            Error { status: if invalid { EBB_INVALID_ARGUMENT } else { EBB_RUN_FAILED }, message }
         }
     }
 

@@ -55,6 +55,8 @@ impl SessionOptions {
             // be kept for every input shape ever seen.
             call!(runtime, DisableCpuMemArena(options.raw))?;
             call!(runtime, DisableMemPattern(options.raw))?;
+            let (key, on) = (c"session.use_env_allocators", c"1");
+            call!(runtime, AddSessionConfigEntry(options.raw, key.as_ptr(), on.as_ptr()))?;
             Ok(options)
         }
     }

@@ -2,7 +2,7 @@
 
 use super::tensor::{Tensor, from_runtime, size_of_tensor, to_runtime};
 use super::{Owned, Runtime};
-use crate::error::{Result, bail, error};
+use crate::error::{Error, Result, bail, error};
 use ebb_ffi::*;
 use once_cell::race::OnceBox;
 use ort_sys::{ONNXType, OrtValue};
@@ -18,6 +18,8 @@ pub struct Value {
     dtype: i32,
     shape: Vec<i64>,
     data: *mut c_void,
+    /// The length of all its strings together.
+    text_size: usize,
     /// Strings laid out as the ABI has them, made when first asked for.
     strings: OnceBox<(Vec<u8>, Vec<ebb_bytes>)>,
     runtime: Arc<Runtime>,
@@ -35,6 +37,14 @@ pub(super) fn kind_of(onnx_type: i32) -> u32 {
         3 => EBB_KIND_MAP,
         6 => EBB_KIND_OPTIONAL,
         _ => EBB_KIND_OTHER,
+    }
+}
+
+/// A checked tensor can be refused only for its type, or for want of memory.
+fn refusal(tensor: &Tensor, error: Error) -> Error {
+    match error.message.contains("not supported") {
+        true => error!(EBB_UNSUPPORTED, "this ONNX Runtime does not support the element type of {tensor}"),
+        false => error,
     }
 }
 
@@ -56,6 +66,7 @@ impl Runtime {
                 CreateTensorWithDataAsOrtValue(self.cpu, tensor.data, tensor.size, shape, rank, dtype),
                 ReleaseValue
             )
+            .map_err(|error| refusal(tensor, error))
         }
     }
 
@@ -63,9 +74,11 @@ impl Runtime {
     /// The thread is inside.
     unsafe fn copy(&self, tensor: &Tensor) -> Result<Owned<OrtValue>> {
         let (shape, rank, dtype) = (tensor.shape.as_ptr(), tensor.shape.len(), to_runtime(tensor.dtype));
+        let allocator = self.tensors.as_ref().map_or(self.allocator, |tensors| tensors.raw());
         // SAFETY: `Tensor` is checked, and each destination is made with the size of its source.
         unsafe {
-            let value = own!(self, CreateTensorAsOrtValue(self.allocator, shape, rank, dtype), ReleaseValue)?;
+            let value = own!(self, CreateTensorAsOrtValue(allocator, shape, rank, dtype), ReleaseValue)
+                .map_err(|error| refusal(tensor, error))?;
             for (index, string) in tensor.strings().iter().enumerate().filter(|(_, string)| string.size != 0)
             {
                 let to =
@@ -86,8 +99,16 @@ impl Value {
     pub(super) unsafe fn adopt(runtime: &Arc<Runtime>, owned: Owned<OrtValue>) -> Result<Self> {
         let raw = mem::ManuallyDrop::new(owned).0;
         let (shape, data, strings) = (Vec::new(), ptr::null_mut(), OnceBox::new());
-        let mut value =
-            Self { raw, kind: EBB_KIND_NONE, dtype: 0, shape, data, strings, runtime: runtime.clone() };
+        let mut value = Self {
+            raw,
+            kind: EBB_KIND_NONE,
+            dtype: 0,
+            shape,
+            data,
+            text_size: 0,
+            strings,
+            runtime: runtime.clone(),
+        };
         // SAFETY: each question is asked only of a value of the kind that it is for.
         unsafe {
             if raw.is_null() || get!(runtime, HasValue(raw))? == 0 {
@@ -112,8 +133,9 @@ impl Value {
                 (value.dtype, value.shape) = runtime.type_and_shape(info.0)?;
             }
             value.dtype = from_runtime(value.dtype);
-            if value.dtype != EBB_STRING {
-                value.data = get!(runtime, GetTensorMutableData(raw))?;
+            match value.dtype {
+                EBB_STRING => value.text_size = get!(runtime, GetStringTensorDataLength(raw))?,
+                _ => value.data = get!(runtime, GetTensorMutableData(raw))?,
             }
         }
         Ok(value)
@@ -148,7 +170,7 @@ impl Value {
 
     /// The bytes of a tensor's elements; otherwise 0.
     pub fn size(&self) -> usize {
-        self.layout().and_then(|(dtype, shape)| size_of_tensor(dtype, shape)).unwrap_or(0)
+        self.layout().and_then(|(dtype, shape)| size_of_tensor(dtype, shape)).unwrap_or(0) + self.text_size
     }
 
     pub(super) fn address(&self) -> usize {
@@ -200,7 +222,7 @@ impl Value {
         let (runtime, _inside) = (&self.runtime, self.runtime.capsule.enter());
         // SAFETY: the value is a string tensor of `count` elements, and both buffers have the sizes given.
         let (bytes, starts) = unsafe {
-            let total = get!(runtime, GetStringTensorDataLength(self.raw))?;
+            let total = self.text_size;
             let (mut bytes, mut starts) = (filled::<u8>(total)?, filled::<usize>(count)?);
             call!(
                 runtime,

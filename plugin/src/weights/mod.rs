@@ -76,6 +76,11 @@ impl<'a> Plan<'a> {
         &self.skeleton.opsets
     }
 
+    /// Whether `name` only looks like an input. A prepared model goes on listing those that were folded away.
+    pub fn is_false_input(&self, name: &[u8]) -> bool {
+        self.skeleton.false_inputs.contains(name)
+    }
+
     /// Whether a plain load would show the runtime anything inline that this plan does not.
     pub fn moves_tensors(&self) -> bool {
         !self.skeleton.files[0].aliases.is_empty()

@@ -5,7 +5,7 @@
 //! include it.
 
 use super::wire::{self, Content, Field, Reader, Result, corrupt};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 /// The nesting of messages that protobuf's own parser allows. A subgraph takes three levels.
@@ -72,6 +72,8 @@ pub struct Skeleton {
     /// The model itself, then its external data.
     pub files: Vec<DataFile>,
     pub opsets: Vec<(Vec<u8>, i64)>,
+    /// Before IR version 4, the initializers: they have to be listed as inputs, and are not.
+    pub false_inputs: BTreeSet<Vec<u8>>,
 }
 
 /// The name by which the skeleton refers to one of its `files`.
@@ -109,13 +111,21 @@ struct Walker<'a> {
     skeleton: Skeleton,
     file_numbers: BTreeMap<Vec<u8>, usize>,
     has_graph: bool,
+    is_before_ir_4: bool,
 }
 
 impl Skeleton {
     pub fn of(read_at: wire::ReadAt<'_>, len: u64, policy: Policy) -> Result<Self> {
         let skeleton = Self { files: vec![DataFile::default()], ..Self::default() };
         let reader = Reader::new(read_at, len);
-        let mut walker = Walker { reader, policy, skeleton, file_numbers: BTreeMap::new(), has_graph: false };
+        let mut walker = Walker {
+            reader,
+            policy,
+            skeleton,
+            file_numbers: BTreeMap::new(),
+            has_graph: false,
+            is_before_ir_4: false,
+        };
         let parts = walker.rewrite(Message::Model, 0..len, 0)?.unwrap_or_else(|| vec![Part::Kept(0, 0..len)]);
         if !walker.has_graph {
             return corrupt("it is not an ONNX model: it has no graph".into());
@@ -159,10 +169,18 @@ impl Walker<'_> {
         if let Message::Tensor(movable) = message {
             return self.tensor(range, movable);
         }
-        let is_constant = matches!(message, Message::Node(true)) && self.is_constant(range.clone())?;
+        let is_constant =
+            matches!(message, Message::Node(true)) && self.text_field(range.clone(), 4)? == b"Constant";
         let (mut parts, mut rest, mut kept_from) = (Vec::new(), range.clone(), range.start);
         while let Some(Field { number, content, span }) = self.reader.field(&mut rest)? {
+            if let (Message::Model, 1, Content::Number(version)) = (message, number, &content) {
+                self.is_before_ir_4 = *version < 4;
+            }
             let Content::Bytes(inner) = content else { continue };
+            if self.is_before_ir_4 && matches!((message, depth, number), (Message::Graph(_), 1, 5)) {
+                let name = self.text_field(inner.clone(), 8)?.into();
+                self.skeleton.false_inputs.insert(name);
+            }
             let child = match (message, number) {
                 (Message::Model, 7) => {
                     self.has_graph = true;
@@ -199,13 +217,14 @@ impl Walker<'_> {
         Ok(Some(parts))
     }
 
-    fn is_constant(&mut self, mut node: Range<u64>) -> Result<bool> {
-        while let Some(field) = self.reader.field(&mut node)? {
-            if let (4, Content::Bytes(op_type)) = (field.number, field.content) {
-                return Ok(self.reader.text(op_type)? == b"Constant");
+    /// Empty if the message does not have it.
+    fn text_field(&mut self, mut message: Range<u64>, number: u64) -> Result<&[u8]> {
+        while let Some(field) = self.reader.field(&mut message)? {
+            if let (true, Content::Bytes(text)) = (field.number == number, field.content) {
+                return self.reader.text(text);
             }
         }
-        Ok(false)
+        Ok(&[])
     }
 
     /// Fields 1 and 2 of a small message, as text and as text or a number.

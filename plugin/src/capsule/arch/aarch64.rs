@@ -6,9 +6,9 @@
 //! (PAC) need nothing from a linker.
 
 use super::linker::{self, Relocation};
-use super::{context, imports, locals};
+use super::{context, locals};
 use std::arch::{asm, naked_asm};
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 
 pub const MACHINE: u16 = 183;
 pub const LIBRARY_FOLDERS: [&str; 2] = ["/usr/lib/aarch64-linux-gnu", "/lib/aarch64-linux-gnu"];
@@ -113,12 +113,6 @@ pub unsafe fn resolve_indirect(resolver: usize) -> usize {
 /// that at link time does not catch them.
 pub fn adopt_own_thread_locals() -> bool {
     linker::system::rebind_own_descriptors(own_descriptor as *const () as usize)
-}
-
-/// `posix_memalign`, passing on who called it.
-#[unsafe(naked)]
-pub unsafe extern "C" fn posix_memalign(out: *mut *mut c_void, align: usize, size: usize) -> c_int {
-    naked_asm!("hint 34", "mov x3, x30", "b {}", sym imports::posix_memalign_from)
 }
 
 /// Defines the function of a TLS descriptor. It takes the descriptor in x0, gives an offset from the thread

@@ -1,9 +1,8 @@
 //! Everything that is particular to x86-64.
 
 use super::linker::Relocation;
-use super::{imports, locals};
+use super::locals;
 use std::arch::{asm, is_x86_feature_detected, naked_asm, x86_64::__cpuid};
-use std::ffi::{c_int, c_void};
 
 pub const MACHINE: u16 = 62;
 pub const LIBRARY_FOLDERS: [&str; 2] = ["/usr/lib/x86_64-linux-gnu", "/lib/x86_64-linux-gnu"];
@@ -99,12 +98,6 @@ pub unsafe fn resolve_indirect(resolver: usize) -> usize {
 /// The plugin's own thread-locals go through `__tls_get_addr`, which is wrapped at link time.
 pub fn adopt_own_thread_locals() -> bool {
     true
-}
-
-/// `posix_memalign`, passing on who called it.
-#[unsafe(naked)]
-pub unsafe extern "C" fn posix_memalign(out: *mut *mut c_void, align: usize, size: usize) -> c_int {
-    naked_asm!("mov rcx, [rsp]", "jmp {}", sym imports::posix_memalign_from)
 }
 
 /// The function of a TLS descriptor. It takes the descriptor in rax, gives an offset from the thread pointer

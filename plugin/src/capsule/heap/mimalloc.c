@@ -4,7 +4,8 @@
 #define NDEBUG 1
 #define MI_NO_CXX_NEW_HANDLER 1
 
-// Read no environment, hook no fork, and leave the huge-page setting alone (0 would switch it off for the host).
+// Read no environment, hook no fork, and leave the huge-page setting alone (0 would switch it off for the
+// host).
 #define MI_NO_GETENV 1
 #define MI_NO_PTHREAD_ATFORK 1
 #define MI_NO_THP 1

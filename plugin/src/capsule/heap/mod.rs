@@ -1,9 +1,8 @@
 //! A capsule's heap: the one path that every allocation of the private code takes, is counted on, and is
 //! limited on. Small blocks come from mimalloc, large ones from `spans`.
 //!
-//! C++ code rarely survives a failed allocation. So one that crosses a limit is refused only if it comes from
-//! a call site known to cope (see `Capsule::learn_refusable`). Any other is granted, and the operation's
-//! `Watcher` is told to stop it.
+//! C++ code rarely survives a failed allocation. So one that crosses a limit is refused only where that is
+//! known to be handled (see `Request`). Any other is granted, and the operation's `Watcher` is told to stop it.
 
 mod account;
 pub(super) mod allocator;
@@ -30,10 +29,35 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 const LARGE: usize = 64 << 10;
 /// How far a thread's count may run ahead of the shared meters.
 const BATCH: isize = 32 << 10;
-/// A block this big that crosses a limit is refused whoever asks, since granting it is no safer.
-const ENORMOUS: usize = 1 << 30;
-/// `Heap::refusable` while it waits for its first caller.
-const LEARNING: usize = usize::MAX;
+/// Vector code may read this far past the end of a block.
+pub(super) const OVERREAD: usize = 64;
+
+/// What is known of the code that asks for a block.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Request {
+    Plain,
+    /// It asks for alignment. Small blocks of this kind include some that are never checked for null.
+    Aligned,
+    /// It turns a refusal into an exception, which is handled.
+    Refusable,
+}
+
+impl Request {
+    /// Whether a block that crosses `limit` is better refused than granted. This is only ever asked on the
+    /// calling thread, since nothing catches an exception on a worker.
+    ///
+    /// Nor is one survived on the calling thread while it does its share of a parallel loop, because the
+    /// workers use its stack. Blocks asked for there are scratch for a slice of the work, so where there are
+    /// workers only a block that is large next to the limit is refused.
+    fn may_refuse(self, size: usize, limit: usize, has_workers: bool) -> bool {
+        let large = !has_workers || size >= limit / 8;
+        match self {
+            Self::Refusable => large,
+            Self::Aligned => large && size >= 16 << 20,
+            Self::Plain => large && size >= 1 << 30,
+        }
+    }
+}
 
 /// Keeps memory that stays apart from memory that comes and goes, so that neither pins the other.
 #[derive(Clone, Copy, PartialEq)]
@@ -65,8 +89,6 @@ pub(super) struct Heap {
     base: Account,
     spans: Mutex<Spans>,
     leasing: Mutex<()>,
-    /// The return address of the call whose failure the private code survives.
-    refusable: AtomicUsize,
     /// Freeing is pointless, because the whole heap is about to go.
     doomed: AtomicBool,
     _purge: PurgeOnDrop,
@@ -128,7 +150,6 @@ impl Heap {
             base: Account::new()?,
             spans: Mutex::default(),
             leasing: Mutex::default(),
-            refusable: 0.into(),
             doomed: false.into(),
             _purge: PurgeOnDrop,
         })
@@ -170,17 +191,6 @@ impl Heap {
         ptr::null_mut()
     }
 
-    /// Whether the code that returns to `caller` survives a refusal on this thread. On a worker it never
-    /// does, as nothing catches the exception there.
-    #[inline]
-    pub fn is_refusable(&self, caller: usize, visit: &Visit) -> bool {
-        let site = self.refusable.load(Relaxed);
-        if site == LEARNING {
-            self.refusable.store(caller, Relaxed);
-        }
-        site == caller && !visit.watcher.is_null()
-    }
-
     /// A block for the visited account; null if there is none. `align` is a power of two.
     #[inline(always)]
     pub fn allocate(
@@ -189,13 +199,13 @@ impl Heap {
         account: &Account,
         size: usize,
         align: usize,
-        refusable: bool,
+        kind: Request,
     ) -> *mut c_void {
-        if refusable && account.is_faulted() {
+        if kind == Request::Refusable && !context.visit.get().watcher.is_null() && account.is_faulted() {
             return self.system_refused(size, &context.visit.get());
         }
         if size >= LARGE && align <= page_size() {
-            return self.allocate_span(account, size, refusable, &context.visit.get());
+            return self.allocate_span(account, size, kind, &context.visit.get());
         }
         let heap = account.heap.as_ptr();
         // SAFETY: the heap lives as long as the capsule, and the thread has a context. A size of at least 16
@@ -215,11 +225,17 @@ impl Heap {
     }
 
     #[inline(never)]
-    fn allocate_span(&self, account: &Account, size: usize, refusable: bool, visit: &Visit) -> *mut c_void {
+    fn allocate_span(&self, account: &Account, size: usize, kind: Request, visit: &Visit) -> *mut c_void {
         let len = size.min(1 << 60).next_multiple_of(page_size());
         let mut spans = lock(&self.spans);
-        if (refusable || len >= ENORMOUS)
-            && let Some(shortage) = self.shortage(account, size.max(len), 0)
+        if !visit.watcher.is_null()
+            && let Some(shortage @ Shortage { limit: Some(limit), .. }) =
+                self.shortage(account, size.max(len), 0)
+            && kind.may_refuse(
+                size,
+                limit,
+                visit.purpose == Purpose::Scratch && account.threads.load(Relaxed) != 0,
+            )
         {
             drop(spans);
             visit.report(shortage);
@@ -320,14 +336,6 @@ impl Drop for Spans {
 }
 
 impl Capsule {
-    /// Runs `allocate`, and from then on treats the first aligned allocation that it made as refusable.
-    /// Returns whether it made one.
-    pub fn learn_refusable(&self, allocate: impl FnOnce()) -> bool {
-        self.heap.refusable.store(LEARNING, Relaxed);
-        allocate();
-        self.heap.refusable.compare_exchange(LEARNING, 0, Relaxed, Relaxed).is_err()
-    }
-
     /// Says that the capsule is about to be dropped, so small blocks need not be freed one by one.
     pub fn doom(&self) {
         self.heap.doomed.store(true, Relaxed);
@@ -384,7 +392,9 @@ impl Capsule {
     pub fn buffer(&self, len: usize) -> Option<Buffer<'_>> {
         let inside = self.enter();
         let visit = inside.context.visit.get();
-        let block = NonNull::new(self.heap.allocate(inside.context, visit.heap()?.1, len, 64, false))?.cast();
+        let block =
+            NonNull::new(self.heap.allocate(inside.context, visit.heap()?.1, len, 64, Request::Plain))?
+                .cast();
         // SAFETY: the block has `len` bytes.
         unsafe { block.write_bytes(0, len) };
         Some(Buffer { heap: &self.heap, block, len })

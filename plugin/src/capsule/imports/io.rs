@@ -37,8 +37,13 @@ pub unsafe extern "C" fn open_at(
 }
 
 pub unsafe extern "C" fn fopen(path: *const c_char, mode: *const c_char) -> *mut libc::FILE {
-    // SAFETY: the caller passes C strings.
-    unsafe { libc::fopen(path, CString::new([bytes(mode), b"e"].concat()).unwrap_or_default().as_ptr()) }
+    // On the stack, since a thread that Ebb did not bring cannot allocate. libc reads at most 7 letters.
+    let mut letters = [0u8; 8];
+    // SAFETY: the caller passes C strings, and the last of `letters` stays zero.
+    unsafe {
+        letters.iter_mut().zip(bytes(mode).iter().take(6).chain(b"e")).for_each(|(to, from)| *to = *from);
+        libc::fopen(path, letters.as_ptr().cast())
+    }
 }
 
 pub unsafe extern "C" fn close(fd: c_int) -> c_int {

@@ -5,20 +5,19 @@
 //! is inside no capsule, such as a custom operator's own, allocates from libc.
 
 use super::with_capsule;
+use crate::capsule::heap::{OVERREAD, Request};
 use crate::capsule::ledger::Served;
 use crate::capsule::sys::set_errno;
 use crate::capsule::{context, files, find_in_any};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 
-/// `caller` is the return address of a `posix_memalign`.
 #[inline(always)]
-fn allocate(size: usize, align: usize, caller: Option<usize>) -> *mut c_void {
+fn allocate(size: usize, align: usize, kind: Request) -> *mut c_void {
     let block = context::current().and_then(|context| {
         let visit = context.visit.get();
         let (heap, account) = visit.heap()?;
-        let refusable = caller.is_some_and(|caller| heap.is_refusable(caller, &visit));
-        Some(heap.allocate(context, account, size, align, refusable))
+        Some(heap.allocate(context, account, size, align, kind))
     });
     // SAFETY: `align` is a power of two.
     let block = block.unwrap_or_else(|| unsafe { libc::memalign(align, size) });
@@ -29,7 +28,14 @@ fn allocate(size: usize, align: usize, caller: Option<usize>) -> *mut c_void {
 }
 
 pub extern "C" fn malloc(size: usize) -> *mut c_void {
-    allocate(size, 16, None)
+    allocate(size, 16, Request::Plain)
+}
+
+/// A block for a caller that copes with refusal, aligned for vector code and with room for it to read a
+/// little too far. Null if `size` is 0. It is never inlined, so that its caller has nothing to clean up.
+#[inline(never)]
+pub extern "C" fn allocate_refusable(size: usize) -> *mut c_void {
+    if size == 0 { ptr::null_mut() } else { allocate(size.saturating_add(OVERREAD), 64, Request::Refusable) }
 }
 
 pub extern "C" fn calloc(count: usize, size: usize) -> *mut c_void {
@@ -43,19 +49,17 @@ pub extern "C" fn calloc(count: usize, size: usize) -> *mut c_void {
 }
 
 pub extern "C" fn aligned_alloc(align: usize, size: usize) -> *mut c_void {
-    align.max(16).checked_next_power_of_two().map_or(ptr::null_mut(), |align| allocate(size, align, None))
+    align
+        .max(16)
+        .checked_next_power_of_two()
+        .map_or(ptr::null_mut(), |align| allocate(size, align, Request::Aligned))
 }
 
-pub extern "C" fn posix_memalign_from(
-    out: &mut *mut c_void,
-    align: usize,
-    size: usize,
-    caller: usize,
-) -> c_int {
+pub extern "C" fn posix_memalign(out: &mut *mut c_void, align: usize, size: usize) -> c_int {
     if !align.is_power_of_two() {
         return libc::EINVAL;
     }
-    let block = allocate(size, align.max(16), Some(caller));
+    let block = allocate(size, align.max(16), Request::Aligned);
     if block.is_null() {
         return libc::ENOMEM;
     }

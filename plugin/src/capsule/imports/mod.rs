@@ -7,10 +7,10 @@ mod io;
 mod memory;
 mod objects;
 
-pub(super) use memory::posix_memalign_from;
+pub use memory::{allocate_refusable, free};
 
 use super::sys::set_errno;
-use super::{Capsule, arch, context, locals, threads};
+use super::{Capsule, context, folders, locals, threads};
 use crate::error::{Error, Result};
 use crate::lock;
 use once_cell::race::OnceBox;
@@ -44,12 +44,12 @@ impl State {
             unsafe { handler(object as *mut c_void) };
         }
     }
-}
 
-impl Drop for State {
-    fn drop(&mut self) {
-        for &handle in lock(&self.libraries).iter().rev() {
-            // SAFETY: the code that opened it has stopped, and never closed it.
+    /// Their destructors may call the private code, so this comes before its own.
+    pub fn close_libraries(&self) {
+        let next = || lock(&self.libraries).pop();
+        while let Some(handle) = next() {
+            // SAFETY: the private code opened it, never closed it, and is about to stop.
             unsafe { libc::dlclose(handle as *mut c_void) };
         }
     }
@@ -74,7 +74,7 @@ pub fn classify(name: &str) -> Class {
         "calloc" => memory::calloc,
         "realloc" => memory::realloc,
         "free" => memory::free,
-        "posix_memalign" => arch::posix_memalign,
+        "posix_memalign" => memory::posix_memalign,
         "aligned_alloc" | "memalign" => memory::aligned_alloc,
         "malloc_usable_size" => memory::usable_size,
         "strdup" => memory::strdup,
@@ -119,6 +119,11 @@ pub fn classify(name: &str) -> Class {
         "__fxstat" | "__fxstat64" => io::versioned_fstat,
         "realpath" => io::realpath,
         "readlink" => io::readlink,
+        "opendir" => folders::open,
+        "fdopendir" => folders::from_descriptor,
+        "readdir" | "readdir64" => folders::read,
+        "dirfd" => folders::descriptor,
+        "closedir" => folders::close,
         "printf" | "puts" => io::print,
 
         // A guest opens no socket and changes nothing that is the whole process's.
