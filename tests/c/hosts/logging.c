@@ -1,11 +1,13 @@
 // Log callbacks that allocate, and that call back into the plugin.
 
+#include <locale.h>
+
 #include "common.h"
 
 static pthread_t caller;
 static ebb_engine engine;
 static ebb_token token;
-static int events, runtime_events, reentries;
+static int events, runtime_events, reentries, cpu_warnings;
 
 // On one of the plugin's threads, this malloc would leave a 64 MiB arena.
 static void allocate(void *user, const ebb_log_event *event) {
@@ -58,7 +60,32 @@ static void reentrant(char **args) {
   CHECK_INT(reentries, >, 0);
 }
 
+static void count_cpu_warnings(void *user, const ebb_log_event *event) {
+  allocate(user, event);
+  cpu_warnings += strstr(event->message, "CPUs") != NULL;
+}
+
+// Outside the C locale, libc's error texts allocate and look for translations. The refusal is on a worker.
+static void worker_warning_in_a_locale(char **args) {
+  (void)args;
+  static const uint32_t absent_cpu = CPU_SETSIZE - 1;
+  CHECK(setlocale(LC_ALL, "C.UTF-8"));
+  caller = pthread_self();
+  take_baseline();
+  void *plugin = open_plugin();
+  ebb_engine_options options = {.struct_size = sizeof options,
+                                .threads = 2,
+                                .log = count_cpu_warnings,
+                                .log_user = &events,
+                                .cpus = &absent_cpu,
+                                .cpu_count = 1};
+  OK(start, &options, &engine);
+  check_both_models(engine);
+  finish(plugin, engine);
+  CHECK_INT(cpu_warnings, >, 0);
+}
+
 int main(int argc, char **argv) {
-  static const test_case cases[] = {CASE(allocating), CASE(reentrant)};
+  static const test_case cases[] = {CASE(allocating), CASE(reentrant), CASE(worker_warning_in_a_locale)};
   return run_case(argc, argv, cases, COUNT(cases));
 }

@@ -134,6 +134,60 @@ static void short_lived_callers(char **args) {
   finish(plugin, engine);
 }
 
+static void *cancel_self(void *unused) {
+  pthread_cancel(pthread_self());
+  pthread_testcancel();
+  return unused;
+}
+
+// The request is pending at every cancellation point inside the plugin: each open, read, wait and join.
+static void *cycle_while_cancelled(void *finished) {
+  pthread_cancel(pthread_self());
+  shut_down(run(load(NULL)));
+  engine = start_engine(2);
+  *(bool *)finished = true;
+  pthread_testcancel();
+  return NULL;
+}
+
+static void *long_run(void *finished) {
+  ebb_input inputs[MINILM_INPUTS];
+  minilm_inputs(inputs, MINILM_MAX_TOKENS);
+  ebb_result result;
+  pthread_barrier_wait(&step);
+  OK(run, model, inputs, MINILM_INPUTS, NULL, &result);
+  check_minilm_result(result);
+  *(bool *)finished = true;
+  pause();
+  return NULL;
+}
+
+static void cancellation_waits_for_the_call(char **args) {
+  (void)args;
+  host_thread *caller = callers;
+  prepare_threads(caller, 1);
+  // libc loads its unwinder for good at the host's first cancellation.
+  spawn(caller, cancel_self, NULL);
+  CHECK(join(caller) == PTHREAD_CANCELED);
+  pthread_barrier_init(&step, NULL, 2);
+  take_baseline();
+  open_and_start(NULL);
+
+  bool finished = false;
+  spawn(caller, cycle_while_cancelled, &finished);
+  CHECK(join(caller) == PTHREAD_CANCELED && finished);
+
+  finished = false;
+  model = load_model(engine, model_path("minilm"));
+  spawn(caller, long_run, &finished);
+  pthread_barrier_wait(&step);
+  sleep_ms(10);
+  pthread_cancel(caller->id);
+  CHECK(join(caller) == PTHREAD_CANCELED && finished);
+  check_minilm(model);
+  finish(plugin, engine);
+}
+
 static void *whole_cycle(void *more_models) {
   open_and_start(NULL);
   check_both_models(engine);
@@ -157,8 +211,8 @@ static void small_stack(char **args) {
 }
 
 int main(int argc, char **argv) {
-  static const test_case cases[] = {CASE(callers_outlive_plugin), CASE(callers_exit_during_dlclose),
-                                    CASE(each_call_on_another_thread), CASE(short_lived_callers),
-                                    CASE(small_stack)};
+  static const test_case cases[] = {CASE(callers_outlive_plugin),          CASE(callers_exit_during_dlclose),
+                                    CASE(each_call_on_another_thread),     CASE(short_lived_callers),
+                                    CASE(cancellation_waits_for_the_call), CASE(small_stack)};
   return run_case(argc, argv, cases, COUNT(cases));
 }

@@ -26,6 +26,11 @@ fn five_thousand_short_lived_callers_keep_memory_flat() {
     case("threads", "short_lived_callers").succeeds();
 }
 
+#[test]
+fn pthread_cancel_waits_for_the_call_to_end() {
+    case("threads", "cancellation_waits_for_the_call").succeeds();
+}
+
 /// `docs/guarantees.md` states this size.
 #[test]
 fn caller_has_the_minimum_stack() {
@@ -93,6 +98,11 @@ fn log_callback_allocates() {
 #[test]
 fn log_callback_calls_back_in() {
     case("logging", "reentrant").succeeds();
+}
+
+#[test]
+fn worker_logs_a_system_error_in_a_host_with_a_locale() {
+    case("logging", "worker_warning_in_a_locale").succeeds();
 }
 
 #[test]
