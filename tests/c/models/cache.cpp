@@ -100,18 +100,17 @@ TEST(prepared_answers_are_the_same_on_every_runtime) {
     return std::string(static_cast<const char *>(y.data), y.size_bytes);
   };
   long runtimes = 0;
-  for (const std::string &name : list_folder(required_env("EBB_FIXTURES"))) {
-    if (name.rfind("runtime-", 0) != 0) continue;
+  for (const std::string version : {"1.20.1", "1.22.1", "1.28.0", "1.32.0"}) {
     const std::string runtime =
-        required_env("EBB_FIXTURES") + ("/" + name + "/libonnxruntime.so." + name.substr(8));
+        required_env("EBB_FIXTURES") + ("/runtime-" + version + "/libonnxruntime.so." + version);
     auto options = engine_options();
     options.runtime_path = runtime.c_str();
     restart(options);
     const std::string plain = answer(sized<ebb_model_options>());
-    if (answer(cached()) != plain || answer(cached()) != plain) FAIL("%s gives another answer", name.c_str());
+    if (answer(cached()) != plain || answer(cached()) != plain)
+      FAIL("%s gives another answer", version.c_str());
     CHECK_INT(count(EBB_CACHE_VALID), ==, ++runtimes);  // Each has an entry of its own.
   }
-  CHECK_INT(runtimes, >=, 4);
 }
 
 // As `cp -p` does: the same inode, size and modification time.

@@ -202,9 +202,14 @@ TEST(bad_options) {
   for (const ebb_number &size : {ebb_number{"n", -2}, ebb_number{nullptr, 1}}) {
     REFUSED_AT_LOAD("", options.dimensions = &size, options.dimension_count = 1);
   }
-  for (const ebb_pair &pair :
-       {ebb_pair{"ebb.weights_threshold", "big"}, {"ebb.fail_allocation", "+"}, {"ebb.unheard_of", "1"}}) {
+  for (const ebb_pair &pair : {ebb_pair{"ebb.weights_threshold", "big"}, {"ebb.fail_allocation", "+"}}) {
     REFUSED_AT_LOAD(pair.key, options.settings = &pair, options.setting_count = 1);
   }
+  const ebb_pair unknown{"ebb.unheard_of", "1"};
+  auto newer = sized<ebb_model_options>();
+  newer.settings = &unknown;
+  newer.setting_count = 1;
+  ebb_model model;
+  FAILS(EBB_UNSUPPORTED, unknown.key, load_file, engine, iris_path(), &newer, &model);
   check_iris(load(iris_path()));
 }
