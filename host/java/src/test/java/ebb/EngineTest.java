@@ -124,7 +124,8 @@ class EngineTest {
             assertEquals(6, memory.getFloat(8));
             assertSame(sum, outputs.tensor("sum"));
             assertArrayEquals(new float[] {9}, outputs.tensor("product").toFloatArray());
-            assertFails(INVALID_ARGUMENT, "overlaps", () -> model.run(inputs, new RunOptions().outputInto("sum", input)));
+            RunOptions inPlace = new RunOptions().outputInto("sum", input);
+            assertFails(INVALID_ARGUMENT, "overlaps", () -> model.run(inputs, inPlace));
             Tensor odd = Tensor.wrap(DType.FLOAT32, memory.position(1).limit(5), 1);
             assertFails(INVALID_ARGUMENT, "multiple of 4", () -> model.run(Map.of("a", odd, "b", odd)));
         }

@@ -16,8 +16,9 @@ class SmallHeapTest {
     void kokoroComesAndGoes(@TempDir Path folder) throws Exception {
         Path zip = zip(folder.resolve("app.zip"), fixture("models/kokoro.onnx"));
         Path java = Path.of(System.getProperty("java.home"), "bin/java");
+        String classes = "target/classes:target/test-classes";
         for (boolean map : new boolean[] {false, true}) {
-            String output = run(folder, java, "-Xmx32m", "-cp", "target/classes:target/test-classes", App.class.getName(), zip, map);
+            String output = run(folder, java, "-Xmx32m", "-cp", classes, App.class.getName(), zip, map);
             System.out.print("mapWeights=" + map + ", RSS in KiB before, loaded and after: " + output);
             String[] kib = output.strip().split(" ");
             long before = Long.parseLong(kib[0]);
@@ -33,8 +34,9 @@ class SmallHeapTest {
             long loaded;
             float[] audio;
             ModelOptions options = new ModelOptions().mapWeights(Boolean.parseBoolean(arguments[1]));
+            FileRegion region = FileRegion.ofZipEntry(Path.of(arguments[0]), "assets/model.onnx");
             try (Engine engine = Engine.start();
-                    Model model = engine.load(FileRegion.ofZipEntry(Path.of(arguments[0]), "assets/model.onnx"), options)) {
+                    Model model = engine.load(region, options)) {
                 Outputs outputs = model.run(Map.of(
                         "input_ids", Tensor.of(new long[] {0, 50, 83, 54, 156, 0}, 1, 6),
                         "style", Tensor.allocate(DType.FLOAT32, 1, 256),

@@ -47,7 +47,8 @@ class ZipTest {
         for (Path zip : new Path[] {plain(), zip64()}) {
             assertEquals("the model", content(zip));
             Path executable = Files.writeString(folder.resolve("executable"), "#!/bin/sh\n");
-            assertEquals("the model", content(Files.write(executable, Files.readAllBytes(zip), StandardOpenOption.APPEND)));
+            Files.write(executable, Files.readAllBytes(zip), StandardOpenOption.APPEND);
+            assertEquals("the model", content(executable));
         }
     }
 
