@@ -6,7 +6,7 @@ use super::{guard, guard_handle, info};
 use crate::capsule::{context, sys};
 use crate::engine::{Held, LoadOptions, RunRequest};
 use crate::error::{Error, Result, bail, error};
-use crate::ort::{Feed, Fetch, Tensor};
+use crate::ort::{Feed, Fetch, Few, Tensor};
 use crate::weights::{Source, cache};
 use ebb_ffi::*;
 use once_cell::race::OnceBox;
@@ -160,37 +160,36 @@ pub unsafe extern "C" fn run(
     // SAFETY: the terms of the ABI.
     let run = |pass: &Pass, entry: &ModelEntry| unsafe {
         let (given, inputs) = (options(given)?, list(inputs, count, "inputs")?);
-        let values = inputs.iter().filter(|input| input.value.id != 0).map(|input| pass.get(input.value.id));
-        let values: Vec<Arc<Held>> = values.collect::<Result<_>>()?;
-        let mut next_value = values.iter();
-        let feed = |input: &ebb_input| {
-            let name = text(input.name, "an input's name")?;
-            Ok(match (input.value.id != 0).then(|| next_value.next()).flatten() {
-                Some(held) => (name, Feed::Value(&held.value)),
-                None => (
-                    name,
-                    Feed::Tensor(
-                        Tensor::new(&input.tensor)
-                            .map_err(|error| error.about(format_args!("input {name:?}")))?,
-                    ),
-                ),
-            })
-        };
-        let request = RunRequest {
-            inputs: inputs.iter().map(feed).collect::<Result<_>>()?,
-            outputs: list(given.outputs, given.output_count, "outputs")?
-                .iter()
-                .map(|output| fetch(output))
-                .collect::<Result<_>>()?,
+        let mut values = Vec::<Arc<Held>>::new();
+        for input in inputs.iter().filter(|input| input.value.id != 0) {
+            values.push(pass.get(input.value.id)?);
+        }
+        let mut values = values.iter();
+        let mut request = RunRequest {
+            inputs: Few::new(),
+            outputs: Few::new(),
             token: pass.optional(given.token.id)?,
             timeout: (given.timeout_ms != 0).then(|| Duration::from_millis(given.timeout_ms.into())),
         };
+        for input in inputs {
+            let name = text(input.name, "an input's name")?;
+            let tensor =
+                || Tensor::new(&input.tensor).map_err(|error| error.about(format_args!("input {name:?}")));
+            let held = if input.value.id != 0 { values.next() } else { None };
+            request.inputs.push((
+                name,
+                if let Some(held) = held { Feed::Value(&held.value) } else { Feed::Tensor(tensor()?) },
+            ));
+        }
+        for output in list(given.outputs, given.output_count, "outputs")? {
+            request.outputs.push(fetch(output)?);
+        }
         if result.is_null()
             && (request.outputs.is_empty() || request.outputs.iter().any(|(_, buffer)| buffer.is_none()))
         {
             bail!(EBB_INVALID_ARGUMENT, "result is NULL, but not every output has a buffer");
         }
-        let outputs = entry.model.run(request)?;
+        let outputs = entry.model.run(&mut request)?;
         if result.is_null() { Ok(0) } else { pass.insert(Arc::new(outputs)) }
     };
     let mut unwanted = ebb_result::default();

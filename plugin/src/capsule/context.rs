@@ -28,6 +28,8 @@ pub struct Context {
     pub(super) visit: Cell<Visit>,
     /// Bytes allocated less bytes freed that the visited account has not heard of yet.
     pub(super) unsettled: Cell<isize>,
+    /// Filled by the visit's first small allocation.
+    pub(super) shortcut: Cell<Option<heap::Shortcut>>,
     /// The storage that this context last used, by its id, and the locals that it has there.
     pub(super) recent_locals: Cell<(u64, *const locals::Locals)>,
     host_float_mode: Cell<FloatMode>,
@@ -94,6 +96,7 @@ impl Loan {
                 allocator: Default::default(),
                 visit: Cell::new(Visit::NONE),
                 unsettled: Cell::new(0),
+                shortcut: Cell::new(None),
                 recent_locals: Cell::new((0, ptr::null())),
                 host_float_mode: Cell::new(FloatMode::DEFAULT),
                 keys: [const { Cell::new(ptr::null_mut()) }; 16],

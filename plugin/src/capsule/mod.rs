@@ -187,6 +187,7 @@ impl Inside<'_> {
     fn new(visit: Visit) -> Self {
         let context = context::expect();
         heap::settle(context);
+        context.shortcut.set(None);
         Self { context, outer: Some(context.visit.replace(visit)), _capsule: PhantomData }
     }
 }
@@ -196,6 +197,7 @@ impl Drop for Inside<'_> {
     fn drop(&mut self) {
         if let Some(outer) = self.outer {
             heap::settle(self.context);
+            self.context.shortcut.set(None);
             self.context.visit.set(outer);
         }
     }

@@ -6,7 +6,7 @@
 use crate::capsule::{Shortage, Thread, Watcher, context};
 use crate::error::{Result, error};
 use crate::lock;
-use crate::ort::{RunOptions, Runtime, SessionOptions};
+use crate::ort::{Runner, Runtime, SessionOptions};
 use once_cell::race::OnceBox;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
@@ -35,7 +35,7 @@ struct State {
 struct Lane {
     /// `None` while idle.
     state: Mutex<Option<State>>,
-    options: RunOptions,
+    runner: Runner,
 }
 
 impl Lane {
@@ -46,7 +46,7 @@ impl Lane {
             && let Some(stop) = why(state)
         {
             state.stop = Some(stop);
-            self.options.set_stopped(true);
+            self.runner.set_stopped(true);
             state.load.iter().for_each(|load| load.cancel());
         }
     }
@@ -122,8 +122,8 @@ impl Lanes {
         let lane = match slot.get() {
             Some(lane) => lane,
             None => {
-                let options = RunOptions::new(&self.runtime)?;
-                let lane = slot.get_or_init(|| Box::new(Lane { state: Mutex::default(), options }));
+                let runner = Runner::new(&self.runtime)?;
+                let lane = slot.get_or_init(|| Box::new(Lane { state: Mutex::default(), runner }));
                 std::sync::atomic::fence(SeqCst);
                 lane
             }
@@ -197,8 +197,8 @@ impl From<Stop> for crate::error::Error {
 pub struct Operation<'a>(&'a Lane);
 
 impl Operation<'_> {
-    pub fn run_options(&self) -> &RunOptions {
-        &self.0.options
+    pub fn runner(&self) -> &Runner {
+        &self.0.runner
     }
 
     /// Names the options of the load under way, so that a stop reaches it.
@@ -228,7 +228,7 @@ impl Drop for Operation<'_> {
     fn drop(&mut self) {
         let state = lock(&self.0.state).take();
         if state.is_some_and(|state| state.stop.is_some()) {
-            self.0.options.set_stopped(false);
+            self.0.runner.set_stopped(false);
         }
     }
 }

@@ -4,8 +4,9 @@ use super::lanes::Token;
 use super::{Bill, Engine, Held, report};
 use crate::capsule::{Lease, Purpose, flush_denormals};
 use crate::error::{Error, Result, bail, error};
-use crate::ort::{Feed, Fetch, Metadata, Port, Session, Type, describe_tensor};
+use crate::ort::{Feed, Fetch, Few, Metadata, Port, Session, Type, describe_tensor};
 use ebb_ffi::*;
+use smallvec::SmallVec;
 use std::ffi::{CStr, CString};
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,9 +36,9 @@ impl Drop for TrimOnDrop {
 }
 
 pub struct RunRequest<'a> {
-    pub inputs: Vec<(&'a CStr, Feed<'a>)>,
+    pub inputs: Few<(&'a CStr, Feed<'a>)>,
     /// Empty: all.
-    pub outputs: Vec<Fetch<'a>>,
+    pub outputs: Few<Fetch<'a>>,
     pub token: Option<Arc<Token>>,
     pub timeout: Option<Duration>,
 }
@@ -46,7 +47,7 @@ pub struct RunRequest<'a> {
 pub struct Outputs {
     ports: Arc<[Port]>,
     /// With each value, the index of its port.
-    values: Vec<(usize, Arc<Held>)>,
+    values: Few<(usize, Arc<Held>)>,
 }
 
 fn list<'a>(ports: impl Iterator<Item = &'a Port>) -> String {
@@ -144,8 +145,8 @@ impl Model {
         Ok(path)
     }
 
-    fn check_inputs(&self, inputs: &mut Vec<(&CStr, Feed)>) -> Result<()> {
-        let mut given = vec![false; self.inputs.len()];
+    fn check_inputs(&self, inputs: &mut Few<(&CStr, Feed)>) -> Result<()> {
+        let mut given = SmallVec::<[bool; 64]>::from_elem(false, self.inputs.len());
         let mut kept = 0;
         for index in 0..inputs.len() {
             let (name, feed) = inputs[index];
@@ -174,8 +175,8 @@ impl Model {
     }
 
     /// The port of each chosen output.
-    fn check_outputs(&self, request: &RunRequest) -> Result<Vec<usize>> {
-        let mut ports = Vec::with_capacity(request.outputs.len());
+    fn check_outputs(&self, request: &RunRequest) -> Result<Few<usize>> {
+        let mut ports = Few::new();
         for (index, &(name, buffer)) in request.outputs.iter().enumerate() {
             let port = find(&self.outputs, name, index, "output")?;
             if ports.contains(&port) {
@@ -206,23 +207,23 @@ impl Model {
         Ok(ports)
     }
 
-    pub fn run<'a>(&'a self, mut request: RunRequest<'a>) -> Result<Outputs> {
+    pub fn run<'a>(&'a self, request: &mut RunRequest<'a>) -> Result<Outputs> {
         self.check_inputs(&mut request.inputs)?;
-        let chosen = self.check_outputs(&request)?;
+        let chosen = self.check_outputs(request)?;
         if chosen.is_empty() {
             request.outputs.extend(self.outputs.iter().map(|port| (&*port.name, None)));
         }
         let engine = &self.engine.0;
-        let operation = engine.lanes.begin(request.token, request.timeout)?;
+        let operation = engine.lanes.begin(request.token.take(), request.timeout)?;
         // The runtime applies this setting to its own threads, and only once to a caller's.
         if self.flushes_denormals {
             flush_denormals();
         }
-        let mut values = Vec::new();
+        let mut values = Few::new();
         let keep = |index, value| {
             values.push((chosen.get(index).copied().unwrap_or(index), Held::new(value, &self.bill)))
         };
-        let run = || self.session.run(operation.run_options(), &request.inputs, &request.outputs, keep);
+        let run = || self.session.run(operation.runner(), &request.inputs, &request.outputs, keep);
         let outcome = engine.capsule().charge(Some(self.lease()), Purpose::Scratch, &operation, run);
         if let Err(stopped) = operation.check() {
             drop(values);

@@ -3,7 +3,7 @@
 use super::{Bill, Engine};
 use crate::capsule::Purpose;
 use crate::error::{Error, Result, bail};
-use crate::ort::{RunOptions, Session, SessionOptions, Tensor, Value};
+use crate::ort::{Runner, Session, SessionOptions, Tensor, Value};
 use crate::weights::wire::{bytes, number};
 use ebb_ffi::*;
 use std::sync::Arc;
@@ -110,8 +110,7 @@ impl Engine {
         options.optimization(EBB_OPTIMIZE_NONE)?;
         let mut made = None;
         let session = Session::from_bytes(&options, &model)?;
-        session
-            .run(&RunOptions::new(&self.runtime)?, &[], &[(c"out", None)], |_, value| made = Some(value))?;
+        session.run(&Runner::new(&self.runtime)?, &[], &[(c"out", None)], |_, value| made = Some(value))?;
         Ok(made.expect("a run gives each output that has no buffer"))
     }
 }

@@ -40,17 +40,19 @@ macro_rules! own {
 }
 
 mod allocator;
+mod run;
 mod session;
 mod signature;
 mod tensor;
 mod value;
 
-pub use session::{Feed, Fetch, RunOptions, Session, SessionOptions};
+pub use run::{Feed, Fetch, Runner};
+pub use session::{Session, SessionOptions};
 pub use signature::{Metadata, Port, Type};
 pub use tensor::{Tensor, describe_tensor};
 pub use value::Value;
 
-use crate::capsule::Capsule;
+use crate::capsule::{Capsule, Module};
 use crate::error::{Error, Result, bail};
 use allocator::Tensors;
 use ebb_ffi::{EBB_INVALID_ARGUMENT, EBB_RUN_FAILED};
@@ -65,6 +67,10 @@ pub const ENTRY: &str = "OrtGetApiBase";
 const OLDEST: u32 = 20;
 /// The newest table that `ort-sys` is built to describe.
 const NEWEST: u32 = 24;
+
+/// A list that is usually short enough to need no allocation.
+pub type Few<T> = smallvec::SmallVec<[T; 4]>;
+type Shape = Few<i64>;
 
 /// One private copy of ONNX Runtime.
 pub struct Runtime {
@@ -167,6 +173,7 @@ impl Runtime {
             runtime.cpu = get!(runtime, AllocatorGetInfo(runtime.allocator))?;
             let tensors = runtime.tensors.insert(Tensors::new(runtime.allocator, runtime.cpu)).raw();
             call!(runtime, RegisterAllocator(runtime.env, tensors))?;
+            capsule.modules().iter().for_each(Module::shed);
             Ok(Arc::new(runtime))
         }
     }
@@ -187,9 +194,13 @@ impl Runtime {
             let _owned = Owned(status.0, api!(self, ReleaseStatus));
             let code = mem::transmute::<*const (), Code>(api!(self, GetErrorCode) as *const ())(status.0);
             let message = plain(&copy_text(api!(self, GetErrorMessage)(status.0)).to_string_lossy());
-            // An operator's own failure can carry any code.
-            let invalid = code == ort_sys::OrtErrorCode::ORT_INVALID_ARGUMENT as i32
-                && !message.contains("status code returned while running");
+            // An operator's own failure can carry any code, and so can its finding a buffer of the wrong shape.
+            let is_bad_buffer = ["output OrtValue provided", "OrtValue shape verification"]
+                .iter()
+                .any(|text| message.contains(text));
+            let invalid = is_bad_buffer
+                || (code == ort_sys::OrtErrorCode::ORT_INVALID_ARGUMENT as i32
+                    && !message.contains("status code returned while running"));
             Error { status: if invalid { EBB_INVALID_ARGUMENT } else { EBB_RUN_FAILED }, message }
         }
     }

@@ -1,11 +1,10 @@
-//! Sessions, their options, and runs.
+//! Sessions and their options.
 
-use super::{Owned, Runtime, Tensor, Value};
-use crate::error::{Result, bail};
+use super::Runtime;
+use crate::error::Result;
 use ebb_ffi::*;
-use ort_sys::{GraphOptimizationLevel, OrtRunOptions, OrtSession, OrtSessionOptions};
+use ort_sys::{GraphOptimizationLevel, OrtSession, OrtSessionOptions};
 use std::ffi::{CStr, CString};
-use std::ptr;
 use std::sync::Arc;
 
 /// Defines a type that owns one object of the runtime.
@@ -32,7 +31,6 @@ macro_rules! object {
 }
 object!(SessionOptions, OrtSessionOptions, ReleaseSessionOptions);
 object!(Session, OrtSession, ReleaseSession);
-object!(RunOptions, OrtRunOptions, ReleaseRunOptions);
 
 /// Defines a setter of `SessionOptions`. The runtime copies whatever it is given.
 macro_rules! setters {
@@ -86,34 +84,6 @@ impl SessionOptions {
     }
 }
 
-impl RunOptions {
-    pub fn new(runtime: &Arc<Runtime>) -> Result<Self> {
-        let _inside = runtime.capsule.enter();
-        // SAFETY: the thread is inside.
-        Ok(Self { raw: unsafe { get!(runtime, CreateRunOptions()) }?, runtime: runtime.clone() })
-    }
-
-    /// Whether runs that use these options stop at their next node. For any thread.
-    pub fn set_stopped(&self, stopped: bool) {
-        // SAFETY: both only set a flag, so they need no capsule and cannot fail.
-        let _ = unsafe {
-            match stopped {
-                true => api!(self.runtime, RunOptionsSetTerminate)(self.raw),
-                false => api!(self.runtime, RunOptionsUnsetTerminate)(self.raw),
-            }
-        };
-    }
-}
-
-#[derive(Clone, Copy)]
-pub enum Feed<'a> {
-    Tensor(Tensor<'a>),
-    Value(&'a Value),
-}
-
-/// An output's name, and the caller's memory for it if there is any.
-pub type Fetch<'a> = (&'a CStr, Option<Tensor<'a>>);
-
 impl Session {
     pub fn open(options: &SessionOptions, path: &CStr) -> Result<Self> {
         let (runtime, _inside) = (&options.runtime, options.runtime.capsule.enter());
@@ -134,92 +104,9 @@ impl Session {
         Ok(Self { raw, runtime: runtime.clone() })
     }
 
-    /// Gives `keep` the value of each fetch that has no memory of the caller's, with the fetch's index.
-    pub fn run(
-        &self,
-        options: &RunOptions,
-        feeds: &[(&CStr, Feed)],
-        fetches: &[Fetch],
-        mut keep: impl FnMut(usize, Value),
-    ) -> Result<()> {
-        let (runtime, _inside) = (&self.runtime, self.runtime.capsule.enter());
-        assert!(Arc::ptr_eq(runtime, &options.runtime));
-        let count = feeds.len() + fetches.len();
-        let (mut names, mut values) = (Vec::with_capacity(count), Vec::with_capacity(count));
-        let mut borrowed = Vec::with_capacity(count);
-        let ports = (feeds.iter().map(|&(name, feed)| (name, Some(feed))))
-            .chain(fetches.iter().map(|&(name, buffer)| (name, buffer.map(Feed::Tensor))));
-        for (name, content) in ports {
-            names.push(name.as_ptr());
-            values.push(match content {
-                None => ptr::null_mut(),
-                Some(Feed::Value(value)) if value.is_of(runtime) => value.raw,
-                Some(Feed::Value(_)) => bail!(EBB_INVALID_HANDLE, "a value belongs to another engine"),
-                // SAFETY: the thread is inside, and `borrowed` drops before the arguments do.
-                Some(Feed::Tensor(tensor)) => {
-                    unsafe { runtime.borrow(&tensor) }.map(|value| (value.0, borrowed.push(value)))?.0
-                }
-            });
-        }
-        let (input_names, output_names) = names.split_at(feeds.len());
-        let (inputs, outputs) = values.split_at_mut(feeds.len());
-        // SAFETY: the arrays have the lengths given, and the runtime fills the null outputs.
-        unsafe {
-            let (names, values) = (input_names.as_ptr(), inputs.as_ptr().cast());
-            call!(
-                runtime,
-                Run(
-                    self.raw,
-                    options.raw,
-                    names,
-                    values,
-                    inputs.len(),
-                    output_names.as_ptr(),
-                    outputs.len(),
-                    outputs.as_mut_ptr()
-                )
-            )?;
-        }
-
-        // Every output is dealt with even after an error, so that none is lost.
-        let mut outcome = Ok(());
-        for (index, (&(name, buffer), &raw)) in fetches.iter().zip(&*outputs).enumerate() {
-            let done = match buffer {
-                Some(buffer) => pass_through(name, &buffer, feeds),
-                // SAFETY: the value is new. One that borrows the caller's memory is replaced at once.
-                None => unsafe { Value::adopt(runtime, Owned(raw, api!(runtime, ReleaseValue))) }
-                    .and_then(|value| self.detach(value, feeds))
-                    .map(|value| keep(index, value)),
-            };
-            outcome = outcome.and(done);
-        }
-        outcome
-    }
-
-    /// An output that is just an input points to the caller's memory, which a result must outlive.
-    fn detach(&self, value: Value, feeds: &[(&CStr, Feed)]) -> Result<Value> {
-        let lends = |(_, feed): &(_, Feed)| matches!(feed, Feed::Tensor(input) if input.addresses().contains(&value.address()));
-        if feeds.iter().any(lends) { Value::copy_of(&self.runtime, &value.tensor()?) } else { Ok(value) }
-    }
-
     pub fn end_profiling(&self) -> Result<CString> {
         let (runtime, _inside) = (&self.runtime, self.runtime.capsule.enter());
         // SAFETY: the thread is inside, and the profiler has a lock of its own.
         unsafe { Ok(runtime.take_text(get!(runtime, SessionEndProfiling(self.raw, runtime.allocator))?)) }
     }
-}
-
-/// The runtime leaves the buffer of an output that is just an input unwritten.
-fn pass_through(name: &CStr, buffer: &Tensor, feeds: &[(&CStr, Feed)]) -> Result<()> {
-    let input = match feeds.iter().find(|(input, _)| *input == name) {
-        None => return Ok(()),
-        Some((_, Feed::Tensor(tensor))) => *tensor,
-        Some((_, Feed::Value(value))) => value.tensor()?,
-    };
-    if (input.dtype, input.shape) != (buffer.dtype, buffer.shape) {
-        bail!(EBB_INVALID_ARGUMENT, "output {name:?} is {input}, but its buffer is {buffer}");
-    }
-    // SAFETY: both have this size, and an output's memory is writable.
-    unsafe { buffer.data.copy_from(input.data, buffer.size) };
-    Ok(())
 }

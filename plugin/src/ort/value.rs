@@ -1,7 +1,7 @@
 //! Values that the runtime holds: tensors, sequences, maps and empty optionals.
 
 use super::tensor::{Tensor, from_runtime, size_of_tensor, to_runtime};
-use super::{Owned, Runtime};
+use super::{Owned, Runtime, Shape};
 use crate::error::{Error, Result, bail, error};
 use ebb_ffi::*;
 use once_cell::race::OnceBox;
@@ -16,7 +16,7 @@ pub struct Value {
     /// `EBB_KIND_TENSOR` and so on.
     pub kind: u32,
     dtype: i32,
-    shape: Vec<i64>,
+    shape: Shape,
     data: *mut c_void,
     /// The length of all its strings together.
     text_size: usize,
@@ -49,18 +49,15 @@ fn refusal(tensor: &Tensor, error: Error) -> Error {
 }
 
 impl Runtime {
-    /// A value that points to the tensor's own memory. Strings have to be copied.
+    /// A value that points to the tensor's own memory. It cannot be of strings.
     ///
     /// # Safety
-    /// The thread is inside, and the answer is dropped before the tensor's memory goes.
+    /// The thread is inside, and the answer is used only while that memory is lent.
     #[inline]
     pub(super) unsafe fn borrow(&self, tensor: &Tensor) -> Result<Owned<OrtValue>> {
         let (shape, rank, dtype) = (tensor.shape.as_ptr(), tensor.shape.len(), to_runtime(tensor.dtype));
         // SAFETY: `Tensor` is checked; the rest is the caller's promise.
         unsafe {
-            if tensor.dtype == EBB_STRING {
-                return self.copy(tensor);
-            }
             own!(
                 self,
                 CreateTensorWithDataAsOrtValue(self.cpu, tensor.data, tensor.size, shape, rank, dtype),
@@ -72,7 +69,7 @@ impl Runtime {
 
     /// # Safety
     /// The thread is inside.
-    unsafe fn copy(&self, tensor: &Tensor) -> Result<Owned<OrtValue>> {
+    pub(super) unsafe fn copy(&self, tensor: &Tensor) -> Result<Owned<OrtValue>> {
         let (shape, rank, dtype) = (tensor.shape.as_ptr(), tensor.shape.len(), to_runtime(tensor.dtype));
         let allocator = self.tensors.as_ref().map_or(self.allocator, |tensors| tensors.raw());
         // SAFETY: `Tensor` is checked, and each destination is made with the size of its source.
@@ -98,7 +95,7 @@ impl Value {
     /// The thread is inside, and `owned` holds null or a value that borrows no memory for less than its life.
     pub(super) unsafe fn adopt(runtime: &Arc<Runtime>, owned: Owned<OrtValue>) -> Result<Self> {
         let raw = mem::ManuallyDrop::new(owned).0;
-        let (shape, data, strings) = (Vec::new(), ptr::null_mut(), OnceBox::new());
+        let (shape, data, strings) = (Shape::new(), ptr::null_mut(), OnceBox::new());
         let mut value = Self {
             raw,
             kind: EBB_KIND_NONE,
@@ -130,7 +127,8 @@ impl Value {
                 }
             } else {
                 let info = own!(runtime, GetTensorTypeAndShape(raw), ReleaseTensorTypeAndShapeInfo)?;
-                (value.dtype, value.shape) = runtime.type_and_shape(info.0)?;
+                let (dtype, shape) = runtime.type_and_shape(info.0)?;
+                (value.dtype, value.shape) = (dtype, shape.into());
             }
             value.dtype = from_runtime(value.dtype);
             match value.dtype {

@@ -8,6 +8,7 @@ use mimalloc::{MiMalloc, sys};
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_void};
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -30,6 +31,7 @@ static LEDGER: Mutex<Ledger> =
 /// Enough for the page map of a 48-bit address space.
 const ADVANCE: usize = 6 << 20;
 const FIRST_ARENA: usize = 32 << 20;
+const PREFAULT: usize = 4 << 20;
 
 impl Ledger {
     fn vacancy(&mut self) -> Option<&mut Range<usize>> {
@@ -57,7 +59,9 @@ unsafe extern "C" fn map(
         ledger.advance.start += len;
         Some(ledger.advance.start - len)
     } else {
-        Mapping::anonymous(at as usize, len, protection, flags).ok().map(Mapping::leak)
+        // Where huge pages are the default, they would keep a few live blocks from being trimmed around.
+        let mapping = Mapping::anonymous(at as usize, len, protection, flags).ok();
+        mapping.inspect(|mapping| _ = mapping.advise(libc::MADV_NOHUGEPAGE)).map(Mapping::leak)
     };
     let (Some(start), Some(vacancy)) = (start, ledger.vacancy()) else {
         set_errno(libc::ENOMEM);
@@ -97,6 +101,21 @@ hidden! {
     "ebb_allocator_munmap" => unmap,
 }
 
+/// A runtime fills the start of the first arena at once, and page faults would be a quarter of its start-up.
+/// The first two huge pages are left out: they hold the first, half-used page of every size class.
+/// The advice is withdrawn afterwards, or the kernel would later refill whatever has been given back.
+fn prefault(arena: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let range = ManuallyDrop::new(Mapping {
+        start: arena.next_multiple_of(HUGE_PAGE) + 2 * HUGE_PAGE,
+        len: PREFAULT,
+    });
+    if page_size() == 4096 && range.advise(libc::MADV_HUGEPAGE) {
+        range.advise(libc::MADV_POPULATE_WRITE);
+        range.advise(libc::MADV_NOHUGEPAGE);
+    }
+}
+
 /// Starts mimalloc and reserves its first arena. After a failure it can be tried again.
 pub fn start() -> bool {
     if !lock(&LEDGER).started {
@@ -108,10 +127,12 @@ pub fn start() -> bool {
         unsafe { ebb_allocator_start() };
         lock(&LEDGER).started = true;
     }
+    let mut arena = std::ptr::null_mut();
     // SAFETY: mimalloc is started, and the block is freed at once.
     let ready = unsafe {
-        let reserved = sys::mi_reserve_os_memory(FIRST_ARENA, true, false) == 0;
+        let reserved = sys::mi_reserve_os_memory_ex(FIRST_ARENA, true, false, false, &mut arena) == 0;
         reserved && {
+            prefault(sys::mi_arena_area(arena, std::ptr::null_mut()) as usize);
             let block = sys::mi_malloc(1);
             sys::mi_free(block);
             !block.is_null()

@@ -6,10 +6,12 @@
 
 mod account;
 pub(super) mod allocator;
+mod shortcut;
 mod spans;
 
 pub(super) use account::Account;
 pub use account::{Fault, Lease, Usage};
+pub(super) use shortcut::Shortcut;
 
 use super::context::{self, Context};
 use super::sys::page_size;
@@ -213,6 +215,10 @@ impl Heap {
         let (block, usable) = unsafe {
             let block = match align {
                 ..=16 => mi::mi_heap_malloc(heap, size.max(align)),
+                // Blocks whose size is a power of two are aligned to it, which is mimalloc's quick case.
+                _ if size <= 1024 => {
+                    mi::mi_heap_malloc_aligned(heap, size.max(align).next_power_of_two(), align)
+                }
                 _ => mi::mi_heap_malloc_aligned(heap, size, align),
             };
             (block, mi::mi_usable_size(block))
@@ -220,6 +226,7 @@ impl Heap {
         if block.is_null() {
             return self.system_refused(size, &context.visit.get());
         }
+        Shortcut::open(context, account);
         count_in_batch(context, usable as isize);
         block
     }
@@ -284,7 +291,10 @@ impl Heap {
             unsafe { mi::mi_ufree(block, &mut size) };
             -(size as isize)
         };
-        if context.visit.get().heap().is_some_and(|(_, visited)| visited.heap.as_ptr() == owner) {
+        if let Some((_, visited)) = context.visit.get().heap()
+            && visited.heap.as_ptr() == owner
+        {
+            Shortcut::open(context, visited);
             count_in_batch(context, free());
         } else if let Some(account) = self.base.and_later().find(|account| account.heap.as_ptr() == owner) {
             self.count(account, free());

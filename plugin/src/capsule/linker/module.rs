@@ -117,6 +117,9 @@ impl Module {
         let Some(relro) = self.headers.relro else { return Ok(()) };
         let page = page_size();
         let (start, end) = (relro.address / page * page, relro.range().end / page * page);
+        if start == end {
+            return Ok(());
+        }
         if end > self.mapping.len {
             return Err(unusable("the library is corrupt: bad RELRO segment".into()));
         }
@@ -124,6 +127,23 @@ impl Module {
         match unsafe { libc::mprotect((self.base() + start) as *mut c_void, end - start, libc::PROT_READ) } {
             0 => Ok(()),
             _ => Err(failed("cannot protect it")(io::Error::last_os_error())),
+        }
+    }
+
+    /// Lets go of the file's pages that have been touched so far. Those that are needed again come back from
+    /// the page cache; relocations and start-up code never are.
+    pub fn shed(&self) {
+        let page = page_size();
+        for load in self.headers.loads.iter().filter(|load| !load.writable) {
+            let start = self.base() + load.address / page * page;
+            // SAFETY: the segment is a read-only mapping of the file, so its content does not change.
+            unsafe {
+                libc::madvise(
+                    start as *mut c_void,
+                    self.base() + load.range().end - start,
+                    libc::MADV_DONTNEED,
+                )
+            };
         }
     }
 
@@ -184,7 +204,7 @@ fn map_segment(reserved: &Mapping, file: &File, load: &Segment) -> io::Result<()
         if stored && load.size > load.file_size && zeros > stored_end {
             ptr::write_bytes(stored_end as *mut u8, 0, zeros - stored_end);
         }
-        stored && libc::mprotect(zeros as *mut c_void, end - zeros, protection(load)) == 0
+        stored && (zeros == end || libc::mprotect(zeros as *mut c_void, end - zeros, protection(load)) == 0)
     };
     if mapped { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
