@@ -4,7 +4,7 @@
 //! gets either a mapping of the real file or a copy in its heap. So it can read a model that has no path, is
 //! a slice of another file, or is not on disk at all, through the calls that it makes for any file.
 
-use super::heap::{OVERREAD, Request};
+use super::heap::Request;
 use super::sys::{Mapping, open_for_reading, page_size};
 use super::{Capsule, Inside, Visit, context};
 use std::cell::RefCell;
@@ -271,7 +271,7 @@ impl Descriptor<'_> {
             capsule.ledger.note_mapped(address, mapping, account);
             return Ok(address);
         }
-        let block = heap.allocate(context, account, len + OVERREAD, 64, Request::Plain);
+        let block = heap.allocate(context, account, len, 64, Request::Plain);
         if block.is_null() {
             return Err(libc::ENOMEM);
         }

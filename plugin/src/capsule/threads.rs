@@ -4,7 +4,7 @@ use super::context::{self, Loan, Seated};
 use super::heap::Account;
 use super::locals::Locals;
 use super::sys::{Mapping, page_size};
-use super::{Capsule, Inside, Purpose, Visit};
+use super::{Capsule, Inside, Visit};
 use crate::lock;
 use std::ffi::{CStr, c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -162,8 +162,7 @@ extern "C" fn main(start: *mut c_void) -> *mut c_void {
     // SAFETY: as above; the copy of the loan that is still in the box is forgotten.
     let Start { capsule, account, loan, locals, inbox } = *unsafe { Box::from_raw(start.cast::<Start>()) };
     mem::forget(loan);
-    let visit =
-        Visit { capsule, locals: &raw const *locals, account, purpose: Purpose::Scratch, ..Visit::NONE };
+    let visit = Visit { capsule, locals: &raw const *locals, account, ..Visit::NONE };
     let inside = Inside::new(visit);
     // SAFETY: a capsule joins its threads before it goes.
     let capsule = unsafe { &*capsule };

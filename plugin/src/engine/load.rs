@@ -82,6 +82,7 @@ struct Load<'a> {
     options: &'a LoadOptions<'a>,
     policy: Policy,
     threads: usize,
+    injects_faults: bool,
     lease: &'a Lease,
     operation: Operation<'a>,
     /// The stage, the bytes done in it, the bytes last reported and the total.
@@ -129,7 +130,7 @@ impl Load<'_> {
         self.operation.check()
     }
 
-    fn session_options(&self, goal: Goal, threads: usize) -> Result<SessionOptions> {
+    fn session_options(&self, goal: Goal, threads: usize, packs_in_parallel: bool) -> Result<SessionOptions> {
         let mut session = SessionOptions::new(&self.engine.runtime)?;
         session.threads(threads)?;
         session.optimization(if let Goal::Prepared = goal {
@@ -137,7 +138,12 @@ impl Load<'_> {
         } else {
             self.options.optimization
         })?;
-        let mut defaults = vec![(c"session.force_spinning_stop", c"1")];
+        // Workers spin only during a run, and not through all of a load. Older runtimes ignore the second key.
+        let mut defaults =
+            vec![(c"session.force_spinning_stop", c"1"), (c"session.intra_op.spin_duration_us", c"2000")];
+        if packs_in_parallel {
+            defaults.push((c"session.prepack.enable_parallel", c"1"));
+        }
         if let Goal::Save(path) = goal {
             session.save_to(&c_path(path))?;
             // Its warning that the result suits only this processor is what the cache's key is for.
@@ -171,6 +177,7 @@ impl Load<'_> {
         &self,
         goal: Goal,
         least: u64,
+        packs_in_parallel: bool,
         open: impl FnOnce(&SessionOptions) -> Result<Session>,
     ) -> Result<Session> {
         if let Some(shortage) = self.lease.shortage(least as usize) {
@@ -180,7 +187,7 @@ impl Load<'_> {
         let workers = if let Goal::Save(_) = goal { 0 } else { self.threads - 1 };
         let with_workers = |workers| {
             let options = self
-                .session_options(goal, workers + 1)
+                .session_options(goal, workers + 1, packs_in_parallel)
                 .map_err(|error| Error { status: EBB_INVALID_ARGUMENT, ..error })?;
             let options = Arc::new(options);
             self.operation.set_load(Some(options.clone()));
@@ -203,13 +210,19 @@ impl Load<'_> {
         let open = |options: &SessionOptions| {
             self.engine.capsule().serve(&plan.files(map), || Session::open(options, &Plan::served_path()))
         };
-        self.attempt(goal, plan.least_memory(map), open)
+        // Packing in parallel holds every original until the end, which costs nothing only if they are mapped.
+        // And a refusal inside a parallel loop is not survived, so the limits have to be out of reach.
+        let (least, (graph, tensors)) = (plan.least_memory(map), plan.sizes());
+        let is_roomy =
+            self.lease.shortage(graph.saturating_add(tensors).saturating_mul(8) as usize).is_none();
+        self.attempt(goal, least, map && least == graph && is_roomy && !self.injects_faults, open)
     }
 
     /// Serves the skeleton, and falls back on the model as written. Shape inference cannot read a tensor that
     /// has left the graph, and nothing but trying tells which it needs.
     fn open(&self, plan: &Plan, goal: Goal) -> Result<Session> {
         let (graph, tensors) = plan.sizes();
+
         self.stage(
             if let Goal::Save(_) = goal { EBB_STAGE_PREPARE } else { EBB_STAGE_LOAD },
             0,
@@ -297,7 +310,7 @@ impl Load<'_> {
             opsets = flatbuffer::opsets(bytes);
             Session::from_bytes(options, bytes)
         };
-        let session = self.attempt(Goal::Session, source.len, |options| match source.in_memory() {
+        let session = self.attempt(Goal::Session, source.len, false, |options| match source.in_memory() {
             Some(bytes) => open(options, bytes),
             None => {
                 let buffer = self.engine.capsule().buffer(source.len as usize);
@@ -359,6 +372,7 @@ impl Engine {
             options: &options,
             policy,
             threads,
+            injects_faults: fault.first != 0,
             lease,
             operation,
             progress: Cell::default(),

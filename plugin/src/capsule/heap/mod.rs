@@ -31,8 +31,6 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 const LARGE: usize = 64 << 10;
 /// How far a thread's count may run ahead of the shared meters.
 const BATCH: isize = 32 << 10;
-/// Vector code may read this far past the end of a block.
-pub(super) const OVERREAD: usize = 64;
 
 /// What is known of the code that asks for a block.
 #[derive(Clone, Copy, PartialEq)]

@@ -5,7 +5,7 @@
 //! is inside no capsule, such as a custom operator's own, allocates from libc.
 
 use super::with_capsule;
-use crate::capsule::heap::{OVERREAD, Request, Shortcut};
+use crate::capsule::heap::{Request, Shortcut};
 use crate::capsule::ledger::Served;
 use crate::capsule::sys::set_errno;
 use crate::capsule::{context, files, find_in_any};
@@ -35,7 +35,7 @@ pub extern "C" fn malloc(size: usize) -> *mut c_void {
 /// little too far. Null if `size` is 0. It is never inlined, so that its caller has nothing to clean up.
 #[inline(never)]
 pub extern "C" fn allocate_refusable(size: usize) -> *mut c_void {
-    if size == 0 { ptr::null_mut() } else { allocate(size.saturating_add(OVERREAD), 64, Request::Refusable) }
+    if size == 0 { ptr::null_mut() } else { allocate(size.saturating_add(64), 64, Request::Refusable) }
 }
 
 pub extern "C" fn calloc(count: usize, size: usize) -> *mut c_void {
