@@ -49,8 +49,10 @@ fn own_plugin(test: &str) -> PathBuf {
     path.canonicalize().unwrap()
 }
 
+/// Only code counts: with RUST_BACKTRACE set, another test's panic maps libraries to read their symbols.
 fn is_mapped(path: &Path) -> bool {
-    std::fs::read_to_string("/proc/self/maps").unwrap().contains(path.to_str().unwrap())
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    maps.lines().any(|line| line.contains(" r-xp ") && line.contains(path.to_str().unwrap()))
 }
 
 fn classify(iris: &Model) -> Result<Outputs> {

@@ -130,7 +130,9 @@ pub fn to_java<'local>(env: &mut Env<'local>, value: &Value) -> Result<JObject<'
             (jni_str!("map"), objects(env, parts.iter(), |env, part| tensor_to_java(env, part.view()))?)
         }
         _ => {
-            return Err(argument("a sparse or opaque output cannot be read; choose the other outputs".into()));
+            return Err(argument(
+                "a sparse or opaque output cannot be read; choose the other outputs".into(),
+            ));
         }
     };
     let signature = jni_sig!("([Ljava/lang/Object;)Ljava/lang/Object;");
