@@ -155,6 +155,11 @@ pub unsafe fn unmap_all() {
 /// Gives free pages back to the system.
 pub fn purge() {
     context::as_each_idle(|| mimalloc::collect(true));
+    purge_arenas();
+}
+
+/// The cheap part of `purge`: the pages that no thread holds any more.
+pub fn purge_arenas() {
     // SAFETY: takes no arguments, and is safe beside other threads.
     unsafe { sys::mi_arenas_purge() };
 }

@@ -322,7 +322,10 @@ impl Spans {
             return Some(start);
         }
         // A load is judged by its peak, and a run by its speed.
-        let keep = if purpose == Purpose::Lasting { 2 << 20 } else { pool.worth_keeping(len) };
+        let keep = if purpose == Purpose::Lasting { 1 << 20 } else { pool.worth_keeping(len) };
+        if purpose == Purpose::Lasting {
+            allocator::purge_arenas();
+        }
         pool.shrink(keep.min(headroom));
         other.shrink(headroom - pool.free_bytes());
         if !pool.grow(len, false) {
