@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 from suite import Suite, run_plain, tensor
 
 MODELS = Path(os.environ["EBB_FIXTURES"]) / "models"
@@ -48,6 +49,9 @@ def main(folder):
         os.environ["EBB_IRIS"],
         {"input": tensor([[6.1, 2.8, 4.7, 1.2], [5.7, 3.8, 1.7, 0.3]], np.float32)},
     )
+    # A model of IR version 3, which makes its weights from constants as it loads.
+    resnet = Path(onnx.__file__).parent / "backend/test/data/light/light_resnet50.onnx"
+    suite.add("resnet", resnet, {"gpu_0/data_0": tensor(np.ones((1, 3, 224, 224)), np.float32)})
 
 
 if __name__ == "__main__":

@@ -135,6 +135,8 @@ def main(folder):
         "texts": model([node("Identity", "x", "y")], [port("x", T.STRING)], [port("y", T.STRING)]),
         "step": model([node("Add", "x one", "y")], [x], [y], [constant("one", 1)]),
         "fill": model([fill], [shape], [y]),
+        "fill_and_sum": model([fill, node("ReduceSum", "y", "sum")], [shape], [port("sum")]),
+        "fill_400_mib": model([fill], [], [y], [constant("shape", [100 << 20], np.int64)]),
         "fill_100_gb": model([fill], [], [y], [constant("shape", [25_000, 1_000_000], np.int64)]),
         "gather": model([node("Gather", "w i", "y")], [port("i", T.INT64)], [y], [constant("w", [1, 2, 3])]),
         "foldable": model([node("Neg", "one", "w"), node("Add", "x w", "y")], [x], [y], [constant("one", 1)]),

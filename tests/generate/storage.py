@@ -66,6 +66,20 @@ def inline_models():
         model(product, [port("x", shape=[2, N]), port("w", shape=[N, N])], [port("y")], [weight("w")]),
     )
 
+    # Before IR version 4 each weight is an input too, and the optimizer adds weights of its own.
+    folded = [node("Neg", "v", "w"), *product]
+    yield (
+        "ir_3",
+        model(
+            folded,
+            [port("x", shape=[2, N]), port("v", shape=[N, N])],
+            [port("y")],
+            [weight("v")],
+            opset=8,
+            ir_version=3,
+        ),
+    )
+
     sparse = on_x(product)
     indices = named("i", tensor(np.arange(0, N * N, 3), np.int64))
     values = named("w", tensor(floats(N * N // 3)))

@@ -101,11 +101,7 @@ TEST(prepared_answers_are_the_same_on_every_runtime) {
   };
   long runtimes = 0;
   for (const std::string version : {"1.20.1", "1.22.1", "1.28.0", "1.32.0"}) {
-    const std::string runtime =
-        required_env("EBB_FIXTURES") + ("/runtime-" + version + "/libonnxruntime.so." + version);
-    auto options = engine_options();
-    options.runtime_path = runtime.c_str();
-    restart(options);
+    restart_on(version);
     const std::string plain = answer(sized<ebb_model_options>());
     if (answer(cached()) != plain || answer(cached()) != plain)
       FAIL("%s gives another answer", version.c_str());

@@ -156,6 +156,13 @@ inline void restart(const ebb_engine_options &options = engine_options()) {
   begin_cycle(options);
 }
 
+inline void restart_on(const std::string &version, ebb_engine_options options = engine_options()) {
+  const std::string runtime =
+      required_env("EBB_FIXTURES") + ("/runtime-" + version + "/libonnxruntime.so." + version);
+  options.runtime_path = runtime.c_str();
+  restart(options);
+}
+
 inline std::vector<std::pair<const char *, void (*)()>> tests;
 
 #define TEST(name)                                                    \

@@ -88,6 +88,26 @@ TEST(a_100_gb_tensor_is_refused_with_default_options) {
   CHECK_INT(peak_rss(), <, 128 * MIB);
 }
 
+TEST(one_large_tensor_is_refused_before_it_is_made) {
+  auto options = engine_options();
+  options.memory_limit = 16 * MIB;
+  const Integers shape({1}, 100 * MIB);
+  const ebb_input input = shape.as("shape");
+  for (const char *version : {"1.20.1", "1.32.0"}) {
+    restart_on(version, options);
+    ebb_model model;
+    ebb_result result;
+    // The 400 MiB are an output, then a value between two nodes, then one that the optimizer may fold.
+    FAILS(EBB_OUT_OF_MEMORY, "limit", run, load(generated("fill")), &input, 1, nullptr, &result);
+    FAILS(EBB_OUT_OF_MEMORY, "limit", run, load(generated("fill_and_sum")), &input, 1, nullptr, &result);
+    ebb_status status = ebb->load_file(engine, generated("fill_400_mib").c_str(), nullptr, &model, nullptr);
+    if (status == EBB_OK) status = ebb->run(model, nullptr, 0, nullptr, &result, nullptr);
+    CHECK_INT(status, ==, EBB_OUT_OF_MEMORY);
+    CHECK_INT(memory_of(engine).peak_bytes, <=, 18 * MIB);
+    CHECK_INT(peak_rss(), <, 96 * MIB);
+  }
+}
+
 // Iris or quantized MiniLM, whose answers under pressure must be the ones it gives at ease.
 struct Subject {
   std::string path;

@@ -168,6 +168,29 @@ TEST(custom_operators) {
   }
 }
 
+static void use_library(const char *variable) {
+  const char *library = required_env(variable);
+  auto options = sized<ebb_model_options>();
+  options.operator_libraries = &library;
+  options.operator_library_count = 1;
+  check_iris(load(iris_path(), options));
+}
+
+TEST(a_library_that_cannot_unload_keeps_its_runtime) {
+  use_library("EBB_OPERATORS_PINNED");
+  OK(shutdown, engine);
+  close_plugin(plugin);
+  CHECK(has(logged, "libpinned") && has(logged, "-fno-gnu-unique"));
+  CHECK(count_mappings("libpinned") > 0 && count_mappings("libonnxruntime") > 0);
+  exit(0);  // No baseline here, but the library's destructors must find the runtime.
+}
+
+TEST(the_same_library_unloads_without_unique_symbols) {
+  use_library("EBB_OPERATORS_UNPINNED");
+  restart();
+  CHECK_INT(count_mappings("libpinned"), ==, 0);
+}
+
 // Applies one assignment to default options, which must then be refused with a message that has `text`.
 #define REFUSED_AT_START(text, ...)                             \
   do {                                                          \

@@ -3,6 +3,7 @@
 //     suites run_suite FOLDER file|fd|bytes copy|map|prepared [THRESHOLD [STRIDE [FIRST]]]
 //
 // With a stride, it runs a sample: the case numbered FIRST, and every STRIDEth after it.
+// EBB_TEST_VERBOSE=1 prints the name and the warnings of each case.
 
 #include "harness.hpp"
 
@@ -220,6 +221,7 @@ static void run_cases() {
       prepared += round == 1 && info_of(model).prepared;
       failure = check(test, model);
     }
+    if (getenv("EBB_TEST_VERBOSE")) fputs(std::exchange(logged, {}).c_str(), stderr);
     if (!failure.empty()) fprintf(stderr, "%s: %s\n", test.name, failure.c_str());
     (failure.empty() ? passed : failed)++;
   }

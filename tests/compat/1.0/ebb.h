@@ -317,7 +317,8 @@ typedef struct ebb_model_options {
   const struct ebb_pair *settings;
   // The length of `settings`.
   size_t setting_count;
-  // Paths of custom-operator libraries. They are closed by shutdown at the latest.
+  // Paths of custom-operator libraries. They are closed by shutdown at the latest. While the system keeps
+  // one loaded all the same, the engine's runtime and the plugin stay mapped, and shutdown logs a warning.
   const char *const *operator_libraries;
   // The length of `operator_libraries`.
   size_t operator_library_count;

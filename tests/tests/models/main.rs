@@ -52,9 +52,8 @@ fn host(name: &str) -> PathBuf {
 }
 
 /// Runs each test of a host in a process of its own, and reports all that fail.
-fn passes_all_tests(name: &str, models: &Path) {
+fn passes_all_tests(name: &str, models: &Path, libraries: &[(&str, PathBuf)]) {
     let host = host(name);
-    let operators = Build::library("tests/c/models/triple.c").compile();
     let limit = Duration::from_secs(if exhaustive() || name == "large" { 3600 } else { 180 });
     let tests = command(&host).succeeds();
     assert!(!tests.is_empty());
@@ -62,7 +61,7 @@ fn passes_all_tests(name: &str, models: &Path) {
     for test in tests.lines() {
         let folder = scratch(&format!("models/{test}"));
         let mut command = command(&host);
-        command.arg(test).current_dir(&folder).env("EBB_GENERATED", models).env("EBB_OPERATORS", &operators);
+        command.arg(test).current_dir(&folder).env("EBB_GENERATED", models).envs(libraries.to_vec());
         let finished = command.finishes_within(limit);
         print!("{test}: {}\n{}", finished.status, finished.stdout);
         if finished.status.success() {
@@ -79,18 +78,29 @@ macro_rules! hosts {
     ($($name:ident),*) => {$(
         #[test]
         fn $name() {
-            passes_all_tests(stringify!($name), &generated("small"));
+            passes_all_tests(stringify!($name), &generated("small"), &[]);
         }
     )*};
 }
 
-hosts!(values, runs, options, properties, memory, limits, loading, cache);
+hosts!(values, runs, properties, memory, limits, loading, cache);
+
+#[test]
+fn options() {
+    let pinned = Build::library("tests/c/models/pinned.cpp").flag("-O0");
+    let libraries = [
+        ("EBB_OPERATORS", Build::library("tests/c/models/triple.c").compile()),
+        ("EBB_OPERATORS_PINNED", pinned.compile()),
+        ("EBB_OPERATORS_UNPINNED", pinned.flag("-fno-gnu-unique").compile()),
+    ];
+    passes_all_tests("options", &generated("small"), &libraries);
+}
 
 #[test]
 #[ignore = "needs 7 GB of disk; run scripts/test-large"]
 fn large() {
     let models = scratch("models/large");
     python().arg(root().join("tests/generate/large.py")).arg(&models).succeeds();
-    passes_all_tests("large", &models);
+    passes_all_tests("large", &models, &[]);
     fs::remove_dir_all(models).unwrap();
 }

@@ -84,7 +84,7 @@ fn external_data_in_the_hugging_face_cache() {
 fn real_models() {
     let sample = [WAYS[0], WAYS[2], WAYS[4], WAYS[6]];
     for &way in if exhaustive() { &WAYS[..] } else { &sample[..] } {
-        let prepared = if way[1] == "prepared" { 5 } else { 0 };
-        assert_eq!(run("run_suite", &generated("real"), way, &[]), (5, prepared));
+        let prepared = if way[1] == "prepared" { 6 } else { 0 };
+        assert_eq!(run("run_suite", &generated("real"), way, &[]), (6, prepared));
     }
 }
