@@ -109,6 +109,9 @@ def inline_models():
         inner = branch([node("If", "positive", "d", then_branch=first, else_branch=second)])
         choose = node("If", "positive", "y", then_branch=inner, else_branch=by_outer)
         yield f"subgraphs_{name}", on_x([*sign, choose], constants)
+    for name, first in {"own": by_initializer, "outer": branch([node("Neg", "x", "e")])}.items():
+        choose = node("If", "positive", "y", then_branch=first, else_branch=by_outer)
+        yield f"one_if_{name}", on_x([*sign, choose], constants)
 
     # Shape inference reads these sizes, though they are as large as a weight.
     parts = " ".join(f"part{i}" for i in range(512))
