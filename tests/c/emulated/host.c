@@ -16,6 +16,8 @@ typedef struct guest {
 } guest;
 
 static guest start;
+// Where libc's heap begins, if it has not yet.
+static void *first_break;
 
 static guest measure(void) {
   static char text[1 << 18];
@@ -31,7 +33,7 @@ static guest measure(void) {
   for (char *line = text; *line; line = strchr(line, '\n') + 1) {
     unsigned long low = strtoul(line, &line, 16);
     now.mapped_bytes += strtoul(line + 1, &line, 16) - low;
-    now.mappings++;
+    now.mappings += low != (unsigned long)first_break;
   }
   return now;
 }
@@ -146,13 +148,17 @@ static void cycles(char **args) {
   CHECK_INT(getpagesize(), ==, atoi(args[1]));
   for (int cycle = atoi(args[0]); cycle > 0; cycle--) iris_cycle();
   CHECK(is_as_it_was());
+  // With large pages the emulator leaves some ranges out of its list. It must at least show a live engine's.
+  void *plugin = open_plugin();
+  ebb_engine engine = start_engine(2);
+  CHECK_INT(measure().mapped_bytes - start.mapped_bytes, >, 50 * MIB);
+  end(plugin, engine);
 }
 
 int main(int argc, char **argv) {
   static const test_case cases[] = {CASE(plain), CASE(quantized), CASE(unaligned_mapped_weights),
                                     CASE(two_engines_and_three_callers), CASE(cycles)};
-  // Gives libc's heap its first range, which the emulator would otherwise list as a new mapping.
-  free(malloc(1));
+  first_break = sbrk(0);
   start = measure();
   return run_case(argc, argv, cases, COUNT(cases));
 }
