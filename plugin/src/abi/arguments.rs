@@ -70,7 +70,8 @@ pub unsafe fn write_text(to: *mut c_char, capacity: usize, text: &[u8]) {
 unsafe fn struct_size<T>(pointer: *const T, name: &str) -> Result<usize> {
     // SAFETY: the terms of the ABI.
     let size = unsafe { pointer.cast::<u32>().read_unaligned() } as usize;
-    if !(4..=LARGEST_STRUCT).contains(&size) || (size > 4 && size < size_of::<T>() && size % 8 != 0) {
+    if !(4..=LARGEST_STRUCT).contains(&size) || (size > 4 && size < size_of::<T>() && !size.is_multiple_of(8))
+    {
         bail!(
             EBB_INVALID_ARGUMENT,
             "the struct_size of {name} is {size}; set it to the struct's size, {}",

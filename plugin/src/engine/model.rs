@@ -54,7 +54,7 @@ fn list<'a>(ports: impl Iterator<Item = &'a Port>) -> String {
     let names: Vec<_> = ports.take(33).map(|port| format!("{:?}", port.name)).collect();
     match names.len() {
         0 => "none".into(),
-        ..=32 => names.join(", "),
+        1..=32 => names.join(", "),
         _ => names[..32].join(", ") + " and more",
     }
 }
