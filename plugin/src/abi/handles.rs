@@ -282,15 +282,26 @@ pub fn shut_down(id: u64) -> Result<()> {
 /// to find that library gone.
 fn retire(entry: Arc<EngineEntry>) {
     static WAITING: Mutex<Vec<Arc<EngineEntry>>> = Mutex::new(Vec::new());
-    if let Some(library) = entry.engine.lingering_library() {
+    static RETIREMENTS: AtomicUsize = AtomicUsize::new(0);
+    let lingering = entry.engine.lingering_library();
+    if let Some(library) = &lingering {
         let _inside = entry.engine.capsule().enter();
         tracing::warn!(
             "operator library {library:?} is still loaded, so the runtime and the plugin stay too; \
              if nobody else has it open, build it with -fno-gnu-unique"
         );
     }
-    let mut waiting = std::mem::take(&mut *lock(&WAITING));
-    waiting.push(entry);
-    waiting.retain(|entry| entry.engine.lingering_library().is_some());
-    lock(&WAITING).append(&mut waiting);
+    // Dropped here and not by another thread, so that it is gone when its own shutdown returns.
+    let entry = lingering.is_some().then_some(entry);
+    lock(&WAITING).extend(entry);
+    let mut seen = RETIREMENTS.fetch_add(1, SeqCst) + 1;
+    // No lock is held while the system linker is asked. So look again if another shutdown came meanwhile.
+    loop {
+        let mut waiting = std::mem::take(&mut *lock(&WAITING));
+        waiting.retain(|entry| entry.engine.lingering_library().is_some());
+        lock(&WAITING).append(&mut waiting);
+        if std::mem::replace(&mut seen, RETIREMENTS.load(SeqCst)) == seen {
+            return;
+        }
+    }
 }

@@ -23,13 +23,9 @@ struct OwnLocals(UnsafeCell<[u8; 1024]>);
 
 #[repr(C)]
 pub struct Context {
-    /// mimalloc's two fixed slots, which must come first.
-    allocator: [Cell<usize>; 2],
+    /// First, because mimalloc takes the context's address for its thread pointer.
+    pub(super) shortcut: heap::Shortcut,
     pub(super) visit: Cell<Visit>,
-    /// Bytes allocated less bytes freed that the visited account has not heard of yet.
-    pub(super) unsettled: Cell<isize>,
-    /// Filled by the visit's first small allocation.
-    pub(super) shortcut: Cell<Option<heap::Shortcut>>,
     /// The storage that this context last used, by its id, and the locals that it has there.
     pub(super) recent_locals: Cell<(u64, *const locals::Locals)>,
     host_float_mode: Cell<FloatMode>,
@@ -93,10 +89,8 @@ impl Loan {
         // SAFETY: the page is big enough, aligned, and nobody else's until the exchange succeeds.
         unsafe {
             context.write(Context {
-                allocator: Default::default(),
+                shortcut: heap::Shortcut::new(),
                 visit: Cell::new(Visit::NONE),
-                unsettled: Cell::new(0),
-                shortcut: Cell::new(None),
                 recent_locals: Cell::new((0, ptr::null())),
                 host_float_mode: Cell::new(FloatMode::DEFAULT),
                 keys: [const { Cell::new(ptr::null_mut()) }; 16],

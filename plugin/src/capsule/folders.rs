@@ -6,7 +6,7 @@ use super::arch::hidden;
 use super::context;
 use super::sys::set_errno;
 use std::ffi::{c_char, c_int};
-use std::{mem, ptr};
+use std::{io, mem, ptr};
 
 #[repr(C)]
 pub struct Stream {
@@ -48,6 +48,10 @@ pub extern "C" fn read(stream: &mut Stream) -> *const u8 {
         // SAFETY: the kernel writes at most the 4,096 bytes that it is given.
         let got =
             unsafe { libc::syscall(libc::SYS_getdents64, stream.fd, stream.records.as_mut_ptr(), 4096) };
+        if got < 0 && io::Error::last_os_error().kind() == io::ErrorKind::NotFound {
+            // A folder that has been removed is at its end, which callers tell by an errno of 0.
+            set_errno(0);
+        }
         if got <= 0 {
             return ptr::null();
         }

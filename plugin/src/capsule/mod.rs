@@ -187,7 +187,7 @@ impl Inside<'_> {
     fn new(visit: Visit) -> Self {
         let context = context::expect();
         heap::settle(context);
-        context.shortcut.set(None);
+        context.shortcut.close();
         Self { context, outer: Some(context.visit.replace(visit)), _capsule: PhantomData }
     }
 }
@@ -197,7 +197,7 @@ impl Drop for Inside<'_> {
     fn drop(&mut self) {
         if let Some(outer) = self.outer {
             heap::settle(self.context);
-            self.context.shortcut.set(None);
+            self.context.shortcut.close();
             self.context.visit.set(outer);
         }
     }

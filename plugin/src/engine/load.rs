@@ -82,7 +82,6 @@ struct Load<'a> {
     options: &'a LoadOptions<'a>,
     policy: Policy,
     threads: usize,
-    injects_faults: bool,
     lease: &'a Lease,
     operation: Operation<'a>,
     /// The stage, the bytes done in it, the bytes last reported and the total.
@@ -164,10 +163,11 @@ impl Load<'_> {
             session.dimension(name, size)?;
         }
         for &path in &self.options.operator_libraries {
-            crate::lock(&self.engine.operator_libraries).insert(path.into());
+            // A library that fails here stays open until the capsule closes it.
             session
                 .operator_library(path)
                 .map_err(|error| error.about(format_args!("operator library {path:?}")))?;
+            crate::lock(&self.engine.operator_libraries).insert(path.into());
         }
         Ok(session)
     }
@@ -215,7 +215,7 @@ impl Load<'_> {
         let (least, (graph, tensors)) = (plan.least_memory(map), plan.sizes());
         let is_roomy =
             self.lease.shortage(graph.saturating_add(tensors).saturating_mul(8) as usize).is_none();
-        self.attempt(goal, least, map && least == graph && is_roomy && !self.injects_faults, open)
+        self.attempt(goal, least, map && least == graph && is_roomy, open)
     }
 
     /// Serves the skeleton, and falls back on the model as written. Shape inference cannot read a tensor that
@@ -357,7 +357,9 @@ impl Load<'_> {
 impl Engine {
     pub fn load(self: &Arc<Self>, source: &Source, mut options: LoadOptions) -> Result<Model> {
         let (policy, fault) = options.own_settings()?;
+        // An injected refusal could fall inside a parallel loop, which the runtime does not survive.
         let threads = check_threads(options.threads)?.unwrap_or(self.threads);
+        let threads = if fault.first == 0 { threads } else { 1 };
         if let Some((name, size)) = options.dimensions.iter().find(|(_, size)| *size < 0) {
             bail!(EBB_INVALID_ARGUMENT, "dimension {name:?} is given the size {size}, which is negative");
         }
@@ -372,7 +374,7 @@ impl Engine {
             options: &options,
             policy,
             threads,
-            injects_faults: fault.first != 0,
+
             lease,
             operation,
             progress: Cell::default(),

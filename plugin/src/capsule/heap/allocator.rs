@@ -1,5 +1,6 @@
 //! mimalloc as the plugin's allocator: starting it, the ledger of its mappings, and unmapping it.
 
+use super::spans::HUGE_PAGE;
 use crate::capsule::arch::hidden;
 use crate::capsule::context;
 use crate::capsule::sys::{Mapping, page_size, set_errno};
@@ -31,7 +32,6 @@ static LEDGER: Mutex<Ledger> =
 /// Enough for the page map of a 48-bit address space.
 const ADVANCE: usize = 6 << 20;
 const FIRST_ARENA: usize = 32 << 20;
-const PREFAULT: usize = 4 << 20;
 
 impl Ledger {
     fn vacancy(&mut self) -> Option<&mut Range<usize>> {
@@ -102,13 +102,12 @@ hidden! {
 }
 
 /// A runtime fills the start of the first arena at once, and page faults would be a quarter of its start-up.
-/// The first two huge pages are left out: they hold the first, half-used page of every size class.
-/// The advice is withdrawn afterwards, or the kernel would later refill whatever has been given back.
+/// The first huge page is left out: it holds the first, half-used page of every size class. The advice is
+/// withdrawn afterwards, or the kernel would later refill whatever has been given back.
 fn prefault(arena: usize) {
-    const HUGE_PAGE: usize = 2 << 20;
     let range = ManuallyDrop::new(Mapping {
-        start: arena.next_multiple_of(HUGE_PAGE) + 2 * HUGE_PAGE,
-        len: PREFAULT,
+        start: arena.next_multiple_of(HUGE_PAGE) + HUGE_PAGE,
+        len: 4 * HUGE_PAGE,
     });
     if page_size() == 4096 && range.advise(libc::MADV_HUGEPAGE) {
         range.advise(libc::MADV_POPULATE_WRITE);

@@ -41,35 +41,37 @@ void ebb_allocator_start(void) {
   _mi_auto_process_init();
 }
 
-// The two below are the private code's `malloc` and `free` in the common case. The public functions would
-// look the context and the page up several times over.
+// The rest is the private code's `malloc` and `free` in the common case: a small block of the visited
+// account, on a page of the context's own. The public functions would look both up several times over.
 
-typedef struct ebb_block {
-  void *address;
-  size_t size;
-} ebb_block;
+// `Shortcut` in shortcut.rs, which starts a context.
+typedef struct ebb_shortcut {
+  void *slots[2];
+  mi_heap_t *heap;
+  mi_theap_t *theap;
+  ptrdiff_t unsettled;
+  ptrdiff_t batch;
+} ebb_shortcut;
 
-static __attribute__((noinline)) ebb_block take_slowly(mi_theap_t *theap, size_t size) {
-  void *address = mi_theap_malloc(theap, size);
-  return (ebb_block){address, mi_usable_size(address)};
+void *ebb_malloc_slowly(size_t size);
+void ebb_free_slowly(void *address);
+
+void *ebb_allocator_take(size_t size, ebb_shortcut *shortcut) {
+  if (size > MI_SMALL_SIZE_MAX || shortcut->theap == NULL) return ebb_malloc_slowly(size);
+  // A size of at least 16 gives the alignment that `malloc` promises.
+  mi_page_t *page = mi_theap_get_free_small_page(shortcut->theap, size < 16 ? 16 : size, false);
+  if (page->free == NULL || shortcut->unsettled > shortcut->batch) return ebb_malloc_slowly(size);
+  shortcut->unsettled += mi_page_block_size(page);
+  return _mi_page_malloc_zero(shortcut->theap, page, size, false);
 }
 
-ebb_block ebb_allocator_take(mi_theap_t *theap, size_t size) {
-  if (size > MI_SMALL_SIZE_MAX) return take_slowly(theap, size);
-  mi_page_t *page = mi_theap_get_free_small_page(theap, size, false);
-  if (page->free == NULL) return take_slowly(theap, size);
-  return (ebb_block){_mi_page_malloc_zero(theap, page, size, false), mi_page_block_size(page)};
-}
-
-// Frees a block of `heap` and gives its size. For any other address it does nothing and gives 0.
-size_t ebb_allocator_give(void **context, mi_heap_t *heap, void *address) {
+void ebb_allocator_give(void *address, ebb_shortcut *shortcut) {
   mi_page_t *page = mi_checked_ptr_page(address);
-  if (page == NULL || mi_page_heap(page) != heap) return 0;
-  size_t size = mi_page_block_size(page);
-  if (mi_page_xthread_id(page) == (mi_thread_id_t)context) {
-    mi_free_block_local(page, mi_block_from_ptr(page, address), false, false, false);
-  } else {
-    mi_ufree(address, &size);
+  if (page == NULL || mi_page_xthread_id(page) != (mi_thread_id_t)shortcut ||
+      mi_page_heap(page) != shortcut->heap || shortcut->unsettled < -shortcut->batch) {
+    ebb_free_slowly(address);
+    return;
   }
-  return size;
+  shortcut->unsettled -= mi_page_block_size(page);
+  mi_free_block_local(page, mi_block_from_ptr(page, address), false, false, false);
 }

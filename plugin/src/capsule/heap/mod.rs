@@ -29,8 +29,6 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 /// The size from which a block is a span.
 const LARGE: usize = 64 << 10;
-/// How far a thread's count may run ahead of the shared meters.
-const BATCH: isize = 32 << 10;
 
 /// What is known of the code that asks for a block.
 #[derive(Clone, Copy, PartialEq)]
@@ -106,7 +104,7 @@ impl Drop for PurgeOnDrop {
 /// Reports a context's batch to the meters, and a crossed limit to the watcher.
 #[inline]
 pub(super) fn settle(context: &Context) {
-    let bytes = context.unsettled.take();
+    let bytes = context.shortcut.unsettled.take();
     let visit = context.visit.get();
     if bytes != 0
         && let Some((heap, account)) = visit.heap()
@@ -120,9 +118,9 @@ pub(super) fn settle(context: &Context) {
 
 #[inline(always)]
 fn count_in_batch(context: &Context, bytes: isize) {
-    let unsettled = context.unsettled.get() + bytes;
-    context.unsettled.set(unsettled);
-    if unsettled.abs() > BATCH {
+    let unsettled = context.shortcut.unsettled.get() + bytes;
+    context.shortcut.unsettled.set(unsettled);
+    if unsettled.abs() > context.shortcut.batch {
         settle(context);
     }
 }
@@ -207,16 +205,16 @@ impl Heap {
         if size >= LARGE && align <= page_size() {
             return self.allocate_span(account, size, kind, &context.visit.get());
         }
+        if kind == Request::Refusable && size <= 1024 && align == 64 {
+            // Small blocks whose size is a power of two are aligned to it.
+            return context.shortcut.allocate(size.max(align).next_power_of_two());
+        }
         let heap = account.heap.as_ptr();
         // SAFETY: the heap lives as long as the capsule, and the thread has a context. A size of at least 16
         // gives the alignment that `malloc` promises.
         let (block, usable) = unsafe {
             let block = match align {
                 ..=16 => mi::mi_heap_malloc(heap, size.max(align)),
-                // Blocks whose size is a power of two are aligned to it, which is mimalloc's quick case.
-                _ if size <= 1024 => {
-                    mi::mi_heap_malloc_aligned(heap, size.max(align).next_power_of_two(), align)
-                }
                 _ => mi::mi_heap_malloc_aligned(heap, size, align),
             };
             (block, mi::mi_usable_size(block))
@@ -224,7 +222,7 @@ impl Heap {
         if block.is_null() {
             return self.system_refused(size, &context.visit.get());
         }
-        Shortcut::open(context, account);
+        context.shortcut.open(account);
         count_in_batch(context, usable as isize);
         block
     }
@@ -236,11 +234,7 @@ impl Heap {
         if !visit.watcher.is_null()
             && let Some(shortage @ Shortage { limit: Some(limit), .. }) =
                 self.shortage(account, size.max(len), 0)
-            && kind.may_refuse(
-                size,
-                limit,
-                visit.purpose == Purpose::Scratch && account.threads.load(Relaxed) != 0,
-            )
+            && kind.may_refuse(size, limit, account.threads.load(Relaxed) != 0)
         {
             drop(spans);
             visit.report(shortage);
@@ -292,7 +286,7 @@ impl Heap {
         if let Some((_, visited)) = context.visit.get().heap()
             && visited.heap.as_ptr() == owner
         {
-            Shortcut::open(context, visited);
+            context.shortcut.open(visited);
             count_in_batch(context, free());
         } else if let Some(account) = self.base.and_later().find(|account| account.heap.as_ptr() == owner) {
             self.count(account, free());

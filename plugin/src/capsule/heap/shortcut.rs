@@ -1,58 +1,62 @@
-//! The common case of `malloc` and `free`: a small block of the account that the thread is visiting.
+//! The part of a context that the allocator's C side reads, to serve the common `malloc` and `free` by itself.
 
-use super::{Account, LARGE, count_in_batch};
-use crate::capsule::context::{self, Context};
+use super::Account;
 use mimalloc::sys::{mi_heap_get_theap, mi_heap_t, mi_theap_t};
+use std::cell::Cell;
 use std::ffi::c_void;
-use std::ptr::NonNull;
+use std::ptr;
 
-#[repr(C)]
-struct Block(*mut c_void, usize);
-
-// These are in mimalloc.c.
+// These are in mimalloc.c. Each falls back on the function in `imports/memory.rs` that is named for that.
 unsafe extern "C" {
-    fn ebb_allocator_take(theap: *mut mi_theap_t, size: usize) -> Block;
-    fn ebb_allocator_give(context: *const c_void, heap: *mut mi_heap_t, address: *mut c_void) -> usize;
+    fn ebb_allocator_take(size: usize, shortcut: &Shortcut) -> *mut c_void;
+    fn ebb_allocator_give(address: *mut c_void, shortcut: &Shortcut);
 }
 
-/// The visited account's heap, and the context's own part of it. It is dropped whenever the visit changes.
-#[derive(Clone, Copy)]
+/// `ebb_shortcut` in mimalloc.c.
+#[repr(C)]
 pub struct Shortcut {
-    heap: NonNull<mi_heap_t>,
-    theap: *mut mi_theap_t,
+    /// mimalloc's own two fixed slots.
+    slots: [Cell<usize>; 2],
+    /// The visited account's heap, and the context's own part of it. Null until the visit first uses them.
+    heap: Cell<*mut mi_heap_t>,
+    theap: Cell<*mut mi_theap_t>,
+    /// Bytes allocated less bytes freed that the visited account has not heard of yet.
+    pub(super) unsettled: Cell<isize>,
+    /// How far that may run ahead of the shared meters.
+    pub(super) batch: isize,
 }
 
 impl Shortcut {
-    pub(super) fn open(context: &Context, visited: &Account) {
-        if context.shortcut.get().is_none() {
-            let heap = visited.heap.as_ptr();
-            // SAFETY: the heap is alive. After a failure the answer is a stand-in that allocates nothing.
-            let theap = unsafe { mi_heap_get_theap(heap) };
-            context.shortcut.set(NonNull::new(heap).map(|heap| Self { heap, theap }));
+    pub fn new() -> Self {
+        let (heap, theap) = (Cell::new(ptr::null_mut()), Cell::new(ptr::null_mut()));
+        Self { slots: Default::default(), heap, theap, unsettled: Cell::new(0), batch: 32 << 10 }
+    }
+
+    pub(super) fn open(&self, visited: &Account) {
+        if self.heap.get().is_null() {
+            self.heap.set(visited.heap.as_ptr());
+            // SAFETY: the heap is alive. After a failure the answer is a stand-in that has no free block.
+            self.theap.set(unsafe { mi_heap_get_theap(self.heap.get()) });
         }
     }
 
-    #[inline(always)]
-    pub fn allocate(size: usize) -> Option<*mut c_void> {
-        let context = context::current().filter(|_| size < LARGE)?;
-        // SAFETY: the theap is this context's, in a heap that the visit keeps alive. A size of at least 16
-        // gives the alignment that `malloc` promises.
-        let Block(address, size) = unsafe { ebb_allocator_take(context.shortcut.get()?.theap, size.max(16)) };
-        count_in_batch(context, size as isize);
-        (size != 0).then_some(address)
+    /// Must be called whenever the visit changes.
+    pub fn close(&self) {
+        self.heap.set(ptr::null_mut());
+        self.theap.set(ptr::null_mut());
     }
 
-    /// Says whether it could.
-    ///
+    #[inline(always)]
+    pub fn allocate(&self, size: usize) -> *mut c_void {
+        // SAFETY: the theap is null or this context's, in a heap that the visit keeps alive.
+        unsafe { ebb_allocator_take(size, self) }
+    }
+
     /// # Safety
     /// `block` is null or a live block of some allocator, and is not used again.
     #[inline(always)]
-    pub unsafe fn free(block: *mut c_void) -> bool {
-        let Some(context) = context::current() else { return false };
-        let Some(Self { heap, .. }) = context.shortcut.get() else { return false };
+    pub unsafe fn free(&self, block: *mut c_void) {
         // SAFETY: the caller's promise; any address may be asked about.
-        let size = unsafe { ebb_allocator_give(std::ptr::from_ref(context).cast(), heap.as_ptr(), block) };
-        count_in_batch(context, -(size as isize));
-        size != 0
+        unsafe { ebb_allocator_give(block, self) }
     }
 }

@@ -7,7 +7,7 @@
 use crate::capsule::sys::{Mapping, page_size};
 use std::collections::{BTreeMap, BTreeSet};
 
-const HUGE_PAGE: usize = 2 << 20;
+pub const HUGE_PAGE: usize = 2 << 20;
 /// Below this size a pool maps exactly what is asked for, so that tiny models stay tiny.
 const SMALL_POOL: usize = 1 << 20;
 

@@ -5,14 +5,15 @@
 //! is inside no capsule, such as a custom operator's own, allocates from libc.
 
 use super::with_capsule;
-use crate::capsule::heap::{Request, Shortcut};
+use crate::capsule::arch::hidden;
+use crate::capsule::heap::Request;
 use crate::capsule::ledger::Served;
 use crate::capsule::sys::set_errno;
 use crate::capsule::{context, files, find_in_any};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 
-#[inline(never)]
+#[inline(always)]
 fn allocate(size: usize, align: usize, kind: Request) -> *mut c_void {
     let block = context::current().and_then(|context| {
         let visit = context.visit.get();
@@ -28,7 +29,17 @@ fn allocate(size: usize, align: usize, kind: Request) -> *mut c_void {
 }
 
 pub extern "C" fn malloc(size: usize) -> *mut c_void {
-    Shortcut::allocate(size).unwrap_or_else(|| allocate(size, 16, Request::Plain))
+    context::current().map_or_else(|| malloc_slowly(size), |context| context.shortcut.allocate(size))
+}
+
+#[inline(never)]
+extern "C" fn malloc_slowly(size: usize) -> *mut c_void {
+    allocate(size, 16, Request::Plain)
+}
+
+hidden! {
+    "ebb_malloc_slowly" => malloc_slowly,
+    "ebb_free_slowly" => free_slowly,
 }
 
 /// A block for a caller that copes with refusal, aligned for vector code and with room for it to read a
@@ -70,14 +81,15 @@ pub extern "C" fn posix_memalign(out: &mut *mut c_void, align: usize, size: usiz
 pub unsafe extern "C" fn free(block: *mut c_void) {
     // SAFETY: the caller is done with the block.
     unsafe {
-        if !Shortcut::free(block) {
-            free_slowly(block);
+        match context::current() {
+            Some(context) => context.shortcut.free(block),
+            None => free_slowly(block),
         }
     }
 }
 
 #[inline(never)]
-unsafe fn free_slowly(block: *mut c_void) {
+unsafe extern "C" fn free_slowly(block: *mut c_void) {
     // SAFETY: the caller is done with the block.
     let release = |context: &context::Context| unsafe {
         context.visit.get().heap().is_some_and(|(heap, _)| heap.release(context, block))

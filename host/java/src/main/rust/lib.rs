@@ -1,7 +1,7 @@
 //! The native methods of the Java class `ebb.Native`, which is their only caller.
 //!
 //! Java holds numbers, never pointers, and no Java object keeps a view of an engine's memory. So no order of
-//! calls from Java can reach memory that is gone.
+//! calls from Java can reach an engine's memory that is gone. Buffers that Java frees by hand are its own duty.
 
 mod failure;
 mod handles;

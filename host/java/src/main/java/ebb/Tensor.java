@@ -24,7 +24,10 @@ public final class Tensor {
         this.strings = strings;
     }
 
-    /** Views the remaining bytes of a direct buffer in native byte order, which must exactly fill the shape. */
+    /**
+     * Views the remaining bytes of a direct buffer in native byte order, which must exactly fill the shape.
+     * If its memory can be freed by hand, as that of a pool or a memory segment can, it must outlive every run.
+     */
     public static Tensor wrap(DType dtype, ByteBuffer data, long... shape) {
         if (!data.isDirect()) {
             throw new IllegalArgumentException("the buffer must be direct; use ByteBuffer.allocateDirect");
