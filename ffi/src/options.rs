@@ -141,7 +141,8 @@ pub struct ebb_model_options {
     pub dimension_count: usize,
     /// The runtime's own session settings, and two of Ebb's for tests. "ebb.weights_threshold": the size in
     /// bytes from which a tensor is served from the file. "ebb.fail_allocation": "N" refuses the model's
-    /// Nth refusable allocation, counted from 1, and "N+" every later one too; the model gets no workers.
+    /// Nth refusable allocation, counted from 1, and "N+" every later one too. With that
+    /// setting, the model has no workers.
     pub settings: *const ebb_pair,
     /// The length of `settings`.
     pub setting_count: usize,

@@ -32,6 +32,7 @@ pub struct Library {
     pub path: PathBuf,
     handle: unix::Library,
     /// The bundled plugin's memory file. While it is open, no other library can take its name.
+    #[cfg_attr(not(feature = "bundled"), expect(dead_code))]
     pub backing: Option<File>,
 }
 

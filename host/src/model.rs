@@ -29,6 +29,7 @@ impl Model {
         Ok(Self(Arc::new(handle)))
     }
 
+    #[inline]
     pub(crate) fn parts(&self) -> (&Arc<Shared>, ebb_model) {
         (&self.0.shared, self.0.id)
     }
@@ -49,6 +50,7 @@ impl Model {
     }
 
     /// Begins a run with chosen outputs, buffers of your own, a timeout or a cancel token.
+    #[inline]
     pub fn request(&self) -> Request<'_> {
         Request::new(self)
     }

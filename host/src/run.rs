@@ -112,12 +112,14 @@ impl<'a> Request<'a> {
     }
 
     /// Chooses an output. If none is chosen, all are computed.
+    #[inline]
     pub fn output(&mut self, name: &'a str) -> &mut Self {
         self.outputs.push((name, None));
         self
     }
 
     /// Chooses an output, and has it written to `buffer` in place of the [`Outputs`].
+    #[inline]
     pub fn output_into(&mut self, name: &'a str, buffer: Buffer<'a>) -> &mut Self {
         self.outputs.push((name, Some(buffer)));
         self
@@ -137,6 +139,7 @@ impl<'a> Request<'a> {
     }
 
     /// Runs the model. The request can be run again.
+    #[inline]
     pub fn run(&mut self) -> Result<Outputs> {
         let mut names = Names::default();
         self.inputs.iter().try_for_each(|(name, _)| names.push(name))?;
@@ -197,11 +200,13 @@ pub struct Outputs(Option<(Arc<Shared>, ebb_result)>);
 
 impl Outputs {
     /// Views an output that is a tensor of `T`, with no copy.
+    #[inline]
     pub fn tensor<T: Element>(&self, name: &str) -> Result<TensorRef<'_, T>> {
         self.dyn_tensor(name)?.typed().map_err(|error| Error::argument(format!("output {name:?}: {error}")))
     }
 
     /// Views an output that is a tensor of any element type, with no copy.
+    #[inline]
     pub fn dyn_tensor(&self, name: &str) -> Result<DynRef<'_>> {
         let mut names = Names::default();
         let (shared, id) = self.find(name, &mut names)?;
@@ -220,6 +225,7 @@ impl Outputs {
         Value::new(shared, |api, value, error| unsafe { (api.result_value)(*id, names.at(0), value, error) })
     }
 
+    #[inline]
     fn find(&self, name: &str, names: &mut Names) -> Result<&(Arc<Shared>, ebb_result)> {
         names.push(name)?;
         let missing =
@@ -229,6 +235,7 @@ impl Outputs {
 }
 
 impl Drop for Outputs {
+    #[inline]
     fn drop(&mut self) {
         if let Some((shared, id)) = &self.0 {
             // SAFETY: views borrow `self`, so none is left.

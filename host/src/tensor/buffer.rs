@@ -34,6 +34,7 @@ impl<'a> Buffer<'a> {
         Self { dtype: T::DTYPE, shape, data }
     }
 
+    #[inline]
     pub(crate) fn as_raw(&mut self) -> ebb_buffer {
         ebb_buffer {
             dtype: self.dtype.code(),
@@ -45,6 +46,7 @@ impl<'a> Buffer<'a> {
     }
 
     /// Must follow every run. The runtime may write any byte for true, and Rust allows only 1.
+    #[inline]
     pub(crate) fn restore_validity(&mut self) {
         if self.dtype == DType::Bool {
             self.data.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));

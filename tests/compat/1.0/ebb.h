@@ -313,7 +313,8 @@ typedef struct ebb_model_options {
   size_t dimension_count;
   // The runtime's own session settings, and two of Ebb's for tests. "ebb.weights_threshold": the size in
   // bytes from which a tensor is served from the file. "ebb.fail_allocation": "N" refuses the model's
-  // Nth refusable allocation, counted from 1, and "N+" every later one too.
+  // Nth refusable allocation, counted from 1, and "N+" every later one too. With that
+  // setting, the model has no workers.
   const struct ebb_pair *settings;
   // The length of `settings`.
   size_t setting_count;
