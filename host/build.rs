@@ -7,6 +7,12 @@ use std::{env, fs};
 
 fn main() -> ExitCode {
     println!("cargo::rerun-if-changed=build.rs");
+    let target = |name: &str| env::var(format!("CARGO_CFG_TARGET_{name}")).unwrap_or_default();
+    if [target("OS"), target("ENV")] != ["linux", "gnu"] || !["x86_64", "aarch64"].contains(&&*target("ARCH"))
+    {
+        println!("cargo::error=Ebb runs only on Linux with glibc, on x86-64 and aarch64");
+        return ExitCode::FAILURE;
+    }
     if env::var_os("CARGO_FEATURE_BUNDLED").is_some()
         && let Err(message) = bundle()
     {

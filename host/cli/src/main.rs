@@ -90,6 +90,7 @@ fn dispatch(command: Command, console: &Console) -> Result<()> {
 }
 
 fn main() -> ExitCode {
+    leakcheck::begin_if_worker();
     let (console, outcome) = match Cli::try_parse() {
         Ok(Cli { command, json, verbose }) => {
             log::install(verbose);

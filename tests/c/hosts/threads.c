@@ -118,11 +118,19 @@ static void run_short_lived(int first, int count) {
   }
 }
 
+static void *run_often(void *unused) {
+  for (int i = 0; i < 20000; i++) run(unused);
+  return NULL;
+}
+
 static void short_lived_callers(char **args) {
   (void)args;
   for (int i = 0; i < 2; i++) callers[i] = thread_with_stack(MIB);
   take_baseline();
   load(open_and_start(NULL));
+  // Ebb keeps state for as many callers as have been inside at once. Short ones may not overlap until late.
+  for (int i = 0; i < 2; i++) spawn(&callers[i], run_often, NULL);
+  for (int i = 0; i < 2; i++) join(&callers[i]);
   run_short_lived(0, 500);
   snapshot early = take_snapshot();
   run_short_lived(500, 4500);

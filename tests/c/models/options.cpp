@@ -185,6 +185,16 @@ TEST(a_library_that_cannot_unload_keeps_its_runtime) {
   exit(0);  // No baseline here, but the library's destructors must find the runtime.
 }
 
+TEST(a_library_without_operators_is_refused_and_holds_nothing_back) {
+  for (const char *library : {"libm.so.6", ""}) {
+    auto options = sized<ebb_model_options>();
+    options.operator_libraries = &library;
+    options.operator_library_count = 1;
+    ebb_model model;
+    FAILS(EBB_INVALID_ARGUMENT, "operator library", load_file, engine, iris_path(), &options, &model);
+  }
+}
+
 TEST(the_same_library_unloads_without_unique_symbols) {
   use_library("EBB_OPERATORS_UNPINNED");
   restart();

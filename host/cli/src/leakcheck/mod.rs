@@ -12,6 +12,7 @@ mod progress;
 mod protocol;
 mod recorder;
 mod report;
+mod setup_heap;
 mod supervisor;
 mod verdict;
 mod worker;
@@ -69,6 +70,13 @@ pub struct Args {
     inputs: InputArgs,
     #[command(flatten)]
     engine: EngineArgs,
+}
+
+/// Must come before the process allocates anything.
+pub fn begin_if_worker() {
+    if env::var_os(ORDER_VARIABLE).is_some() {
+        setup_heap::open();
+    }
 }
 
 pub fn execute(args: Args, console: &Console) -> Result<()> {

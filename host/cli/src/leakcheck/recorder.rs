@@ -35,7 +35,7 @@ impl Recorder {
         pause: Duration,
         mut cycle: impl FnMut(&Self) -> Result<()>,
     ) -> Result<Vec<Named>> {
-        restore_heap_headroom();
+        super::setup_heap::close();
         let before = Snapshot::take()?;
         self.send_small(&Message::sample(Phase::Baseline, before.figures()))?;
         std::thread::sleep(pause);
@@ -73,11 +73,4 @@ impl Recorder {
         line.write_all(b"\n")?;
         (&self.pipe).write_all(&line.get_ref()[..line.position() as usize])
     }
-}
-
-/// A new process has 128 KiB of unused heap, of which reading the command line and the inputs leaves any part.
-/// With little left, the linker's first `malloc` would extend the heap, and the verdict would depend on the
-/// length of the arguments. The block is never written, so it hides no resident memory and no bytes in use.
-fn restore_heap_headroom() {
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(120 << 10)));
 }

@@ -51,6 +51,7 @@ typedef struct ebb_shortcut {
   mi_theap_t *theap;
   ptrdiff_t unsettled;
   ptrdiff_t batch;
+  bool doomed;
 } ebb_shortcut;
 
 void *ebb_malloc_slowly(size_t size);
@@ -67,6 +68,7 @@ void *ebb_allocator_take(size_t size, ebb_shortcut *shortcut) {
 
 void ebb_allocator_give(void *address, ebb_shortcut *shortcut) {
   mi_page_t *page = mi_checked_ptr_page(address);
+  if (shortcut->doomed && page != NULL) return;
   if (page == NULL || mi_page_xthread_id(page) != (mi_thread_id_t)shortcut ||
       mi_page_heap(page) != shortcut->heap || shortcut->unsettled < -shortcut->batch) {
     ebb_free_slowly(address);

@@ -6,6 +6,7 @@
 
 mod account;
 pub(super) mod allocator;
+mod buffer;
 mod shortcut;
 mod spans;
 
@@ -13,7 +14,7 @@ pub(super) use account::Account;
 pub use account::{Fault, Lease, Usage};
 pub(super) use shortcut::Shortcut;
 
-use super::context::{self, Context};
+use super::context::Context;
 use super::sys::page_size;
 use super::{Capsule, Visit, threads};
 use crate::error::Result;
@@ -23,7 +24,7 @@ use mimalloc::sys as mi;
 use spans::Pool;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
-use std::ptr::{self, NonNull};
+use std::ptr;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
@@ -275,7 +276,10 @@ impl Heap {
             return self.release_span(block as usize);
         }
         if self.doomed.load(Relaxed) {
-            return true;
+            // A thread that is not inside asks each capsule in turn, and the block may be another's.
+            let is_inside = context.visit.get().heap().is_some_and(|(visited, _)| ptr::eq(visited, self));
+            context.shortcut.doomed.set(is_inside);
+            return is_inside || self.base.and_later().any(|account| account.heap.as_ptr() == owner);
         }
         let free = || {
             let mut size = 0;
@@ -383,39 +387,5 @@ impl Capsule {
             reserved: used + cached + arenas + mapped + images + threads * threads::STACK,
             threads,
         }
-    }
-}
-
-/// Zeroed bytes from the heap of the capsule that the thread is inside, charged like its own blocks.
-pub struct Buffer<'a> {
-    heap: &'a Heap,
-    block: NonNull<u8>,
-    len: usize,
-}
-
-impl Capsule {
-    pub fn buffer(&self, len: usize) -> Option<Buffer<'_>> {
-        let inside = self.enter();
-        let visit = inside.context.visit.get();
-        let block =
-            NonNull::new(self.heap.allocate(inside.context, visit.heap()?.1, len, 64, Request::Plain))?
-                .cast();
-        // SAFETY: the block has `len` bytes.
-        unsafe { block.write_bytes(0, len) };
-        Some(Buffer { heap: &self.heap, block, len })
-    }
-}
-
-impl Buffer<'_> {
-    pub fn bytes(&mut self) -> &mut [u8] {
-        // SAFETY: the block has `len` initialized bytes, and is borrowed with `self`.
-        unsafe { std::slice::from_raw_parts_mut(self.block.as_ptr(), self.len) }
-    }
-}
-
-impl Drop for Buffer<'_> {
-    fn drop(&mut self) {
-        // SAFETY: the block is from this heap, and `self` was its only user.
-        unsafe { self.heap.release(context::expect(), self.block.as_ptr().cast()) };
     }
 }

@@ -24,12 +24,21 @@ pub struct Shortcut {
     pub(super) unsettled: Cell<isize>,
     /// How far that may run ahead of the shared meters.
     pub(super) batch: isize,
+    /// The visited capsule's whole heap is about to go.
+    pub(super) doomed: Cell<bool>,
 }
 
 impl Shortcut {
     pub fn new() -> Self {
         let (heap, theap) = (Cell::new(ptr::null_mut()), Cell::new(ptr::null_mut()));
-        Self { slots: Default::default(), heap, theap, unsettled: Cell::new(0), batch: 32 << 10 }
+        Self {
+            slots: Default::default(),
+            heap,
+            theap,
+            unsettled: Cell::new(0),
+            batch: 32 << 10,
+            doomed: Cell::new(false),
+        }
     }
 
     pub(super) fn open(&self, visited: &Account) {
@@ -44,6 +53,7 @@ impl Shortcut {
     pub fn close(&self) {
         self.heap.set(ptr::null_mut());
         self.theap.set(ptr::null_mut());
+        self.doomed.set(false);
     }
 
     #[inline(always)]

@@ -17,7 +17,8 @@ const FLOWER: [f32; 4] = [6.1, 2.8, 4.7, 1.2];
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().collect();
-    let options: HashMap<&str, &str> = arguments.iter().filter_map(|argument| argument.split_once('=')).collect();
+    let options: HashMap<&str, &str> =
+        arguments.iter().filter_map(|argument| argument.split_once('=')).collect();
     let option = |key: &str| options.get(key).copied().ok_or(format!("{key}= is missing"));
     let (runtime, model, output) = (option("runtime")?, option("model")?, option("output")?);
     let threads: u32 = option("threads")?.parse()?;
@@ -25,14 +26,17 @@ fn main() -> Result<()> {
 
     if option("host")? == "ebb" {
         let plugin = Plugin::open(option("plugin")?)?;
-        let model = plugin.start_with(&EngineOptions::new().runtime(runtime).threads(threads))?.load(model)?;
+        let model =
+            plugin.start_with(&EngineOptions::new().runtime(runtime).threads(threads))?.load(model)?;
         measure(duration, || {
-            let outputs = model.request().input("input", TensorView::new(&[1, 4], &FLOWER)?).output(output).run()?;
+            let outputs =
+                model.request().input("input", TensorView::new(&[1, 4], &FLOWER)?).output(output).run()?;
             Ok(outputs.tensor::<i64>(output)?.data()[0])
         })
     } else {
         let environment = ort::init_from(runtime)?.build()?;
-        let mut session = Session::builder(&environment)?.with_intra_threads(threads as usize)?.commit_from_file(model)?;
+        let mut session =
+            Session::builder(&environment)?.with_intra_threads(threads as usize)?.commit_from_file(model)?;
         let chosen = RunOptions::new()?.with_outputs(OutputSelector::no_default().with(output));
         measure(duration, || {
             let flower = TensorRef::from_array_view(([1usize, 4], &FLOWER[..]))?;

@@ -1,71 +1,23 @@
 //! Loading a model: from the prepared cache, else as a skeleton, else as a plain load would.
 
-use super::lanes::{Operation, Token};
+mod options;
+mod prepared;
+
+pub use options::LoadOptions;
+
+use super::lanes::Operation;
 use super::model::{Model, TrimOnDrop};
 use super::{Engine, check_threads};
-use crate::capsule::{Fault, Lease, Purpose, Shortage, Watcher, cpu_features};
+use crate::capsule::{Lease, Purpose, Shortage, Watcher};
 use crate::error::{Error, Result, bail, error};
 use crate::ort::{Port, Session, SessionOptions};
-use crate::weights::cache::{self, Slot};
-use crate::weights::{Plan, Policy, Source, Stamp, flatbuffer};
+use crate::weights::{Plan, Policy, Source, flatbuffer};
 use ebb_ffi::*;
 use std::cell::Cell;
-use std::ffi::{CStr, CString, OsStr};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::CString;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-
-pub struct LoadOptions<'a> {
-    pub map: bool,
-    pub cache_dir: Option<&'a Path>,
-    pub threads: u32,
-    pub optimization: u32,
-    pub memory_limit: u64,
-    pub dimensions: Vec<(&'a CStr, i64)>,
-    pub settings: Vec<(&'a CStr, &'a CStr)>,
-    pub operator_libraries: Vec<&'a CStr>,
-    pub profile_prefix: Option<&'a CStr>,
-    pub token: Option<Arc<Token>>,
-    /// Told the stage, the bytes done and the total.
-    pub progress: &'a dyn Fn(u32, u64, u64),
-}
-
-impl LoadOptions<'_> {
-    fn setting(&self, key: &CStr) -> Option<&CStr> {
-        self.settings.iter().rfind(|(name, _)| *name == key).map(|&(_, value)| value)
-    }
-
-    /// Takes out the settings that are Ebb's own.
-    fn own_settings(&mut self) -> Result<(Policy, Fault)> {
-        let (mut policy, mut fault) = (Policy::Large, Fault::default());
-        for &(key, value) in &self.settings {
-            let text = value.to_str().unwrap_or_default();
-            let number = |text: &str| {
-                text.parse()
-                    .map_err(|_| error!(EBB_INVALID_ARGUMENT, "setting {key:?} is {value:?}, not a number"))
-            };
-            match key.to_bytes() {
-                b"ebb.weights_threshold" => policy = Policy::AtLeast(number(text)?),
-                b"ebb.fail_allocation" => {
-                    fault = Fault { first: number(text.trim_end_matches('+'))?, lasting: text.ends_with('+') }
-                }
-                [b'e', b'b', b'b', b'.', ..] => bail!(EBB_UNSUPPORTED, "this plugin has no setting {key:?}"),
-                b"session.use_ort_model_bytes_directly" | b"session.use_ort_model_bytes_for_initializers"
-                    if text != "0" =>
-                {
-                    bail!(
-                        EBB_UNSUPPORTED,
-                        "setting {key:?} would keep the model's bytes past the load, which Ebb does not"
-                    );
-                }
-                _ => {}
-            }
-        }
-        self.settings.retain(|(key, _)| !key.to_bytes().starts_with(b"ebb."));
-        Ok((policy, fault))
-    }
-}
 
 /// What one attempt makes of the model.
 #[derive(Clone, Copy)]
@@ -108,10 +60,6 @@ impl Watcher for Load<'_> {
     }
 }
 
-fn c_path(path: &Path) -> CString {
-    CString::new(path.as_os_str().as_bytes()).unwrap_or_default()
-}
-
 struct Opened {
     session: Session,
     inputs: Vec<Port>,
@@ -127,49 +75,6 @@ impl Load<'_> {
             (self.options.progress)(stage, done, total);
         }
         self.operation.check()
-    }
-
-    fn session_options(&self, goal: Goal, threads: usize, packs_in_parallel: bool) -> Result<SessionOptions> {
-        let mut session = SessionOptions::new(&self.engine.runtime)?;
-        session.threads(threads)?;
-        session.optimization(if let Goal::Prepared = goal {
-            EBB_OPTIMIZE_NONE
-        } else {
-            self.options.optimization
-        })?;
-        // Workers spin only during a run, and not through all of a load. Older runtimes ignore the second key.
-        let mut defaults =
-            vec![(c"session.force_spinning_stop", c"1"), (c"session.intra_op.spin_duration_us", c"2000")];
-        if packs_in_parallel {
-            defaults.push((c"session.prepack.enable_parallel", c"1"));
-        }
-        if let Goal::Save(path) = goal {
-            session.save_to(&c_path(path))?;
-            // Its warning that the result suits only this processor is what the cache's key is for.
-            session.log_only_errors()?;
-            defaults.push((c"session.optimized_model_external_initializers_file_name", cache::WEIGHTS));
-            // Runtime 1.28 gives wrong answers from the 4-bit weights that it has saved prepacked.
-            if self.engine.runtime.minor >= 32 {
-                defaults.push((c"session.save_external_prepacked_constant_initializers", c"1"));
-            }
-        } else if let Some(prefix) = self.options.profile_prefix {
-            session.profile(prefix)?;
-        }
-        defaults.retain(|(key, _)| self.options.setting(key).is_none());
-        for (key, value) in defaults.iter().chain(&self.options.settings) {
-            session.setting(key, value).map_err(|error| error.about(format_args!("setting {key:?}")))?;
-        }
-        for &(name, size) in &self.options.dimensions {
-            session.dimension(name, size)?;
-        }
-        for &path in &self.options.operator_libraries {
-            // A library that fails here stays open until the capsule closes it.
-            session
-                .operator_library(path)
-                .map_err(|error| error.about(format_args!("operator library {path:?}")))?;
-            crate::lock(&self.engine.operator_libraries).insert(path.into());
-        }
-        Ok(session)
     }
 
     /// One attempt, which needs at least `least` bytes.
@@ -235,71 +140,6 @@ impl Load<'_> {
             }
             opened => opened,
         }
-    }
-
-    fn open_prepared(&self, graph: &Source) -> Result<Session> {
-        let plan = Plan::scan(graph, Policy::Large)?;
-        // The graph is open, and now so are the weights. Both must be of one entry.
-        graph.confirm().map_err(|cause| Error::io("the entry was replaced", cause))?;
-        self.open(&plan, Goal::Prepared)
-    }
-
-    /// Everything besides the model that decides what a prepared model holds.
-    fn recipe(&self) -> String {
-        let (runtime, options) = (&self.engine.runtime, self.options);
-        let stamp = |path: &Path| Stamp::at(path).map(|stamp| stamp.to_string()).ok();
-        let library = &runtime.capsule.modules()[0];
-        let build = if library.build_id.is_empty() {
-            stamp(&library.path)
-        } else {
-            Some(library.build_id.to_string_lossy().into())
-        };
-        let libraries = options
-            .operator_libraries
-            .iter()
-            .map(|path| (path, stamp(OsStr::from_bytes(path.to_bytes()).as_ref())));
-        let mut recipe = format!(
-            "{} {} {}",
-            runtime.version.to_string_lossy(),
-            build.unwrap_or_default(),
-            options.optimization
-        );
-        // Lengths keep one list from reading as another.
-        let mut add = |kind: char, a: &[u8], b: &[u8]| {
-            recipe += &format!(" {kind}{}:{} {}", a.len(), a.escape_ascii(), b.escape_ascii())
-        };
-        cpu_features().iter().for_each(|word| add('c', &word.to_le_bytes(), b""));
-        options.dimensions.iter().for_each(|(name, size)| add('d', name.to_bytes(), &size.to_le_bytes()));
-        options.settings.iter().for_each(|(key, value)| add('s', key.to_bytes(), value.to_bytes()));
-        libraries.for_each(|(path, stamp)| add('l', path.to_bytes(), stamp.unwrap_or_default().as_bytes()));
-        recipe
-    }
-
-    fn through_cache(&self, plan: &Plan, cache: &Path) -> Result<Session> {
-        let slot = Slot::new(cache, plan, &self.recipe());
-        let unwritable = |cause| Error::io("cannot write to it", cause);
-        if let Some(graph) = slot.open() {
-            match self.open_prepared(&graph) {
-                Err(error) if matches!(error.status, EBB_INVALID_MODEL | EBB_IO) => {
-                    tracing::warn!(
-                        "preparing the model again, as its entry does not load: {}",
-                        error.message
-                    );
-                    slot.discard().map_err(unwritable)?;
-                }
-                opened => return opened,
-            }
-        }
-        let draft = slot.draft(plan).map_err(unwritable)?;
-        drop(self.open(plan, Goal::Save(&draft.graph_path()))?);
-        self.engine.capsule().trim(false);
-        // The runtime does not notice every failed write, so only an entry that loads is published.
-        let graph = Source::open(&draft.graph_path())?;
-        let session = self.open_prepared(&graph)?;
-        if let Err(cause) = draft.publish(plan, &graph, &self.engine.runtime.version.to_string_lossy()) {
-            return Err(unwritable(cause));
-        }
-        Ok(session)
     }
 
     /// A model in the runtime's own format is optimized already, and is read whole.
