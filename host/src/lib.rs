@@ -49,6 +49,7 @@ mod log;
 pub mod measure;
 mod memory;
 mod model;
+mod names;
 mod on_demand;
 mod options;
 mod plugin;

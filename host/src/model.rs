@@ -1,5 +1,6 @@
 //! A loaded model.
 
+use crate::names::Names;
 use crate::shared::Shared;
 use crate::{CancelToken, Input, Memory, ModelInfo, Outputs, Request, Result, raw};
 use ebb_ffi::ebb_model;
@@ -14,24 +15,27 @@ use std::sync::Arc;
 pub struct Model(Arc<Handle>);
 
 struct Handle {
-    shared: Arc<Shared>,
+    names: Arc<Names>,
     id: ebb_model,
     info: ModelInfo,
 }
 
 impl Model {
     pub(crate) fn new(shared: Arc<Shared>, id: ebb_model) -> Result<Self> {
-        let mut handle = Handle { shared, id, info: ModelInfo::default() };
+        // It is made first, so that a failure below releases the model.
+        let info = ModelInfo::default();
+        let mut handle = Handle { names: Names::new(shared.clone(), &info), id, info };
         // SAFETY: the report lives for the call.
-        let info = handle.shared.get(|api, info, error| unsafe { (api.model_info)(id, info, error) })?;
+        let info = shared.get(|api, info, error| unsafe { (api.model_info)(id, info, error) })?;
         // SAFETY: the report's pointers are valid while we hold the model and `copy` holds off shutdown.
-        handle.info = handle.shared.copy(|| unsafe { ModelInfo::from_raw(&info) })?;
+        handle.info = shared.copy(|| unsafe { ModelInfo::from_raw(&info) })?;
+        handle.names = Names::new(shared, &handle.info);
         Ok(Self(Arc::new(handle)))
     }
 
     #[inline]
-    pub(crate) fn parts(&self) -> (&Arc<Shared>, ebb_model) {
-        (&self.0.shared, self.0.id)
+    pub(crate) fn parts(&self) -> (&Arc<Names>, ebb_model) {
+        (&self.0.names, self.0.id)
     }
 
     /// Its inputs, outputs and metadata.
@@ -57,21 +61,24 @@ impl Model {
 
     /// Makes a token that stops loads and runs in this model's engine.
     pub fn cancel_token(&self) -> Result<CancelToken> {
-        CancelToken::new(&self.0.shared)
+        CancelToken::new(&self.0.names.shared)
     }
 
     /// What this model costs.
     pub fn memory(&self) -> Result<Memory> {
         // SAFETY: the report lives for the call.
-        let memory =
-            self.0.shared.get(|api, memory, error| unsafe { (api.model_memory)(self.0.id, memory, error) });
+        let memory = self
+            .0
+            .names
+            .shared
+            .get(|api, memory, error| unsafe { (api.model_memory)(self.0.id, memory, error) });
         memory.map(Memory::from_raw)
     }
 
     /// Sets [`Memory::peak_bytes`] to what is live now.
     pub fn reset_peak(&self) -> Result<()> {
         // SAFETY: the plugin checks the handle.
-        self.0.shared.call(|api, error| unsafe { (api.reset_model_peak)(self.0.id, error) })
+        self.0.names.shared.call(|api, error| unsafe { (api.reset_model_peak)(self.0.id, error) })
     }
 
     /// Stops the profiler that [`ModelOptions::profile`](crate::ModelOptions::profile) turned on, and gives the
@@ -79,7 +86,7 @@ impl Model {
     pub fn end_profiling(&self) -> Result<PathBuf> {
         let mut path = [0; 4096];
         // SAFETY: the buffer has the capacity that we state.
-        self.0.shared.call(|api, error| unsafe {
+        self.0.names.shared.call(|api, error| unsafe {
             (api.end_profiling)(self.0.id, path.as_mut_ptr(), path.len(), error)
         })?;
         // SAFETY: the plugin terminated the path.
@@ -90,7 +97,7 @@ impl Model {
 impl Drop for Handle {
     fn drop(&mut self) {
         // SAFETY: the plugin checks the handle.
-        self.shared.release(|api, error| unsafe { (api.release_model)(self.id, error) });
+        self.names.shared.release(|api, error| unsafe { (api.release_model)(self.id, error) });
     }
 }
 

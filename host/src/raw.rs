@@ -2,7 +2,6 @@
 
 use crate::{Error, Result};
 use ebb_ffi::{EBB_OK, ebb_error, ebb_status};
-use smallvec::SmallVec;
 use std::any::Any;
 use std::ffi::{CStr, CString, OsStr, c_char, c_void};
 use std::mem::MaybeUninit;
@@ -74,28 +73,6 @@ impl Texts {
 
     pub fn add_optional(&mut self, text: Option<impl AsRef<OsStr>>) -> Result<*const c_char> {
         text.map_or(Ok(std::ptr::null()), |text| self.add(text))
-    }
-}
-
-/// Terminated names, end to end and on the stack, for the calls that must not allocate.
-#[derive(Default)]
-pub struct Names(SmallVec<[u8; 256]>);
-
-impl Names {
-    #[inline]
-    pub fn push(&mut self, name: &str) -> Result<()> {
-        if name.as_bytes().contains(&0) {
-            return Err(holds_nul(name.as_ref()));
-        }
-        self.0.extend_from_slice(name.as_bytes());
-        self.0.push(0);
-        Ok(())
-    }
-
-    /// The name that starts at this byte.
-    #[inline]
-    pub fn at(&self, offset: usize) -> *const c_char {
-        self.0[offset..].as_ptr().cast()
     }
 }
 

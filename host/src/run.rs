@@ -1,7 +1,7 @@
 //! One run: what goes in, and what comes out. A run with a few inputs allocates nothing here.
 
-use crate::raw::Names;
-use crate::shared::Shared;
+use crate::names::Names;
+use crate::raw::Texts;
 use crate::{Buffer, CancelToken, DynRef, DynView, Element, Error, Model, Result, TensorRef, Value};
 use ebb_ffi::*;
 use smallvec::SmallVec;
@@ -141,19 +141,10 @@ impl<'a> Request<'a> {
     /// Runs the model. The request can be run again.
     #[inline]
     pub fn run(&mut self) -> Result<Outputs> {
-        let mut names = Names::default();
-        self.inputs.iter().try_for_each(|(name, _)| names.push(name))?;
-        self.outputs.iter().try_for_each(|(name, _)| names.push(name))?;
-        let mut offset = 0;
-        let mut next_name = |name: &str| {
-            let pointer = names.at(offset);
-            offset += name.len() + 1;
-            pointer
-        };
-
+        let ((names, model), mut others) = (self.model.parts(), Texts::default());
         let mut inputs = SmallVec::<[ebb_input; INLINE]>::new();
         for (name, input) in self.inputs.iter() {
-            let name = next_name(name);
+            let name = names.get(name, &mut others)?;
             inputs.push(match input.0 {
                 Source::Tensor(tensor) => ebb_input { name, tensor: tensor.to_raw(), ..Default::default() },
                 Source::Value(value) => ebb_input { name, value: value.id, ..Default::default() },
@@ -162,7 +153,7 @@ impl<'a> Request<'a> {
         let mut outputs = SmallVec::<[ebb_output; INLINE]>::new();
         for (name, buffer) in self.outputs.iter_mut() {
             let buffer = buffer.as_mut().map(Buffer::as_raw).unwrap_or_default();
-            outputs.push(ebb_output { name: next_name(name), buffer });
+            outputs.push(ebb_output { name: names.get(name, &mut others)?, buffer });
         }
         let options = ebb_run_options {
             timeout_ms: self.timeout_ms,
@@ -172,16 +163,15 @@ impl<'a> Request<'a> {
             ..Default::default()
         };
 
-        let (shared, model) = self.model.parts();
         let mut id = ebb_result::default();
         let all_buffered = !outputs.is_empty() && self.outputs.iter().all(|(_, buffer)| buffer.is_some());
         let result = if all_buffered { std::ptr::null_mut() } else { &raw mut id };
         // SAFETY: the request borrows every tensor, and every buffer exclusively, for longer than the call.
-        let outcome = shared.call(|api, error| unsafe {
+        let outcome = names.shared.call(|api, error| unsafe {
             (api.run)(model, inputs.as_ptr(), inputs.len(), &options, result, error)
         });
         self.outputs.iter_mut().flat_map(|(_, buffer)| buffer).for_each(Buffer::restore_validity);
-        outcome.map(|()| Outputs((!all_buffered).then(|| (shared.clone(), id))))
+        outcome.map(|()| Outputs((!all_buffered).then(|| (names.clone(), id))))
     }
 }
 
@@ -196,7 +186,7 @@ impl<'a> Request<'a> {
 /// println!("{:?}", labels.data());
 /// # Ok(()) }
 /// ```
-pub struct Outputs(Option<(Arc<Shared>, ebb_result)>);
+pub struct Outputs(Option<(Arc<Names>, ebb_result)>);
 
 impl Outputs {
     /// Views an output that is a tensor of `T`, with no copy.
@@ -208,26 +198,25 @@ impl Outputs {
     /// Views an output that is a tensor of any element type, with no copy.
     #[inline]
     pub fn dyn_tensor(&self, name: &str) -> Result<DynRef<'_>> {
-        let mut names = Names::default();
-        let (shared, id) = self.find(name, &mut names)?;
+        let ((names, id), mut others) = (self.held(name)?, Texts::default());
+        let name = names.get(name, &mut others)?;
         // SAFETY: the name lives for the call, and the view is valid until `self` releases the result.
         unsafe {
-            DynRef::new(shared, |api, tensor, error| (api.result_tensor)(*id, names.at(0), tensor, error))
+            DynRef::new(&names.shared, |api, tensor, error| (api.result_tensor)(*id, name, tensor, error))
         }
     }
 
     /// Takes a handle to an output of any kind, with no copy. It outlives `self`, and can be an input of a
     /// later run.
     pub fn value(&self, name: &str) -> Result<Value> {
-        let mut names = Names::default();
-        let (shared, id) = self.find(name, &mut names)?;
+        let ((names, id), mut others) = (self.held(name)?, Texts::default());
+        let name = names.get(name, &mut others)?;
         // SAFETY: the name lives for the call.
-        Value::new(shared, |api, value, error| unsafe { (api.result_value)(*id, names.at(0), value, error) })
+        Value::new(&names.shared, |api, value, error| unsafe { (api.result_value)(*id, name, value, error) })
     }
 
     #[inline]
-    fn find(&self, name: &str, names: &mut Names) -> Result<&(Arc<Shared>, ebb_result)> {
-        names.push(name)?;
+    fn held(&self, name: &str) -> Result<&(Arc<Names>, ebb_result)> {
         let missing =
             || Error::argument(format!("no output {name:?}: this run wrote every output to a buffer"));
         self.0.as_ref().ok_or_else(missing)
@@ -237,9 +226,9 @@ impl Outputs {
 impl Drop for Outputs {
     #[inline]
     fn drop(&mut self) {
-        if let Some((shared, id)) = &self.0 {
+        if let Some((names, id)) = &self.0 {
             // SAFETY: views borrow `self`, so none is left.
-            shared.release(|api, error| unsafe { (api.release_result)(*id, error) });
+            names.shared.release(|api, error| unsafe { (api.release_result)(*id, error) });
         }
     }
 }
