@@ -48,13 +48,14 @@ pub fn open_for_reading(path: &std::path::Path) -> io::Result<File> {
     File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)
 }
 
-/// Whether the system linker has this library loaded.
-pub fn is_loaded(library: &CStr) -> bool {
+/// Whether the system linker has this library loaded, and it has `symbol`.
+pub fn is_loaded(library: &CStr, symbol: &CStr) -> bool {
     // SAFETY: RTLD_NOLOAD runs no code, and the reference that it takes is given back at once.
     unsafe {
         let handle = libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        let has_symbol = !handle.is_null() && !libc::dlsym(handle, symbol.as_ptr()).is_null();
         libc::dlerror();
-        !handle.is_null() && libc::dlclose(handle) == 0
+        !handle.is_null() && libc::dlclose(handle) == 0 && has_symbol
     }
 }
 

@@ -22,12 +22,14 @@ use crate::ort::Runtime;
 use ebb_ffi::ebb_memory;
 use lanes::Lanes;
 use std::collections::BTreeSet;
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
 const MOST_THREADS: u32 = 1024;
+/// The function through which an operator library is handed the runtime.
+const OPERATOR_ENTRY: &CStr = c"RegisterCustomOps";
 
 pub struct StartOptions<'a> {
     pub threads: u32,
@@ -44,7 +46,7 @@ pub struct Engine {
     /// What the caller holds that no model made.
     own_bill: Arc<Bill>,
     bills: Mutex<Vec<Weak<Bill>>>,
-    /// Every one that a model has been given.
+    /// Every one that has been handed the runtime.
     operator_libraries: Mutex<BTreeSet<CString>>,
 }
 
@@ -171,6 +173,13 @@ impl Engine {
         self.lanes.cancel(token);
     }
 
+    /// Called after each registration, since even one that failed may have kept pointers into the runtime.
+    fn note_operator_library(&self, library: &CStr) {
+        if sys::is_loaded(library, OPERATOR_ENTRY) {
+            lock(&self.operator_libraries).insert(library.into());
+        }
+    }
+
     pub fn has_had_operator_libraries(&self) -> bool {
         !lock(&self.operator_libraries).is_empty()
     }
@@ -178,7 +187,8 @@ impl Engine {
     /// An operator library that the system has not unloaded. It may keep pointers into the runtime, and use
     /// them in its destructors.
     pub fn lingering_library(&self) -> Option<CString> {
-        lock(&self.operator_libraries).iter().find(|library| sys::is_loaded(library)).cloned()
+        let libraries = lock(&self.operator_libraries).clone();
+        libraries.into_iter().find(|library| sys::is_loaded(library, OPERATOR_ENTRY))
     }
 
     fn open_bill(&self, lease: Lease) -> Arc<Bill> {

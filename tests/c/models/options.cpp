@@ -185,14 +185,25 @@ TEST(a_library_that_cannot_unload_keeps_its_runtime) {
   exit(0);  // No baseline here, but the library's destructors must find the runtime.
 }
 
+static void check_refused(const char *library, const char *text) {
+  auto options = sized<ebb_model_options>();
+  options.operator_libraries = &library;
+  options.operator_library_count = 1;
+  ebb_model model;
+  FAILS(EBB_INVALID_ARGUMENT, text, load_file, engine, iris_path(), &options, &model);
+}
+
+TEST(so_does_one_whose_registration_failed) {
+  setenv("EBB_OPERATORS_FAIL", "1", 1);
+  check_refused(required_env("EBB_OPERATORS_PINNED"), "no licence");
+  OK(shutdown, engine);
+  close_plugin(plugin);
+  CHECK_INT(count_mappings("libonnxruntime"), >, 0);
+  exit(0);
+}
+
 TEST(a_library_without_operators_is_refused_and_holds_nothing_back) {
-  for (const char *library : {"libm.so.6", ""}) {
-    auto options = sized<ebb_model_options>();
-    options.operator_libraries = &library;
-    options.operator_library_count = 1;
-    ebb_model model;
-    FAILS(EBB_INVALID_ARGUMENT, "operator library", load_file, engine, iris_path(), &options, &model);
-  }
+  for (const char *library : {"libm.so.6", ""}) check_refused(library, "operator library");
 }
 
 TEST(the_same_library_unloads_without_unique_symbols) {

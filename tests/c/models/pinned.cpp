@@ -4,11 +4,14 @@
 #define ORT_API_MANUAL_INIT
 #include <onnxruntime_cxx_api.h>
 
+#include <cstdlib>
 #include <list>
 
 inline std::list<Ort::CustomOpDomain> domains;
 
 extern "C" OrtStatus *RegisterCustomOps(OrtSessionOptions *options, const OrtApiBase *base) {
   Ort::InitApi(base->GetApi(20));
-  return Ort::GetApi().AddCustomOpDomain(options, domains.emplace_back("test.ebb.pinned"));
+  Ort::CustomOpDomain &domain = domains.emplace_back("test.ebb.pinned");
+  if (getenv("EBB_OPERATORS_FAIL")) return Ort::GetApi().CreateStatus(ORT_FAIL, "no licence");
+  return Ort::GetApi().AddCustomOpDomain(options, domain);
 }

@@ -107,11 +107,10 @@ impl Load<'_> {
             session.dimension(name, size)?;
         }
         for &path in &self.options.operator_libraries {
-            // A library that fails here stays open until the capsule closes it.
-            session
-                .operator_library(path)
-                .map_err(|error| error.about(format_args!("operator library {path:?}")))?;
-            crate::lock(&self.engine.operator_libraries).insert(path.into());
+            // A library that has no operators stays open until the capsule closes it.
+            let registered = session.operator_library(path);
+            self.engine.note_operator_library(path);
+            registered.map_err(|error| error.about(format_args!("operator library {path:?}")))?;
         }
         Ok(session)
     }
