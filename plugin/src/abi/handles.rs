@@ -1,7 +1,7 @@
 //! Handles, and the gate that shutdown waits at.
 //!
-//! A call gets its object and passes its engine's gate under the table's lock. Shutdown takes all of the
-//! engine's handles out under that lock, so afterwards the calls that it must wait for are exactly those inside.
+//! A call gets its object and passes its engine's gate under the table's lock. Shutdown closes the gate
+//! under that lock, so afterwards the calls that it must wait for are exactly those inside.
 
 use super::info::{EngineInfo, ModelInfo};
 use crate::capsule::log::Log;
@@ -115,15 +115,18 @@ impl Drop for Pass {
 struct Slot {
     generation: u64,
     content: Option<(Arc<Gate>, Object)>,
+    next_vacant: u32,
 }
 
+/// Only `insert` allocates, so handles can still be released when the system has no more memory.
 struct Table {
     slots: Vec<Slot>,
-    vacant: Vec<usize>,
+    /// The head of a list through the vacant slots, which ends at `slots.len()`.
+    vacant: usize,
     salt: u64,
 }
 
-static TABLE: RwLock<Table> = RwLock::new(Table { slots: Vec::new(), vacant: Vec::new(), salt: 0 });
+static TABLE: RwLock<Table> = RwLock::new(Table { slots: Vec::new(), vacant: 0, salt: 0 });
 
 const INDEX_BITS: u32 = 24;
 /// These are each other's inverse. Multiplying keeps ids that differ by little from both being live.
@@ -144,6 +147,7 @@ impl Table {
         let index = (id.wrapping_mul(UNSCRAMBLE) ^ self.salt) as usize % (1 << INDEX_BITS);
         let content =
             self.slots.get(index).filter(|_| self.id(index) == id).and_then(|slot| slot.content.as_ref());
+        let content = content.filter(|(gate, _)| !gate.closed.load(SeqCst));
         content.and_then(|(gate, object)| Some((index, gate, T::unwrap(object)?))).ok_or_else(|| {
             let name = T::NAME;
             error!(
@@ -167,7 +171,7 @@ impl Table {
         if self.slots.is_empty() {
             self.salt = sys::random();
         }
-        if self.vacant.is_empty() {
+        if self.vacant == self.slots.len() {
             if self.slots.len() == 1 << INDEX_BITS || self.slots.try_reserve(1).is_err() {
                 bail!(
                     EBB_OUT_OF_MEMORY,
@@ -175,10 +179,10 @@ impl Table {
                     self.slots.len()
                 );
             }
-            self.vacant.push(self.slots.len());
-            self.slots.push(Slot { generation: 0, content: None });
+            self.slots.push(Slot { generation: 0, content: None, next_vacant: self.vacant as u32 + 1 });
         }
-        let index = self.vacant.pop().unwrap_or_default();
+        let index = self.vacant;
+        self.vacant = self.slots[index].next_vacant as usize;
         self.slots[index].content = Some((gate.clone(), T::wrap(object.clone())));
         self.slots[index].generation += 1;
         if self.id(index) == 0 {
@@ -188,8 +192,16 @@ impl Table {
     }
 
     fn remove(&mut self, index: usize) -> Option<Object> {
-        self.vacant.push(index);
-        self.slots[index].content.take().map(|(_, object)| object)
+        let (_, object) = self.slots[index].content.take()?;
+        self.slots[index].next_vacant = std::mem::replace(&mut self.vacant, index) as u32;
+        Some(object)
+    }
+
+    /// Takes out the first object of `gate` in a slot from `start` on.
+    fn remove_next(&mut self, gate: &Arc<Gate>, start: usize) -> Option<(usize, Object)> {
+        let is_own = |slot: &Slot| slot.content.as_ref().is_some_and(|(owner, _)| Arc::ptr_eq(owner, gate));
+        let index = start + self.slots[start..].iter().position(is_own)?;
+        Some((index, self.remove(index)?))
     }
 }
 
@@ -258,13 +270,10 @@ pub fn release<T: Kind>(id: u64) -> Result<()> {
 }
 
 pub fn shut_down(id: u64) -> Result<()> {
-    let mut table = write_table();
+    let table = write_table();
     let (_, gate, entry) = table.find::<EngineEntry>(id)?;
     let (gate, entry) = (gate.clone(), entry.clone());
     gate.closed.store(true, SeqCst);
-    let is_own = |slot: &Slot| slot.content.as_ref().is_some_and(|(owner, _)| Arc::ptr_eq(owner, &gate));
-    let own: Vec<_> = (0..table.slots.len()).filter(|&index| is_own(&table.slots[index])).collect();
-    let objects: Vec<_> = own.into_iter().filter_map(|index| table.remove(index)).collect();
     drop(table);
 
     entry.engine.close();
@@ -272,7 +281,11 @@ pub fn shut_down(id: u64) -> Result<()> {
     if !entry.engine.has_had_operator_libraries() {
         entry.engine.capsule().doom();
     }
-    drop(objects);
+    // Each object drops after the table's lock has.
+    let (next, mut start) = (|start| write_table().remove_next(&gate, start), 0);
+    while let Some((index, _object)) = next(start) {
+        start = index;
+    }
     retire(entry);
     gate.logger.deliver();
     Ok(())

@@ -1,6 +1,7 @@
 // The main promise: load, run, unload, and the process is as it was.
 
 #include <dlfcn.h>
+#include <sys/resource.h>
 
 #include "common.h"
 
@@ -73,6 +74,27 @@ static void forgotten_handles(char **args) {
   }
 }
 
+// Shutdown needs no memory of its own for each handle.
+static void handles_until_memory_runs_out(char **args) {
+  (void)args;
+  take_baseline();
+  void *plugin = open_plugin();
+  ebb_model model;
+  ebb_result result;
+  ebb_engine engine = start_and_forget(&model, &result);
+  struct rlimit limit;
+  CHECK(getrlimit(RLIMIT_AS, &limit) == 0);
+  limit.rlim_cur = take_snapshot().virtual_bytes + 2 * MIB;
+  CHECK(setrlimit(RLIMIT_AS, &limit) == 0);
+  ebb_value value;
+  ebb_error error;
+  long count = 0;
+  while (ebb->result_value(result, "output_label", &value, &error) == EBB_OK) count++;
+  CHECK_INT(error.status, ==, EBB_OUT_OF_MEMORY);
+  CHECK_INT(count, >, 50000);
+  finish(plugin, engine);
+}
+
 // From key 32 on, libc allocates when a thread sets a key.
 static void many_keys(char **args) {
   (void)args;
@@ -136,7 +158,8 @@ static void save_outputs(char **args) {
 }
 
 int main(int argc, char **argv) {
-  static const test_case cases[] = {CASE(iris),      CASE(minilm),          CASE(forgotten_handles),
-                                    CASE(many_keys), CASE(other_allocator), CASE(save_outputs)};
+  static const test_case cases[] = {
+      CASE(iris),      CASE(minilm),          CASE(forgotten_handles), CASE(handles_until_memory_runs_out),
+      CASE(many_keys), CASE(other_allocator), CASE(save_outputs)};
   return run_case(argc, argv, cases, COUNT(cases));
 }

@@ -26,6 +26,11 @@ fn forgotten_handles_are_released_and_stale() {
 }
 
 #[test]
+fn shutdown_works_when_forgotten_handles_have_used_up_memory() {
+    case("cycle", "handles_until_memory_runs_out").succeeds();
+}
+
+#[test]
 fn host_holds_forty_keys() {
     case("cycle", "many_keys").succeeds();
 }
