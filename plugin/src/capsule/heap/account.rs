@@ -153,7 +153,7 @@ impl Capsule {
 
 impl Lease {
     fn account(&self) -> &Account {
-        // SAFETY: accounts are boxed and live as long as their capsule, which `self` keeps.
+        // SAFETY: leased accounts are boxed, and live as long as their capsule, which `self` keeps.
         unsafe { &*(self.account as *const Account) }
     }
 

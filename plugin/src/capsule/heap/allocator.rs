@@ -151,9 +151,13 @@ pub unsafe fn unmap_all() {
     }
 }
 
-/// Gives free pages back to the system.
-pub fn purge() {
-    context::as_each_idle(|| mimalloc::collect(true));
+/// Gives the free pages of `heaps`, and of the plugin's own heap, back to the system. A context holds its own
+/// pages of each heap, so those of a context that is at work elsewhere stay.
+pub fn purge<'a, I: Iterator<Item = &'a mimalloc::Heap>>(heaps: impl Fn() -> I) {
+    context::as_each_idle(|| {
+        heaps().for_each(|heap| heap.collect(true));
+        mimalloc::collect(true);
+    });
     purge_arenas();
 }
 

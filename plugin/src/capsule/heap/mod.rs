@@ -98,7 +98,7 @@ struct PurgeOnDrop;
 
 impl Drop for PurgeOnDrop {
     fn drop(&mut self) {
-        allocator::purge();
+        allocator::purge(std::iter::empty);
     }
 }
 
@@ -354,7 +354,7 @@ impl Capsule {
     pub fn trim(&self, scratch: bool) {
         if !self.heap.doomed.load(Relaxed) {
             lock(&self.heap.spans).pools.iter_mut().take(1 + usize::from(scratch)).for_each(Pool::purge);
-            allocator::purge();
+            allocator::purge(|| self.heap.base.and_later().map(|account| &*account.heap));
         }
     }
 
