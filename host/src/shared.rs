@@ -88,37 +88,44 @@ impl Shared {
 
     /// Shuts down now and gives true, or gives false and leaves that to the last pin.
     pub fn shut_down(&self) -> Result<bool> {
-        self.pins.fetch_or(WANTED, SeqCst);
-        match self.pins.compare_exchange(WANTED, WANTED | CLOSED, SeqCst, SeqCst) {
-            Err(pins) if pins & CLOSED == 0 => Ok(false),
-            _ => self.finish().map(|()| true),
+        // The flags of both counts change only under this lock.
+        let mut slot = lock(&self.library);
+        if slot.is_none() {
+            return Ok(true);
         }
-    }
-
-    fn finish(&self) -> Result<()> {
+        self.pins.fetch_or(WANTED, SeqCst);
+        if self.pins.compare_exchange(WANTED, WANTED | CLOSED, SeqCst, SeqCst).is_err() {
+            return Ok(false);
+        }
         self.calls.fetch_or(CLOSED, SeqCst);
-        let Some(library) = lock(&self.library).take() else { return Ok(()) };
+        let library = slot.take();
+        drop(slot);
         // SAFETY: `library` is open, and no reference into the engine exists or can be made.
         if let Err(error) = raw::checked(|error| unsafe { (self.api.shutdown)(self.id, error) }) {
-            // From a callback, or after a fork. The last handle tries again.
-            *lock(&self.library) = Some(library);
+            // From a callback, or after a fork. The engine goes on, and the last handle tries again.
+            let mut slot = lock(&self.library);
+            *slot = library;
+            self.pins.fetch_and(!(WANTED | CLOSED), SeqCst);
+            self.calls.fetch_and(!CLOSED, SeqCst);
             return Err(error);
         }
         // The plugin has awaited its calls, so those still counted are a few instructions from their end.
         while self.calls.load(SeqCst) != CLOSED {
             std::thread::sleep(Duration::from_micros(50));
         }
-        Ok(())
+        Ok(true)
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        match self.finish() {
+        // Pins borrow `self`, so any that are still counted were forgotten.
+        *self.pins.get_mut() = 0;
+        match self.shut_down() {
             // Another thread's fork-time locks may be held for good, so the child leaves the library alone.
             Err(error) if error.kind() == ErrorKind::Forked => std::mem::forget(lock(&self.library).take()),
             Err(error) => tracing::warn!(target: "ebb", "an engine was dropped but stays loaded: {error}"),
-            Ok(()) => {}
+            Ok(_) => {}
         }
     }
 }

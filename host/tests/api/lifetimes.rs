@@ -167,6 +167,7 @@ fn unload_from_a_callback_is_refused_and_happens_later() {
         |_| plugin.take().into_iter().for_each(|plugin| assert_fails(plugin.unload(), ErrorKind::Busy, &[]));
     let late = engine.loader(&Default::default()).progress(unload).file(iris());
     assert!(plugin.is_none() && is_mapped(&path));
+    assert_eq!(classify(&model).unwrap().tensor::<i64>("output_label").unwrap().data(), [1, 0, 2]);
     drop((late, engine, model));
     assert!(!is_mapped(&path));
 }
