@@ -1,5 +1,5 @@
 //! With the `bundled` feature, puts the plugin at `$OUT_DIR/libebb.so` for the crate to embed: the file that
-//! `EBB_BUNDLE_PLUGIN` names, or else a build of `../plugin`.
+//! `EBB_BUNDLE_PLUGIN` names, or else a build of `../plugin`, in `EBB_BUNDLE_TARGET_DIR` if that is set.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -30,18 +30,25 @@ fn watch(path: &Path) {
     println!("cargo::rerun-if-changed={}", path.display());
 }
 
-fn bundle() -> Result<(), String> {
-    println!("cargo::rerun-if-env-changed=EBB_BUNDLE_PLUGIN");
-    let out = variable("OUT_DIR")?;
-    let plugin = match env::var_os("EBB_BUNDLE_PLUGIN").filter(|path| !path.is_empty()).map(PathBuf::from) {
+/// A relative path would be taken from this crate's folder, which is not where the user is.
+fn setting(name: &str) -> Result<Option<PathBuf>, String> {
+    println!("cargo::rerun-if-env-changed={name}");
+    match env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from) {
         Some(path) if path.is_relative() => {
-            return Err(format!("EBB_BUNDLE_PLUGIN must be an absolute path, and is {}", path.display()));
+            Err(format!("{name} must be an absolute path, and is {}", path.display()))
         }
+        path => Ok(path),
+    }
+}
+
+fn bundle() -> Result<(), String> {
+    let out = variable("OUT_DIR")?;
+    let plugin = match setting("EBB_BUNDLE_PLUGIN")? {
         Some(path) => {
             watch(&path);
             path
         }
-        None => build(&out.join("plugin"))?,
+        None => build(&setting("EBB_BUNDLE_TARGET_DIR")?.unwrap_or_else(|| out.join("plugin")))?,
     };
     // Not `fs::copy`: a read-only source would make a copy that the next build cannot replace.
     let image = fs::read(&plugin).map_err(|error| format!("{}: {error}", plugin.display()))?;

@@ -16,6 +16,8 @@
     <maven.compiler.release>17</maven.compiler.release>
     <surefire.version>2.22.2</surefire.version>
     <cargo.target>${project.basedir}/../../target</cargo.target>
+    <cargo.profile>release</cargo.profile>
+    <cargo.output>${cargo.target}/${cargo.profile}</cargo.output>
     <!-- The tests need the fixtures that scripts/test-java provides. -->
     <skipTests>true</skipTests>
   </properties>
@@ -33,7 +35,7 @@
   <build>
     <resources>
       <resource>
-        <directory>${cargo.target}/release</directory>
+        <directory>${cargo.output}</directory>
         <includes><include>libebb_jni.so</include></includes>
         <targetPath>ebb/${os.name}-${os.arch}</targetPath>
       </resource>
@@ -50,7 +52,7 @@
             <goals><goal>exec</goal></goals>
             <configuration>
               <executable>cargo</executable>
-              <commandlineArgs>build --release --locked -p ebb-java</commandlineArgs>
+              <commandlineArgs>build --profile ${cargo.profile} --locked -p ebb-java</commandlineArgs>
               <environmentVariables>
                 <CARGO_TARGET_DIR>${cargo.target}</CARGO_TARGET_DIR>
               </environmentVariables>

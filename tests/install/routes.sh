@@ -122,26 +122,34 @@ try_tarball() {
     does_main_job unshare --map-root-user --net env -i PATH=/nonexistent MIMALLOC_VERBOSE=1 "$work/un packed/bin/ebb"
 }
 
+# seed FROM TO: copies the registry crates that the checkout has compiled, and none of Ebb's own.
+seed() {
+    [[ -d $1 ]] || return 0
+    mkdir -p "$2"
+    tar -C "$1" --exclude 'ebb*' --exclude 'libebb*' --exclude incremental --format posix -cf - . | tar -C "$2" -xf -
+}
+
 # A repository of the sources as they are now, committed or not, and a runtime in the user's cache. The routes
-# through Cargo share one target folder, which starts with the registry crates that the checkout has compiled.
+# through Cargo share their target folders.
 need_repository() {
     need_prefix
-    export CARGO_TARGET_DIR=$work/target
+    export CARGO_TARGET_DIR=$work/target EBB_BUNDLE_TARGET_DIR=$work/nested
+    export CARGO_PROFILE_DEV_DEBUG=0 CARGO_INCREMENTAL=0
     [[ ! -d $repository ]] || return 0
     git init -q "$repository"
     local git=(git --git-dir "$repository/.git" -c user.name=test -c user.email=test@example.invalid)
     "${git[@]}" --work-tree "$root" add --all
     "${git[@]}" -c commit.gpgsign=false commit -qm Sources
     "${git[@]}" --work-tree "$repository" checkout -q .
-    mkdir -p target/release cache/ebb
+    mkdir -p cache/ebb
     cp -r "$prefix/lib/ebb" "cache/ebb/runtime-$(uname -m)"
-    tar -C "$target/release" --exclude 'ebb*' --exclude 'libebb*' --format posix -cf - deps build .fingerprint |
-        tar -C target/release -xf -
+    seed "$target/debug" target/debug
+    seed "$target/plugin" nested
 }
 
 try_cargo_install() {
     need_repository
-    cargo install --quiet --locked --git "file://$repository" --root cargo-root ebb-cli
+    cargo install --quiet --debug --locked --git "file://$repository" --root cargo-root ebb-cli
     does_main_job cargo-root/bin/ebb
 }
 
@@ -150,8 +158,8 @@ try_rust() {
     cp -r "$root/tests/install/rust" rust
     sed "s|@URL@|file://$repository|" rust/Cargo.toml.in >rust/Cargo.toml
     cp "$root/Cargo.lock" rust
-    cargo build --quiet --release --manifest-path rust/Cargo.toml
-    install -D target/release/uses-ebb alone/uses-ebb
+    cargo build --quiet --manifest-path rust/Cargo.toml
+    install -D target/debug/uses-ebb alone/uses-ebb
     expect '^\[1, 0, 2\]' alone/uses-ebb iris.onnx
 }
 
@@ -159,6 +167,6 @@ try_rust() {
 try_crates() {
     need_repository
     cd "$repository" || return
-    EBB_BUNDLE_PLUGIN=$work/binaries/libebb.so CARGO_PROFILE_DEV_DEBUG=0 CARGO_INCREMENTAL=0 \
+    EBB_BUNDLE_PLUGIN=$work/binaries/libebb.so \
         cargo package --quiet --locked -p ebb-ffi -p ebb-plugin -p ebb-host -p ebb-cli
 }

@@ -10,11 +10,7 @@ use std::process::{Command, Stdio};
 
 fn example(name: &str) -> Command {
     let path = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("examples").join(name);
-    assert!(
-        path.exists(),
-        "{} is missing; run `cargo build --release -p ebb-host --examples`",
-        path.display()
-    );
+    assert!(path.exists(), "{} is missing; run `cargo build -p ebb-host --examples`", path.display());
     command(path)
 }
 
