@@ -242,7 +242,7 @@ impl Heap {
             return ptr::null_mut();
         }
         let headroom = account.meter.headroom().min(self.meter.headroom()).saturating_sub(len);
-        let Some(start) = spans.take(visit.purpose, len, headroom) else {
+        let Some(start) = spans.take(account, visit.purpose, len, headroom) else {
             drop(spans);
             return self.system_refused(size, visit);
         };
@@ -313,7 +313,7 @@ impl Heap {
 
 impl Spans {
     /// `headroom` is how much more than this block the limits allow; free ranges are held to that too.
-    fn take(&mut self, purpose: Purpose, len: usize, headroom: usize) -> Option<usize> {
+    fn take(&mut self, account: &Account, purpose: Purpose, len: usize, headroom: usize) -> Option<usize> {
         let [lasting, scratch] = &mut self.pools;
         let (pool, other) = if purpose == Purpose::Lasting { (lasting, scratch) } else { (scratch, lasting) };
         if let Some(start) = pool.reuse(len) {
@@ -322,6 +322,7 @@ impl Spans {
         // A load is judged by its peak, and a run by its speed.
         let keep = if purpose == Purpose::Lasting { 1 << 20 } else { pool.worth_keeping(len) };
         if purpose == Purpose::Lasting {
+            account.heap.collect(true);
             allocator::purge_arenas();
         }
         pool.shrink(keep.min(headroom));
