@@ -6,7 +6,7 @@
 use super::info::{EngineInfo, ModelInfo};
 use crate::capsule::log::Log;
 use crate::capsule::process::Pin;
-use crate::capsule::{context, sys};
+use crate::capsule::{context, is_exhausted, sys};
 use crate::engine::{Engine, Held, Model, Outputs, Token};
 use crate::error::{Result, bail, error};
 use crate::lock;
@@ -167,6 +167,9 @@ impl Table {
     fn insert<T: Kind>(&mut self, gate: &Arc<Gate>, object: &Arc<T>) -> Result<u64> {
         if gate.closed.load(SeqCst) {
             bail!(EBB_CANCELLED, "the call was cancelled, because the engine is shutting down");
+        }
+        if is_exhausted() {
+            bail!(EBB_OUT_OF_MEMORY, "the system refused the memory for another handle; release some");
         }
         if self.slots.is_empty() {
             self.salt = sys::random();

@@ -18,7 +18,7 @@ pub mod sys;
 mod threads;
 
 pub use arch::{cpu_features, flush_denormals};
-pub use heap::{Fault, Lease, Purpose, Shortage, Usage};
+pub use heap::{Fault, Lease, Purpose, Shortage, Usage, is_exhausted};
 pub use imports::{allocate_refusable, free};
 pub use linker::{Module, system_folders, system_libraries};
 pub use threads::{Policy, Thread};

@@ -95,6 +95,39 @@ static void handles_until_memory_runs_out(char **args) {
   finish(plugin, engine);
 }
 
+// With slots to spare, only the objects themselves can run out. Refusals cost nothing that lasts.
+static void spare_handles_and_no_memory(char **args) {
+  (void)args;
+  enum { SPARE = 200000 };
+  static ebb_token tokens[SPARE];
+  memset(tokens, 1, sizeof tokens);
+  take_baseline();
+  void *plugin = open_plugin();
+  ebb_model model;
+  ebb_result result;
+  ebb_engine engine = start_and_forget(&model, &result);
+  for (int i = 0; i < SPARE; i++) OK(create_token, engine, &tokens[i]);
+  for (int i = 0; i < SPARE; i++) OK(release_token, tokens[i]);
+  struct rlimit limit;
+  CHECK(getrlimit(RLIMIT_AS, &limit) == 0);
+  const struct rlimit tight = {take_snapshot().virtual_bytes, limit.rlim_max};
+  CHECK(setrlimit(RLIMIT_AS, &tight) == 0);
+  static const int64_t shape[] = {1000};
+  static const float zeros[1000];
+  const ebb_tensor filler = {
+      .dtype = EBB_FLOAT32, .rank = 1, .shape = shape, .data = zeros, .size_bytes = sizeof zeros};
+  ebb_value value;
+  ebb_error error;
+  while (ebb->create_tensor(engine, &filler, &value, &error) == EBB_OK) continue;
+  CHECK_INT(error.status, ==, EBB_OUT_OF_MEMORY);
+  while (ebb->create_token(engine, tokens, &error) == EBB_OK) continue;
+  CHECK(strstr(error.message, "the system refused") != NULL);
+  for (int i = 0; i < 50000; i++) CHECK_INT(ebb->create_token(engine, tokens, &error), ==, EBB_OUT_OF_MEMORY);
+  CHECK(setrlimit(RLIMIT_AS, &limit) == 0);
+  check_iris(model);
+  finish(plugin, engine);
+}
+
 // From key 32 on, libc allocates when a thread sets a key.
 static void many_keys(char **args) {
   (void)args;
@@ -158,8 +191,13 @@ static void save_outputs(char **args) {
 }
 
 int main(int argc, char **argv) {
-  static const test_case cases[] = {
-      CASE(iris),      CASE(minilm),          CASE(forgotten_handles), CASE(handles_until_memory_runs_out),
-      CASE(many_keys), CASE(other_allocator), CASE(save_outputs)};
+  static const test_case cases[] = {CASE(iris),
+                                    CASE(minilm),
+                                    CASE(forgotten_handles),
+                                    CASE(handles_until_memory_runs_out),
+                                    CASE(spare_handles_and_no_memory),
+                                    CASE(many_keys),
+                                    CASE(other_allocator),
+                                    CASE(save_outputs)};
   return run_case(argc, argv, cases, COUNT(cases));
 }

@@ -31,6 +31,11 @@ fn shutdown_works_when_forgotten_handles_have_used_up_memory() {
 }
 
 #[test]
+fn handles_are_refused_while_the_system_has_no_memory() {
+    case("cycle", "spare_handles_and_no_memory").succeeds();
+}
+
+#[test]
 fn host_holds_forty_keys() {
     case("cycle", "many_keys").succeeds();
 }

@@ -5,14 +5,11 @@ use crate::capsule::arch::hidden;
 use crate::capsule::context;
 use crate::capsule::sys::{Mapping, page_size, set_errno};
 use crate::lock;
-use mimalloc::{MiMalloc, sys};
-use std::alloc::{GlobalAlloc, Layout};
-use std::cell::UnsafeCell;
+use mimalloc::sys;
 use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 unsafe extern "C" {
     fn ebb_allocator_start();
@@ -158,11 +155,6 @@ pub fn purge<'a, I: Iterator<Item = &'a mimalloc::Heap>>(heaps: impl Fn() -> I) 
         heaps().for_each(|heap| heap.collect(true));
         mimalloc::collect(true);
     });
-    purge_arenas();
-}
-
-/// The cheap part of `purge`: the pages that no thread holds any more.
-pub fn purge_arenas() {
     // SAFETY: takes no arguments, and is safe beside other threads.
     unsafe { sys::mi_arenas_purge() };
 }
@@ -182,46 +174,4 @@ pub fn footprint() -> (usize, usize) {
         }
     }
     (ledger.ranges.iter().map(Range::len).sum(), resident)
-}
-
-/// Rust aborts when an allocation fails. So when the system refuses mimalloc more address space, the
-/// plugin's own small objects come from this reserve, which is enough to report the error and shut down.
-struct WithReserve {
-    reserve: UnsafeCell<[u8; 1 << 20]>,
-    used: AtomicUsize,
-}
-
-// SAFETY: `used` hands each byte of the reserve out once.
-unsafe impl Sync for WithReserve {}
-
-#[global_allocator]
-static ALLOCATOR: WithReserve = WithReserve { reserve: UnsafeCell::new([0; _]), used: AtomicUsize::new(0) };
-
-impl WithReserve {
-    #[cold]
-    fn draw(&self, layout: Layout) -> *mut u8 {
-        let wide = layout.size() + layout.align();
-        let fits = |used: usize| used.checked_add(wide).filter(|&end| end <= size_of_val(&self.reserve));
-        let Ok(used) = self.used.fetch_update(Relaxed, Relaxed, fits) else { return std::ptr::null_mut() };
-        let block = self.reserve.get().cast::<u8>().wrapping_add(used);
-        block.wrapping_add(block.align_offset(layout.align()))
-    }
-}
-
-// SAFETY: blocks come from mimalloc or from the reserve, and only mimalloc's go back to it.
-unsafe impl GlobalAlloc for WithReserve {
-    #[inline]
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's layout is valid.
-        let block = unsafe { MiMalloc.alloc(layout) };
-        if block.is_null() { self.draw(layout) } else { block }
-    }
-
-    #[inline]
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        if (block as usize).wrapping_sub(self.reserve.get() as usize) >= size_of_val(&self.reserve) {
-            // SAFETY: it is not from the reserve, so it is mimalloc's.
-            unsafe { MiMalloc.dealloc(block, layout) };
-        }
-    }
 }

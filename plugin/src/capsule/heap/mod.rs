@@ -7,11 +7,13 @@
 mod account;
 pub(super) mod allocator;
 mod buffer;
+mod reserve;
 mod shortcut;
 mod spans;
 
 pub(super) use account::Account;
 pub use account::{Fault, Lease, Usage};
+pub use reserve::is_exhausted;
 pub(super) use shortcut::Shortcut;
 
 use super::context::Context;
@@ -242,7 +244,7 @@ impl Heap {
             return ptr::null_mut();
         }
         let headroom = account.meter.headroom().min(self.meter.headroom()).saturating_sub(len);
-        let Some(start) = spans.take(account, visit.purpose, len, headroom) else {
+        let Some(start) = spans.take(account, visit, len, headroom) else {
             drop(spans);
             return self.system_refused(size, visit);
         };
@@ -313,17 +315,17 @@ impl Heap {
 
 impl Spans {
     /// `headroom` is how much more than this block the limits allow; free ranges are held to that too.
-    fn take(&mut self, account: &Account, purpose: Purpose, len: usize, headroom: usize) -> Option<usize> {
-        let [lasting, scratch] = &mut self.pools;
+    fn take(&mut self, account: &Account, visit: &Visit, len: usize, headroom: usize) -> Option<usize> {
+        let ([lasting, scratch], purpose) = (&mut self.pools, visit.purpose);
         let (pool, other) = if purpose == Purpose::Lasting { (lasting, scratch) } else { (scratch, lasting) };
         if let Some(start) = pool.reuse(len) {
             return Some(start);
         }
         // A load is judged by its peak, and a run by its speed.
         let keep = if purpose == Purpose::Lasting { 1 << 20 } else { pool.worth_keeping(len) };
-        if purpose == Purpose::Lasting {
+        // A worker has no watcher, and its blocks count as lasting during a run too.
+        if purpose == Purpose::Lasting && !visit.watcher.is_null() {
             account.heap.collect(true);
-            allocator::purge_arenas();
         }
         pool.shrink(keep.min(headroom));
         other.shrink(headroom - pool.free_bytes());
