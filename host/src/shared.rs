@@ -9,7 +9,7 @@
 
 use crate::library::Library;
 use crate::{Error, ErrorKind, Result, raw};
-use ebb_ffi::{ebb_api, ebb_engine, ebb_error, ebb_status, ebb_token};
+use ebb_ffi::{EBB_INVALID_HANDLE, EBB_OK, ebb_api, ebb_engine, ebb_error, ebb_status, ebb_token};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -93,20 +93,16 @@ impl Shared {
         if slot.is_none() {
             return Ok(true);
         }
-        let before = self.pins.fetch_or(WANTED, SeqCst);
-        if before & !WANTED != 0 {
-            return Ok(false);
-        }
         // Other threads must not see an engine closed whose shutdown is then refused. The plugin refuses every
         // call from a callback or after a fork, so one that has no effect finds that out.
-        // SAFETY: `slot` holds the library open, and no token has the id zero.
-        let probe = raw::checked(|error| unsafe { (self.api.release_token)(ebb_token::default(), error) });
-        if let Err(error) = probe
-            && matches!(error.kind(), ErrorKind::Busy | ErrorKind::Forked)
-        {
-            self.pins.fetch_and(before | !WANTED, SeqCst);
-            return Err(error);
+        if self.pins.load(SeqCst) & !WANTED == 0 {
+            // SAFETY: `slot` holds the library open, and no token has the id zero.
+            raw::checked(|error| match unsafe { (self.api.release_token)(ebb_token::default(), error) } {
+                EBB_INVALID_HANDLE => EBB_OK,
+                status => status,
+            })?;
         }
+        self.pins.fetch_or(WANTED, SeqCst);
         if self.pins.compare_exchange(WANTED, WANTED | CLOSED, SeqCst, SeqCst).is_err() {
             return Ok(false);
         }
@@ -115,7 +111,8 @@ impl Shared {
         drop(slot);
         // SAFETY: `library` is open, and no reference into the engine exists or can be made.
         if let Err(error) = raw::checked(|error| unsafe { (self.api.shutdown)(self.id, error) }) {
-            // Too many threads are inside. The engine goes on, and the last handle tries again.
+            // Too many threads are inside, memory ran out, or the last pin went just now and this is a
+            // callback. The engine goes on, and the last handle tries again.
             let mut slot = lock(&self.library);
             *slot = library;
             self.pins.fetch_and(!(WANTED | CLOSED), SeqCst);
