@@ -163,6 +163,19 @@ impl Table {
         Ok((Pass(gate.clone()), index, object.clone()))
     }
 
+    /// Makes room for one more slot. The table lasts, so it must not grow into the allocator's reserve.
+    fn make_room(&mut self) -> bool {
+        if self.slots.len() == self.slots.capacity() {
+            let mut larger = Vec::new();
+            if larger.try_reserve_exact((2 * self.slots.len()).max(4)).is_err() || is_exhausted() {
+                return false;
+            }
+            larger.append(&mut self.slots);
+            self.slots = larger;
+        }
+        true
+    }
+
     /// The object stays the caller's on failure, so that it is not dropped under the lock.
     fn insert<T: Kind>(&mut self, gate: &Arc<Gate>, object: &Arc<T>) -> Result<u64> {
         if gate.closed.load(SeqCst) {
@@ -175,7 +188,7 @@ impl Table {
             self.salt = sys::random();
         }
         if self.vacant == self.slots.len() {
-            if self.slots.len() == 1 << INDEX_BITS || self.slots.try_reserve(1).is_err() {
+            if self.slots.len() == 1 << INDEX_BITS || !self.make_room() {
                 bail!(
                     EBB_OUT_OF_MEMORY,
                     "there are too many live handles, {}; release some",
