@@ -40,6 +40,11 @@ impl<'a> Mapping<'a> {
         self.name.starts_with(b"/").then(|| Path::new(OsStr::from_bytes(self.name)))
     }
 
+    /// The name, less the mark that it gains when its file is deleted or replaced.
+    fn lasting_name(&self) -> &'a [u8] {
+        self.name.strip_suffix(b" (deleted)").unwrap_or(self.name)
+    }
+
     fn is_anonymous(&self, permissions: &[u8]) -> bool {
         self.permissions == permissions && (self.name.is_empty() || self.name.starts_with(b"[anon:"))
     }
@@ -54,7 +59,7 @@ fn subtract<'a>(before: &[Mapping<'_>], after: &[Mapping<'a>]) -> Vec<Mapping<'a
         let overlapping = before[before.partition_point(|old| old.end <= mapping.start)..]
             .iter()
             .take_while(|old| old.start < mapping.end);
-        for old in overlapping.filter(|old| old.name == mapping.name) {
+        for old in overlapping.filter(|old| old.lasting_name() == mapping.lasting_name()) {
             if start < old.start {
                 new.push(Mapping { start, end: old.start, ..*mapping });
             }
@@ -152,6 +157,12 @@ mod tests {
             Leftover::Stack { bytes: 0x80_1000, thread: Some(7) },
         ];
         assert_eq!(name_new(&before, &parse(AFTER.as_bytes()), &[(7, 0x980_0000)]), expected);
+    }
+
+    #[test]
+    fn a_file_that_was_replaced_meanwhile_is_not_new() {
+        let before = parse(b"40000-42000 r--p 0 fe:00 7 /bin/host");
+        assert_eq!(name_new(&before, &parse(b"40000-42000 r--p 0 fe:00 7 /bin/host (deleted)"), &[]), []);
     }
 
     #[test]
