@@ -52,6 +52,7 @@ mod model;
 mod names;
 mod on_demand;
 mod options;
+mod paths;
 mod plugin;
 mod raw;
 mod run;

@@ -1,7 +1,7 @@
 //! Finds the plugin.
 
 use crate::library::{Library, unusable};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, paths};
 use std::path::{Path, PathBuf};
 
 /// The versioned name comes first, since the bare one may be a link to another major version.
@@ -25,7 +25,7 @@ pub enum PluginOrigin {
 
 pub fn open_path(path: &Path) -> Result<Library> {
     // `dlopen` would search for a bare name, and the working folder may change before unload.
-    let path = std::path::absolute(path).map_err(|error| unusable(path, error))?;
+    let path = paths::absolute(path).map_err(|error| unusable(path, error))?;
     Library::open(&path)?
 }
 
@@ -49,10 +49,10 @@ pub fn search() -> Result<(Library, PluginOrigin)> {
 }
 
 fn beside_executable() -> Option<PathBuf> {
-    let executable = std::env::current_exe().ok()?;
+    let executable = paths::read_link(c"/proc/self/exe").ok()?;
     let folder = executable.parent()?;
-    let folders = [folder.to_owned(), folder.parent().unwrap_or(folder).join("lib")];
-    folders.iter().flat_map(|folder| NAMES.map(|name| folder.join(name))).find(|path| path.is_file())
+    let folders = [folder.to_owned(), paths::join(folder.parent().unwrap_or(folder), "lib")];
+    folders.iter().flat_map(|folder| NAMES.map(|name| paths::join(folder, name))).find(|path| path.is_file())
 }
 
 #[cfg(not(feature = "bundled"))]
@@ -87,7 +87,7 @@ pub fn open_bundled() -> Result<Library> {
         let mut file = unsafe { std::fs::File::from_raw_fd(fd) };
         file.write_all(IMAGE)?;
         // With the process's number in place of "self", a debugger can follow the path too.
-        Ok((file, std::fs::canonicalize("/proc/self/fd")?))
+        Ok((file, paths::join(&paths::join("/proc".as_ref(), paths::read_link(c"/proc/self")?), "fd")))
     };
     let (file, mut folder) = stage().map_err(|error: std::io::Error| {
         let message = format!(
@@ -98,10 +98,10 @@ pub fn open_bundled() -> Result<Library> {
     })?;
     // The linker matches libraries by name, and an earlier one may have had this descriptor number.
     let number = file.as_raw_fd().to_string();
-    while crate::library::is_loaded(&folder.join(&number)) {
+    while crate::library::is_loaded(&paths::join(&folder, &number)) {
         folder.push(".");
     }
-    let mut library = Library::open(&folder.join(number))??;
+    let mut library = Library::open(&paths::join(&folder, number))??;
     library.backing = Some(file);
     Ok(library)
 }

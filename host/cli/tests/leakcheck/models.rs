@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ebb_tests::{iris, model, scratch};
+use ebb_tests::{command, iris, model, plugin, scratch};
 use serde_json::json;
 
 use crate::{assert_refused, each, leakcheck, report};
@@ -16,6 +16,27 @@ fn the_built_in_model_passes() {
     assert_eq!(subject["cycles"], 20);
     assert_eq!(subject["leftovers"], json!([]));
     assert_eq!(each(&subject["phases"], "phase"), PHASES);
+}
+
+/// With a `realloc` in the search, what stays in `malloc`'s cache varies with the length of the folder's name.
+/// The limit is below the promised one, so that a few lengths are enough to show that.
+#[test]
+fn a_plugin_beside_the_command_passes_in_any_folder() {
+    for length in [1, 17, 33, 49] {
+        let folder = scratch(&format!("leakcheck-{}", "x".repeat(length)));
+        fs::hard_link(env!("CARGO_BIN_EXE_ebb"), folder.join("ebb")).unwrap();
+        fs::copy(plugin(), folder.join("libebb.so")).unwrap();
+        let mut ebb = command(folder.join("ebb"));
+        let subject = report(ebb.env_remove("EBB_PLUGIN").args([
+            "leakcheck",
+            "-n",
+            "100",
+            "--max",
+            "heap=22KiB",
+        ]))["subjects"][0]
+            .take();
+        assert_eq!(subject["breaches"], json!([]), "in {folder:?}");
+    }
 }
 
 #[test]
