@@ -1,0 +1,55 @@
+//! Decides what each import of the library is bound to.
+
+use super::glibc::{self, Console};
+use super::posix;
+use crate::loader::{Binder, Binding, Module};
+use crate::state::State;
+use std::ptr;
+use tracing::Level;
+
+pub struct Imports<'a> {
+    state: &'a State,
+    console: &'a Console,
+    /// Sorted.
+    safe: Vec<&'static str>,
+}
+
+impl<'a> Imports<'a> {
+    pub fn new(state: &'a State, console: &'a Console) -> Self {
+        let lines = include_str!("safe.txt").lines().chain(state.profile.safe_imports.lines());
+        let names = lines.filter(|line| !line.starts_with('#')).flat_map(str::split_ascii_whitespace);
+        let mut safe: Vec<_> = names.collect();
+        safe.sort_unstable();
+        Self { state, console, safe }
+    }
+}
+
+impl Binder for Imports<'_> {
+    fn binding(&self, name: &str) -> Binding {
+        if let Some(function) = posix::replacement(name).or_else(|| glibc::replacement(name)) {
+            Binding::Replaced(function)
+        } else if matches!(name, "stdout" | "stderr") {
+            Binding::Replaced(self.console.variable())
+        } else if self.safe.binary_search(&name).is_ok() {
+            Binding::Safe
+        } else {
+            Binding::Unreviewed
+        }
+    }
+
+    fn report_unreviewed(&self, name: &str, user: &Module) {
+        let user = user.path().display();
+        let message =
+            format!("unreviewed import {name} in {user}: what it leaves in the process may outlive shutdown");
+        self.state.log.push(Level::WARN, module_path!(), message);
+    }
+
+    fn tls_descriptor_function(&self) -> unsafe extern "C" fn() {
+        ebb_sys::arch::prepare_tls_descriptors();
+        posix::thread_locals::descriptor_function
+    }
+
+    fn tls_owner(&self) -> *const () {
+        ptr::from_ref(self.state).cast()
+    }
+}

@@ -1,0 +1,80 @@
+//! Loaded objects. Questions about them are answered for private modules too: C++ exceptions depend on that.
+
+use crate::loader::Module;
+use crate::scope::with_current_scope;
+use crate::state::find_in_any;
+use ebb_guest::lock;
+use ebb_sys::linker::Library;
+use std::ffi::{c_char, c_int, c_void};
+use std::mem;
+use std::ptr::{self, NonNull};
+
+/// Asks about the private module, of any capsule, that holds `address`.
+pub fn with_module_at<T>(address: usize, ask: impl Fn(&Module) -> T) -> Option<T> {
+    find_in_any(|state| {
+        state.image.modules().iter().find(|module| module.range().contains(&address)).map(&ask)
+    })
+}
+
+type Visitor = unsafe extern "C" fn(*mut libc::dl_phdr_info, usize, *mut c_void) -> c_int;
+
+pub unsafe extern "C" fn dl_iterate_phdr(visitor: Visitor, data: *mut c_void) -> c_int {
+    // Leaving out the counts of loads and unloads tells the unwinder not to cache these entries.
+    const SIZE: usize = mem::offset_of!(libc::dl_phdr_info, dlpi_adds);
+    let visit = |module: &Module| {
+        let mut info = libc::dl_phdr_info {
+            dlpi_addr: module.base() as u64,
+            dlpi_name: module.c_path().as_ptr(),
+            dlpi_phdr: module.program_headers().as_ptr().cast(),
+            dlpi_phnum: module.program_headers().len() as u16,
+            // SAFETY: the struct is integers and pointers.
+            ..unsafe { mem::zeroed() }
+        };
+        // SAFETY: the visitor gets its own data, and a description that is valid during the call.
+        let answer = unsafe { visitor(&mut info, SIZE, data) };
+        (answer != 0).then_some(answer)
+    };
+    let stopped_with = find_in_any(|state| state.image.modules().iter().find_map(visit));
+    // SAFETY: the visitor and its data are what the library would have given libc.
+    stopped_with.unwrap_or_else(|| unsafe { libc::dl_iterate_phdr(Some(visitor), data) })
+}
+
+pub unsafe extern "C" fn dladdr(address: *const c_void, out: *mut libc::Dl_info) -> c_int {
+    let private = with_module_at(address.addr(), |module| libc::Dl_info {
+        dli_fname: module.c_path().as_ptr(),
+        dli_fbase: ptr::with_exposed_provenance_mut(module.base()),
+        dli_sname: ptr::null(),
+        dli_saddr: ptr::null_mut(),
+    });
+    // SAFETY: the library gives room for the answer.
+    let Some(info) = private else { return unsafe { libc::dladdr(address, out) } };
+    // SAFETY: the library gives room for the answer.
+    unsafe { out.write(info) };
+    1
+}
+
+/// The system linker loads it, and the capsule closes it if the library does not.
+pub unsafe extern "C" fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void {
+    // RTLD_GLOBAL would change what the host's later lookups find.
+    // SAFETY: the library passes null or a C string, and answers for the code that it loads.
+    let handle = unsafe { libc::dlopen(path, flags & !libc::RTLD_GLOBAL) };
+    with_current_scope(|scope| {
+        if let (Some(scope), Some(handle)) = (scope, NonNull::new(handle)) {
+            // SAFETY: the reference is new, and `dlclose` takes it off the list instead of closing it again.
+            lock(&scope.state.opened_libraries).push(unsafe { Library::from_raw(handle) });
+        }
+    });
+    handle
+}
+
+pub unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
+    let listed = with_current_scope(|scope| {
+        let mut libraries = lock(&scope?.state.opened_libraries);
+        let index = libraries.iter().rposition(|library| library.as_raw() == handle)?;
+        Some(libraries.remove(index))
+    });
+    // SAFETY: the library passes a handle that it opened, and the capsule does not hold that reference.
+    let Some(library) = listed else { return unsafe { libc::dlclose(handle) } };
+    drop(library);
+    0
+}

@@ -1,0 +1,63 @@
+//! What belongs to the whole process: its end, its environment, and what a guest must not change or open.
+
+use crate::locals::{Destructor, DestructorFn};
+use crate::scope::with_current_scope;
+use crate::state::{State, find_in_any};
+use ebb_guest::lock;
+use ebb_sys::errno::{self, Errno};
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ptr;
+
+/// The handler runs when the capsule goes. libc would keep a pointer to it past that.
+pub unsafe extern "C" fn cxa_atexit(
+    function: DestructorFn,
+    object: *mut c_void,
+    _module: *const c_void,
+) -> c_int {
+    with_current_scope(|scope| {
+        if let Some(scope) = scope {
+            lock(&scope.state.exit_handlers).push(Destructor { function, object });
+        }
+    });
+    0
+}
+
+/// Succeeds and does nothing. Fork handlers are dropped, since a child cannot use an open capsule.
+pub extern "C" fn ignore() -> c_int {
+    0
+}
+
+/// The value that the profile gives the variable `name`. A thread that is in no capsule could be running the
+/// code of any, so it sees the variables of all.
+///
+/// # Safety
+/// `name` is a C string.
+pub unsafe fn variable_of_profile(name: *const c_char) -> Option<*const c_char> {
+    // SAFETY: it is a C string, and is not kept.
+    let name = unsafe { CStr::from_ptr(name) };
+    let value_in = |state: &State| {
+        state.profile.environment.iter().find(|(own, _)| *own == name).map(|(_, value)| value.as_ptr())
+    };
+    with_current_scope(|scope| scope.map_or_else(|| find_in_any(value_in), |scope| value_in(scope.state)))
+}
+
+pub unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
+    // SAFETY: the library passes a C string.
+    unsafe { variable_of_profile(name).unwrap_or_else(|| libc::getenv(name)) }
+}
+
+/// For functions that open a socket, or change what is the whole process's.
+pub extern "C" fn refuse() -> c_int {
+    errno::set(Errno::PERM);
+    -1
+}
+
+pub extern "C" fn getaddrinfo() -> c_int {
+    libc::EAI_FAIL
+}
+
+/// The library may ask for the locale, and not set it.
+pub extern "C" fn setlocale(category: c_int, locale: *const c_char) -> *const c_char {
+    // SAFETY: with a null locale the call only asks.
+    if locale.is_null() { unsafe { libc::setlocale(category, locale) } } else { ptr::null() }
+}

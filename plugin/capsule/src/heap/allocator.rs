@@ -1,0 +1,205 @@
+//! One thread's use of a capsule's heap, for the length of one scope.
+
+use super::shared::Heap;
+use super::sub_heap::SubHeap;
+use super::watcher::{Activity, Limit, Purpose, Shortage};
+use crate::profile::{Overrun, Request};
+use ebb_guest::heap::{self as small, MallocFastPath};
+use ebb_guest::{Context, lock};
+use ebb_sys::memory::page_size;
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{ptr, slice};
+
+/// The size from which a block is large.
+const LARGE: usize = 64 << 10;
+/// How many bytes of small blocks a thread may allocate or free before it tells the shared meters.
+const BATCH: isize = 32 << 10;
+/// The alignment of blocks that stand in for a file's content, which suits any vector load.
+pub const CACHE_LINE: usize = 64;
+
+pub struct Allocator<'a> {
+    /// Serves most small blocks by itself, and holds the count that the meters have not been told of.
+    pub fast_path: MallocFastPath<'a>,
+    heap: &'a Heap,
+    sub_heap: &'a Arc<SubHeap>,
+    pub activity: Activity<'a>,
+}
+
+impl<'a> Allocator<'a> {
+    #[inline]
+    pub fn new(
+        context: &'a Context,
+        heap: &'a Heap,
+        sub_heap: &'a Arc<SubHeap>,
+        activity: Activity<'a>,
+    ) -> Self {
+        Self { fast_path: MallocFastPath::new(context, &sub_heap.small, BATCH), heap, sub_heap, activity }
+    }
+
+    /// One like this, with a count of its own.
+    pub fn another(&self) -> Self {
+        Self::new(self.context(), self.heap, self.sub_heap, self.activity)
+    }
+
+    #[inline(always)]
+    pub fn context(&self) -> &'a Context {
+        self.fast_path.context()
+    }
+
+    pub fn sub_heap(&self) -> &'a Arc<SubHeap> {
+        self.sub_heap
+    }
+
+    /// Tells the meters of this thread's batch, and the watcher if that crosses a limit.
+    #[inline]
+    pub fn flush(&self) {
+        let bytes = self.fast_path.take_uncounted();
+        if bytes != 0 {
+            self.heap.count(self.sub_heap, bytes);
+        }
+        if bytes > 0 {
+            self.note_granted(bytes as usize);
+        }
+    }
+
+    #[inline(always)]
+    fn count_in_batch(&self, bytes: isize) {
+        self.fast_path.open();
+        if self.fast_path.count(bytes) {
+            self.flush();
+        }
+    }
+
+    fn note_granted(&self, bytes: usize) {
+        if let Some(shortage) = self.heap.note_granted(self.sub_heap, bytes) {
+            self.report(shortage);
+        }
+    }
+
+    fn report(&self, shortage: Shortage) {
+        if let Some(watcher) = self.activity.watcher() {
+            watcher.short_of_memory(shortage);
+        }
+    }
+
+    #[cold]
+    fn report_refusal_by_system(&self, request: usize) {
+        self.report(Shortage { limit: Limit::System, used: self.heap.meter.live(), request });
+    }
+
+    /// Counts a refusable request, and says whether the account's `Fault` makes it fail.
+    #[inline]
+    pub fn injects_fault(&self, size: usize) -> bool {
+        let fails = self.activity.is_watched() && self.sub_heap.next_request_fails();
+        if fails {
+            self.report_refusal_by_system(size);
+        }
+        fails
+    }
+
+    /// A block, or null. `align` is a power of two.
+    #[inline(always)]
+    pub fn allocate(&self, size: usize, align: usize, request: Request) -> *mut c_void {
+        if size >= LARGE && align <= page_size() {
+            return self.allocate_large(size, request);
+        }
+        let Some(block) = self.sub_heap.small.allocate(self.context(), size, align) else {
+            self.report_refusal_by_system(size);
+            return ptr::null_mut();
+        };
+        self.count_in_batch(block.size as isize);
+        block.start.as_ptr()
+    }
+
+    /// The limit that a large block is refused for, if it is.
+    fn refusal(&self, size: usize, len: usize, request: Request) -> Option<Shortage> {
+        if !self.activity.is_watched() {
+            return None;
+        }
+        let shortage = self.heap.shortage(self.sub_heap, size.max(len))?;
+        let (Limit::Account(limit) | Limit::Capsule(limit)) = shortage.limit else { return None };
+        let has_workers = self.sub_heap.threads.load(Relaxed) != 0;
+        (self.heap.may_refuse)(&Overrun { request, size, limit, has_workers }).then_some(shortage)
+    }
+
+    #[inline(never)]
+    fn allocate_large(&self, size: usize, request: Request) -> *mut c_void {
+        /// More than any system has, and little enough to round up without overflow.
+        const ABSURD: usize = 1 << 60;
+        let len = size.min(ABSURD).next_multiple_of(page_size());
+        let purpose = self.activity.purpose();
+        // The lock is held from the check until the count, so two threads cannot both take the last room. The
+        // watcher is called without it.
+        let mut large = lock(&self.heap.large);
+        if let Some(shortage) = self.refusal(size, len, request) {
+            drop(large);
+            self.report(shortage);
+            return ptr::null_mut();
+        }
+        let block = large.reuse(len, purpose, self.sub_heap).or_else(|| {
+            // Lasting work aims at a low peak, so the pages of small blocks that it has freed go back first.
+            if let Activity::Watched { purpose: Purpose::Lasting, .. } = self.activity {
+                self.sub_heap.small.collect(self.context());
+            }
+            let headroom = self.sub_heap.meter.headroom().min(self.heap.meter.headroom());
+            large.grow(len, purpose, headroom.saturating_sub(len));
+            large.reuse(len, purpose, self.sub_heap)
+        });
+        let Some(block) = block else {
+            drop(large);
+            self.report_refusal_by_system(size);
+            return ptr::null_mut();
+        };
+        self.heap.count(self.sub_heap, len as isize);
+        drop(large);
+        self.note_granted(len);
+        block.cast()
+    }
+
+    /// Frees `block` if it is from this capsule's heap, and says whether it was.
+    ///
+    /// # Safety
+    /// `block` is a live block of some allocator, and is not used again.
+    #[inline(always)]
+    pub unsafe fn free(&self, block: *mut c_void) -> bool {
+        // SAFETY: the block is live, and so is this allocator's sub-heap.
+        let Some(id) = (unsafe { small::heap_of(block) }) else { return self.heap.free_large(block) };
+        if self.heap.skips_frees() {
+            self.fast_path.skip_frees();
+            return true;
+        }
+        if !self.sub_heap.small.is(id) {
+            // SAFETY: the block is of the heap `id`, and the caller is done with it.
+            return unsafe { self.heap.free_small(self.context(), block, id) };
+        }
+        // SAFETY: the block is of a small heap, and the caller is done with it.
+        let size = unsafe { small::free(self.context(), block) };
+        self.count_in_batch(-(size as isize));
+        true
+    }
+
+    /// Lends `work` a zeroed block. After a panic it stays until the heap goes.
+    pub fn with_buffer<R>(&self, len: usize, work: impl FnOnce(&mut [u8]) -> R) -> Option<R> {
+        let block = self.allocate(len, CACHE_LINE, Request::Plain);
+        if block.is_null() {
+            return None;
+        }
+        // SAFETY: the block is new and has `len` bytes, which are initialized before they are borrowed.
+        let answer = work(unsafe {
+            block.write_bytes(0, len);
+            slice::from_raw_parts_mut(block.cast(), len)
+        });
+        // SAFETY: the block is live, and `work` could not keep its borrow.
+        unsafe { self.free(block) };
+        Some(answer)
+    }
+}
+
+impl Drop for Allocator<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.flush();
+    }
+}

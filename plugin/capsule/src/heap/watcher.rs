@@ -1,0 +1,74 @@
+//! What a thread allocates for, and who is told when memory runs short.
+
+/// Told about the work that a calling thread does in a capsule. It is called from inside the library's code.
+pub trait Watcher {
+    /// A limit was crossed, or the system refused memory. The work should stop.
+    fn short_of_memory(&self, shortage: Shortage);
+    /// Served files stop reading once this is true.
+    fn is_stopped(&self) -> bool;
+    /// This many more bytes were served from files.
+    fn served(&self, _bytes: u64) {}
+}
+
+/// Keeps memory that stays apart from memory that comes and goes, so that neither pins the other.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purpose {
+    /// What is left stays for long. Little free memory is kept, so that the peak is low.
+    Lasting,
+    /// The same work will come again. Free memory is kept for it, so that it is quick.
+    Scratch,
+}
+
+/// What a thread is doing in a capsule.
+#[derive(Clone, Copy)]
+pub enum Activity<'a> {
+    /// Work that could not cope with a refusal and cannot be stopped: a worker's, or a caller's when it starts
+    /// or releases something. Its memory is counted as lasting, and is never refused for a limit.
+    Unwatched,
+    /// A caller's work, which reports a refusal as an error.
+    Watched { purpose: Purpose, watcher: &'a dyn Watcher },
+}
+
+impl<'a> Activity<'a> {
+    pub fn purpose(self) -> Purpose {
+        match self {
+            Self::Unwatched => Purpose::Lasting,
+            Self::Watched { purpose, .. } => purpose,
+        }
+    }
+
+    #[inline]
+    pub fn watcher(self) -> Option<&'a dyn Watcher> {
+        match self {
+            Self::Unwatched => None,
+            Self::Watched { watcher, .. } => Some(watcher),
+        }
+    }
+
+    #[inline]
+    pub fn is_watched(self) -> bool {
+        matches!(self, Self::Watched { .. })
+    }
+}
+
+/// Memory that was asked for and is not there.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Shortage {
+    /// What stood in the way.
+    pub limit: Limit,
+    /// The bytes that were in use under it.
+    pub used: usize,
+    /// The bytes that were asked for.
+    pub request: usize,
+}
+
+/// What stands in the way of an allocation.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Limit {
+    /// An account's limit, in bytes.
+    Account(usize),
+    /// The capsule's limit, in bytes.
+    Capsule(usize),
+    /// The system refused.
+    System,
+}

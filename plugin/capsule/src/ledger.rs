@@ -1,0 +1,147 @@
+//! The mappings that the library has made and not unmapped, so that they can be unmapped for it.
+
+use crate::heap::SubHeap;
+use ebb_guest::lock;
+use ebb_sys::memory::{Mapping, page_size};
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+
+/// Address ranges that do not overlap, as their ends by their starts.
+#[derive(Default)]
+struct Ranges(BTreeMap<usize, usize>);
+
+impl Ranges {
+    /// Replaces whatever it overlaps, as a new mapping does.
+    fn insert(&mut self, range: Range<usize>) {
+        self.remove(range.clone());
+        if !range.is_empty() {
+            self.0.insert(range.start, range.end);
+        }
+    }
+
+    fn remove(&mut self, hole: Range<usize>) {
+        if hole.is_empty() {
+            return;
+        }
+        while let Some((&start, &end)) = self.0.range(..hole.end).next_back()
+            && end > hole.start
+        {
+            self.0.remove(&start);
+            if start < hole.start {
+                self.0.insert(start, hole.start);
+            }
+            if hole.end < end {
+                self.0.insert(hole.end, end);
+            }
+        }
+    }
+}
+
+/// What a system call did to the address space. Each range starts a page, and need not end one.
+#[derive(Default)]
+pub struct Change {
+    pub unmapped: Range<usize>,
+    pub mapped: Range<usize>,
+}
+
+/// A mapping of a real file, which counts among a sub-heap's mapped bytes until it drops.
+pub struct CountedMapping {
+    mapping: Mapping,
+    sub_heap: Arc<SubHeap>,
+}
+
+impl CountedMapping {
+    pub fn new(mapping: Mapping, sub_heap: &Arc<SubHeap>) -> Self {
+        sub_heap.mapped.fetch_add(mapping.len(), Relaxed);
+        Self { mapping, sub_heap: sub_heap.clone() }
+    }
+}
+
+impl Drop for CountedMapping {
+    fn drop(&mut self) {
+        self.sub_heap.mapped.fetch_sub(self.mapping.len(), Relaxed);
+    }
+}
+
+/// What the library was given when it asked to map part of a served file.
+pub enum Served {
+    Mapped(CountedMapping),
+    /// A block of the capsule's heap.
+    Copied,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    pages: Mutex<Ranges>,
+    /// By the address that the library was given, which need not start a page.
+    served: Mutex<BTreeMap<usize, Served>>,
+}
+
+impl Ledger {
+    /// Makes a system call and notes what it did. The lock is held throughout, or another thread could be
+    /// given the same addresses in between.
+    ///
+    /// # Safety
+    /// What `call` reports as mapped is the library's own, to be unmapped when the capsule goes.
+    pub unsafe fn record<R>(&self, call: impl FnOnce() -> (R, Change)) -> R {
+        let whole_pages = |range: Range<usize>| range.start..range.end.next_multiple_of(page_size());
+        let mut pages = lock(&self.pages);
+        let (returned, change) = call();
+        pages.remove(whole_pages(change.unmapped));
+        pages.insert(whole_pages(change.mapped));
+        returned
+    }
+
+    pub fn add_served(&self, address: usize, served: Served) {
+        lock(&self.served).insert(address, served);
+    }
+
+    pub fn take_served(&self, address: usize) -> Option<Served> {
+        lock(&self.served).remove(&address)
+    }
+}
+
+impl Drop for Ledger {
+    fn drop(&mut self) {
+        for (&start, &end) in &lock(&self.pages).0 {
+            // SAFETY: `record` lists only the library's own pages, and the library has stopped.
+            drop(unsafe { Mapping::from_raw(start..end) });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use std::collections::BTreeSet;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn holds_exactly_what_was_mapped_and_not_unmapped(
+            steps in prop::collection::vec((any::<bool>(), 0..60usize, 0..20usize), 0..60),
+        ) {
+            let mut ranges = Ranges::default();
+            let mut expected = BTreeSet::new();
+            for (is_mapped, start, len) in steps {
+                let range = start..start + len;
+                if is_mapped {
+                    ranges.insert(range.clone());
+                    expected.extend(range);
+                } else {
+                    ranges.remove(range.clone());
+                    expected.retain(|address| !range.contains(address));
+                }
+                // An overlap would show as an address that comes twice.
+                let held: Vec<_> = ranges.0.iter().flat_map(|(&start, &end)| start..end).collect();
+                prop_assert_eq!(held, Vec::from_iter(expected.iter().copied()));
+                prop_assert!(ranges.0.iter().all(|(start, end)| start < end));
+            }
+        }
+    }
+}

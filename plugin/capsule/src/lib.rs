@@ -1,0 +1,255 @@
+//! A capsule is a private copy of a C or C++ library and its dependencies, with their own heap, threads and
+//! thread-locals, that can be thrown away whole. The system linker never hears of it, so nothing can pin it.
+//!
+//! This file is the whole API. Every module is private, and uses only those above it in this list:
+//!
+//! | Module | What |
+//! |---|---|
+//! | `error`, `profile`, `log` | Plain data: what goes wrong, what a library needs, and what it said |
+//! | `loader`, `heap` | Mapping and linking ELF files; allocating, counting and limiting |
+//! | `locals`, `threads`, `ledger`, `vfs` | Thread-locals; workers; the library's mappings; files made for it |
+//! | `state` | All of that for one capsule, and the list of open capsules |
+//! | `scope` | What a thread is doing in a capsule |
+//! | `workers`, `router` | Starting a thread in a scope; sending `tracing` events to the scope's log |
+//! | `crt` | What the library gets in place of libc's functions |
+//!
+#![doc = include_str!("../example/README.md")]
+
+mod crt;
+mod error;
+mod heap;
+mod ledger;
+mod loader;
+mod locals;
+mod log;
+mod profile;
+mod router;
+mod scope;
+mod state;
+mod threads;
+mod vfs;
+mod workers;
+
+pub use crt::{allocate_refusable, free};
+pub use error::{Error, ErrorKind};
+pub use heap::{Fault, Limit, Purpose, Shortage, Usage, Watcher};
+#[cfg(feature = "fuzzing")]
+pub use loader::invariants;
+pub use loader::{Module, default_folders, library_path, system_libraries};
+pub use log::{Log, LogLine};
+pub use profile::{Overrun, Profile, Request};
+pub use scope::Scope;
+pub use threads::Scheduling;
+pub use vfs::{Backing, Piece, SERVED_FOLDER, ServedFile};
+
+use ebb_guest::Context;
+use heap::{Activity, SubHeap};
+use state::State;
+use std::ffi::{CStr, c_void};
+use std::path::Path;
+use std::sync::Arc;
+use std::{io, ptr};
+
+/// What the user of a library chooses, where a [`Profile`] says what the library itself needs.
+pub struct Options {
+    /// The most bytes that may be allocated at once.
+    pub memory_limit: usize,
+    /// How the library's threads are scheduled.
+    pub scheduling: Scheduling,
+    /// Receives what the library prints, and the `tracing` events of threads that are in the capsule.
+    pub log: Arc<Log>,
+}
+
+/// A library, linked privately.
+///
+/// Dropping it runs the library's destructors, joins its threads, and frees all that it allocated or mapped.
+/// A thread that the library has detached is joined first, so it must come to its end by itself.
+///
+/// A method that takes no [`Context`] uses the thread's own, and panics if there is none and none can be had.
+pub struct Capsule {
+    state: Arc<State>,
+    // The library points to these two, and has stopped by the time that they drop.
+    _tls_arguments: loader::TlsArguments,
+    _console: crt::Console,
+}
+
+impl Capsule {
+    /// Links `library` and runs its constructors.
+    ///
+    /// # Safety
+    /// The library's constructors and destructors are sound to run, and it uses libc as libc requires.
+    pub unsafe fn open(
+        context: &Context,
+        library: &Path,
+        profile: &'static Profile,
+        options: Options,
+    ) -> Result<Arc<Self>, Error> {
+        router::install();
+        ebb_guest::prefault(profile.start_up_bytes);
+        let image = loader::Image::map(library, profile.entry)?;
+        let heap = heap::Heap::new(context, options.memory_limit, profile.may_refuse)?;
+        let state = Arc::new(State::new(image, heap, profile, options.scheduling, options.log));
+        let console = crt::Console::open()?;
+        // SAFETY: the image is new, and the caller vouches for the code that relocation may call.
+        let tls_arguments = unsafe { state.image.relocate(&crt::Imports::new(&state, &console)) }?;
+        state::register(&state);
+        let capsule = Self { state, _tls_arguments: tls_arguments, _console: console };
+        // SAFETY: the image is relocated, the thread is in its capsule, and `drop` undoes this.
+        capsule.enter(|_| unsafe { capsule.state.image.construct() });
+        Ok(Arc::new(capsule))
+    }
+
+    /// The address of the profile's `entry`. Call it only in a [`Scope`] of this capsule.
+    pub fn entry(&self) -> *const c_void {
+        self.state.image.entry()
+    }
+
+    /// The library, and then its private dependencies.
+    pub fn modules(&self) -> &[Module] {
+        self.state.image.modules()
+    }
+
+    /// Runs `work` in a scope, where the library's code may be called. If the thread is in this capsule already
+    /// it stays in that scope. Otherwise what the library allocates is charged to the capsule itself.
+    #[inline]
+    pub fn enter<R>(&self, work: impl FnOnce(&Scope) -> R) -> R {
+        ebb_guest::in_context(|context| scope::enter(context, &self.state, work))
+    }
+
+    /// Runs `work` in a scope where memory and new threads are charged to `account`, or else to the capsule
+    /// itself, and where `watcher` is told if a limit is crossed. Panics on another capsule's account.
+    #[inline]
+    pub fn charge<R>(
+        &self,
+        context: &Context,
+        account: Option<&Account>,
+        purpose: Purpose,
+        watcher: &dyn Watcher,
+        work: impl FnOnce() -> R,
+    ) -> R {
+        assert!(account.is_none_or(|account| ptr::eq(&*account.capsule, self)), "another capsule's account");
+        let sub_heap = account.map_or(self.state.heap.base(), |account| &account.sub_heap);
+        scope::enter_new(context, &self.state, sub_heap, Activity::Watched { purpose, watcher }, |_| work())
+    }
+
+    /// Runs `work` with `files` in [`SERVED_FOLDER`], for this thread. What the library maps of them stays.
+    pub fn serve<R>(&self, files: &[ServedFile<'_>], work: impl FnOnce() -> R) -> R {
+        self.enter(|scope| scope.serving(&vfs::Vfs::new(files), work))
+    }
+
+    /// Starts up to `count` threads ahead, to be the library's if it creates threads during `work`, and tells
+    /// `work` how many there are. This is for a library that does not survive a thread that fails to start.
+    pub fn with_spare_workers<R>(&self, count: usize, work: impl FnOnce(usize) -> R) -> R {
+        self.enter(|scope| workers::with_spares(scope, count, work))
+    }
+
+    /// Lends `work` zeroed bytes that are charged like the library's own. `None` if they are refused.
+    pub fn with_buffer<R>(&self, len: usize, work: impl FnOnce(&mut [u8]) -> R) -> Option<R> {
+        self.enter(|scope| scope.allocator.with_buffer(len, work))
+    }
+
+    /// Starts a thread for the caller's own code. It is in the capsule, and is counted and scheduled like the
+    /// library's.
+    pub fn spawn(
+        self: &Arc<Self>,
+        context: &Context,
+        name: &CStr,
+        work: impl FnOnce() + Send + 'static,
+    ) -> io::Result<Thread> {
+        let mut worker = workers::start(context, &self.state, self.state.heap.base(), name)?;
+        worker.assign(Box::new(|| {
+            work();
+            ptr::null_mut()
+        }));
+        Ok(Thread { _worker: worker, _capsule: self.clone() })
+    }
+
+    /// Opens an account that may have `limit` bytes allocated at once.
+    pub fn open_account(
+        self: &Arc<Self>,
+        context: &Context,
+        limit: usize,
+        fault: Fault,
+    ) -> Result<Account, Error> {
+        Ok(Account { sub_heap: self.state.heap.take_sub_heap(context, limit, fault)?, capsule: self.clone() })
+    }
+
+    /// What the capsule uses, its accounts included.
+    pub fn usage(&self) -> Usage {
+        let mut usage = self.state.heap.usage();
+        usage.reserved += self.modules().iter().map(|module| module.range().len()).sum::<usize>();
+        usage
+    }
+
+    /// [`Usage::live`] alone, which is much quicker to find.
+    pub fn live_bytes(&self) -> usize {
+        self.state.heap.meter.live()
+    }
+
+    /// Sets the peak to what is allocated now.
+    pub fn reset_peak(&self) {
+        self.state.heap.meter.reset_peak();
+    }
+
+    /// Gives free memory back to the system: small blocks, and the large ones that were kept for `purposes`.
+    pub fn trim(&self, purposes: &[Purpose]) {
+        ebb_guest::in_context(|context| self.state.heap.trim(context, purposes));
+    }
+
+    /// Takes the library's code and constants out of the process's memory. What is needed again comes back
+    /// from the page cache; relocations and start-up code never are.
+    pub fn drop_clean_pages(&self) {
+        self.modules().iter().for_each(Module::drop_clean_pages);
+    }
+
+    /// Says that the capsule is about to be dropped, so small blocks need not be freed one by one.
+    pub fn skip_frees(&self) {
+        self.state.heap.skip_frees();
+    }
+}
+
+impl Drop for Capsule {
+    fn drop(&mut self) {
+        // SAFETY: `open` ran the constructors, the thread is in the capsule, and no other scope of it can
+        // begin. The state is shared only by reference, so the library's threads may use it meanwhile.
+        self.enter(|_| unsafe { self.state.stop_library() });
+        state::unregister(&self.state);
+    }
+}
+
+/// A share of a capsule's memory and threads, which has its own figures and its own limit.
+pub struct Account {
+    sub_heap: Arc<SubHeap>,
+    /// Last, so that the capsule's heap is the last to let go of its sub-heaps.
+    capsule: Arc<Capsule>,
+}
+
+impl Account {
+    /// What has been charged to it.
+    pub fn usage(&self) -> Usage {
+        self.capsule.state.heap.usage_of(&self.sub_heap)
+    }
+
+    /// Sets the peak to what is allocated now.
+    pub fn reset_peak(&self) {
+        self.sub_heap.meter.reset_peak();
+    }
+
+    /// What would be short if `request` more bytes were charged.
+    pub fn shortage(&self, request: usize) -> Option<Shortage> {
+        self.capsule.state.heap.shortage(&self.sub_heap, request)
+    }
+}
+
+impl Drop for Account {
+    fn drop(&mut self) {
+        self.sub_heap.give_back();
+    }
+}
+
+/// A thread that [`Capsule::spawn`] started. It is joined on drop.
+pub struct Thread {
+    _worker: threads::Worker,
+    /// Last, so that the capsule outlives the thread.
+    _capsule: Arc<Capsule>,
+}

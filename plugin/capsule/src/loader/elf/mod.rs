@@ -1,0 +1,16 @@
+//! Reads a shared library. Every read is checked, and every walk is bounded.
+//!
+//! `object` gives the structs and the constants. Its readers go by sections, which a loader must not need.
+#![forbid(unsafe_code)]
+
+mod dynamic;
+mod hash;
+mod headers;
+mod memory;
+mod versions;
+
+pub use dynamic::{Dynamic, NO_SYMBOL, Rela, Symbol};
+pub use hash::Name;
+pub use headers::{FileHeader, HEAD_SIZE, Headers, ProgramHeader, Segment, identify};
+pub use memory::{Memory, corrupt};
+pub use versions::Version;

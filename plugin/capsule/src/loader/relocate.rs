@@ -1,0 +1,252 @@
+//! Resolves the symbols of mapped modules, and applies their relocations.
+
+use super::elf::{self, Name, Symbol};
+use super::module::Module;
+use crate::error::{Error, Result};
+use ebb_sys::arch::{self, Relocation};
+use ebb_sys::linker::{self, LibcPart, Library};
+use std::collections::BTreeMap;
+use std::ffi::CStr;
+use std::ptr;
+
+/// What to do with an import that no private module defines.
+pub enum Binding {
+    /// Bind it to this address.
+    Replaced(*const ()),
+    /// Bind it to the host's libc.
+    Safe,
+    /// Nobody has decided. It is bound to the host's libc if that has it, and reported.
+    Unreviewed,
+}
+
+/// The layer above, which stands between the modules and libc.
+pub trait Binder {
+    /// What to do with the import `name`.
+    fn binding(&self, name: &str) -> Binding;
+    /// Told of each unreviewed import that has been bound.
+    fn report_unreviewed(&self, name: &str, user: &Module);
+    /// The function of every TLS descriptor. Its argument is a `TlsIndex`.
+    fn tls_descriptor_function(&self) -> unsafe extern "C" fn();
+    /// What to put in each `TlsModule`, so that it tells whose thread-locals are meant.
+    fn tls_owner(&self) -> *const ();
+}
+
+/// The address of one of these is a module's TLS id.
+pub struct TlsModule {
+    /// Where the module's thread-locals are in a thread's block.
+    pub offset: usize,
+    pub owner: *const (),
+}
+
+/// The argument of `__tls_get_addr` and of a TLS descriptor.
+#[repr(C)]
+pub struct TlsIndex {
+    pub module: *const TlsModule,
+    /// Where the variable is among the module's thread-locals.
+    pub offset: usize,
+}
+
+/// What relocated modules point to in order to find their thread-locals.
+pub struct TlsArguments {
+    modules: Vec<TlsModule>,
+    #[expect(clippy::vec_box, reason = "each must stay where it is while the list grows")]
+    of_descriptors: Vec<Box<TlsIndex>>,
+}
+
+// SAFETY: nothing in it changes after relocation, and its pointers are followed only by the library's threads.
+unsafe impl Send for TlsArguments {}
+// SAFETY: it has no method that reads or writes through a shared reference.
+unsafe impl Sync for TlsArguments {}
+
+/// A private definition of a symbol.
+struct Definition<'a> {
+    /// The index of its module.
+    module: usize,
+    symbol: Symbol<'a>,
+}
+
+pub struct Relocator<'a, B> {
+    modules: &'a [Module],
+    libc_parts: &'a [Library],
+    binder: &'a B,
+    /// The addresses of the imports so far, by name and version.
+    imports: BTreeMap<(&'a CStr, Option<&'a CStr>), usize>,
+    tls_arguments: TlsArguments,
+}
+
+impl<'a, B: Binder> Relocator<'a, B> {
+    pub fn new(
+        modules: &'a [Module],
+        tls_offsets: &[usize],
+        libc_parts: &'a [Library],
+        binder: &'a B,
+    ) -> Self {
+        let tls_modules = tls_offsets.iter().map(|&offset| TlsModule { offset, owner: binder.tls_owner() });
+        let tls_arguments = TlsArguments { modules: tls_modules.collect(), of_descriptors: Vec::new() };
+        Self { modules, libc_parts, binder, imports: BTreeMap::new(), tls_arguments }
+    }
+
+    pub fn into_tls_arguments(self) -> TlsArguments {
+        self.tls_arguments
+    }
+
+    /// Applies the relocations of the module with the index `user`.
+    ///
+    /// # Safety
+    /// Nothing is using that module, the ones that it needs are relocated, and their indirect functions are
+    /// sound to call.
+    pub unsafe fn relocate(&mut self, user: usize) -> Result<()> {
+        let module = &self.modules[user];
+        let base = module.base();
+        let word = |address: usize| module.writable_word(address).ok_or_else(|| read_only(address));
+        // SAFETY: the word is in a writable segment of a module that nothing is using.
+        let write = |address, value| word(address).map(|word| unsafe { word.write_unaligned(value) });
+
+        for address in module.dynamic().packed_relocations() {
+            // SAFETY: the word is in a writable segment, so it can be read too.
+            write(address, unsafe { word(address)?.read_unaligned() }.wrapping_add(base))?;
+        }
+
+        // Many relocations name the same symbol.
+        let mut addresses: Vec<Option<usize>> = vec![None; module.dynamic().symbol_count()];
+        let mut indirect = Vec::new();
+        for rela in module.dynamic().relocations() {
+            match arch::relocation(rela.kind).map_err(|name| unsupported(rela.kind.0, name))? {
+                Relocation::Nothing => {}
+                Relocation::Relative => write(rela.address, base.wrapping_add(rela.addend))?,
+                Relocation::Indirect => indirect.push(rela),
+                Relocation::Address => {
+                    let known = addresses.get_mut(rela.symbol).ok_or_else(bad_symbol)?;
+                    let target = match *known {
+                        Some(target) => target,
+                        // SAFETY: what the module needs is relocated, and a link editor puts its own relative
+                        // relocations before these.
+                        None => *known.insert(unsafe { self.address_of(user, rela.symbol) }?),
+                    };
+                    write(rela.address, target.wrapping_add(rela.addend))?;
+                }
+                Relocation::TlsModule => {
+                    write(rela.address, self.tls_index(user, &rela)?.module.expose_provenance())?
+                }
+                Relocation::TlsOffset => write(rela.address, self.tls_index(user, &rela)?.offset)?,
+                Relocation::TlsDescriptor => {
+                    let argument = Box::new(self.tls_index(user, &rela)?);
+                    write(rela.address, self.binder.tls_descriptor_function() as usize)?;
+                    write(rela.address + size_of::<usize>(), ptr::from_ref(&*argument).expose_provenance())?;
+                    self.tls_arguments.of_descriptors.push(argument);
+                }
+            }
+        }
+        for rela in indirect {
+            // SAFETY: the relocation names an indirect function, and the rest of its module is relocated by now.
+            write(rela.address, unsafe { arch::resolve_indirect(base.wrapping_add(rela.addend)) })?;
+        }
+        Ok(())
+    }
+
+    fn symbol(&self, user: usize, index: usize) -> Result<Symbol<'a>> {
+        self.modules[user].dynamic().symbol(index).ok_or_else(bad_symbol)
+    }
+
+    /// The private definition that a symbol of the module `user` refers to.
+    fn definition(&self, user: usize, symbol: Symbol<'a>) -> Option<Definition<'a>> {
+        if symbol.is_defined && symbol.is_local {
+            return Some(Definition { module: user, symbol });
+        }
+        let name = Name::new(symbol.name);
+        self.modules.iter().enumerate().find_map(|(index, module)| {
+            let is_own = symbol.is_defined && index == user;
+            let symbol = if is_own { symbol } else { module.dynamic().find(&name, symbol.version_name())? };
+            Some(Definition { module: index, symbol })
+        })
+    }
+
+    fn tls_index(&self, user: usize, rela: &elf::Rela) -> Result<TlsIndex> {
+        let symbol = self.symbol(user, rela.symbol)?;
+        let definition = match rela.symbol {
+            elf::NO_SYMBOL => Definition { module: user, symbol },
+            _ => self.definition(user, symbol).ok_or_else(|| unresolved(&symbol))?,
+        };
+        Ok(TlsIndex {
+            module: &self.tls_arguments.modules[definition.module],
+            offset: definition.symbol.value.wrapping_add(rela.addend),
+        })
+    }
+
+    /// # Safety
+    /// If the symbol is an indirect function, that is ready and sound to be called.
+    unsafe fn address_of(&mut self, user: usize, index: usize) -> Result<usize> {
+        if index == elf::NO_SYMBOL {
+            return Ok(0);
+        }
+        let symbol = self.symbol(user, index)?;
+        let Some(Definition { module, symbol: found }) = self.definition(user, symbol) else {
+            return self.import(user, symbol);
+        };
+        let address =
+            found.value.wrapping_add(if found.is_absolute { 0 } else { self.modules[module].base() });
+        // SAFETY: the symbol says that it is an indirect function, and the caller that it may be called.
+        Ok(if found.is_indirect { unsafe { arch::resolve_indirect(address) } } else { address })
+    }
+
+    /// The address of a symbol that no private module defines.
+    fn import(&mut self, user: usize, symbol: Symbol<'a>) -> Result<usize> {
+        let key = (symbol.name, symbol.version_name());
+        if let Some(&address) = self.imports.get(&key) {
+            return Ok(address);
+        }
+        // What a private library lacks must not come from the host's copy of that library.
+        let file = symbol.version.and_then(|version| version.file);
+        let may_be_in_libc = file.is_none_or(|file| LibcPart::of(file).is_some());
+        // A weak import without a version is a hook, such as a profiler's, that is meant to be absent.
+        let is_hook = symbol.is_weak && symbol.version.is_none();
+        let in_libc = || linker::find_symbol(self.libc_parts, symbol.name, symbol.version_name());
+        let name = symbol.name.to_string_lossy();
+        let address = match self.binder.binding(&name) {
+            Binding::Replaced(address) => Some(address.expose_provenance()),
+            Binding::Safe if may_be_in_libc => in_libc(),
+            Binding::Unreviewed if may_be_in_libc && !is_hook => {
+                let address = in_libc();
+                if address.is_some() {
+                    self.binder.report_unreviewed(&name, &self.modules[user]);
+                }
+                address
+            }
+            Binding::Safe | Binding::Unreviewed => None,
+        };
+        match address {
+            Some(address) => {
+                self.imports.insert(key, address);
+                Ok(address)
+            }
+            None if symbol.is_weak => Ok(0),
+            None => Err(unresolved(&symbol)),
+        }
+    }
+}
+
+fn bad_symbol() -> Error {
+    Error::unusable("the library is corrupt: a relocation has a bad symbol")
+}
+
+#[cold]
+fn read_only(address: usize) -> Error {
+    Error::unusable(format!("it relocates read-only memory at {address:#x}; build it with -fPIC"))
+}
+
+#[cold]
+fn unsupported(kind: u32, name: &str) -> Error {
+    Error::unusable(format!("it has a relocation of type {kind} ({name}), which Ebb cannot apply"))
+}
+
+fn unresolved(symbol: &Symbol) -> Error {
+    let name = symbol.name.to_string_lossy();
+    Error::unusable(match symbol.version {
+        Some(elf::Version { name: version, file: Some(file) }) => format!(
+            "it imports {name}@{}, which this system's {} is too old to have",
+            version.to_string_lossy(),
+            file.to_string_lossy()
+        ),
+        _ => format!("it imports {name}, which no library defines"),
+    })
+}

@@ -1,0 +1,151 @@
+//! The library's thread-locals and pthread keys. libc holds no part of either.
+
+use crate::loader::Image;
+use ebb_guest::{Context, PerContext, lock};
+use ebb_sys::arch;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::Mutex;
+
+const MOST_KEYS: usize = 128;
+
+pub type DestructorFn = unsafe extern "C" fn(*mut c_void);
+
+/// A call that the library has asked for, at the end of a thread or at its own.
+pub struct Destructor {
+    pub function: DestructorFn,
+    pub object: *mut c_void,
+}
+
+// SAFETY: the pointer is never followed here. As with libc's `exit`, any thread may make the call.
+unsafe impl Send for Destructor {}
+
+impl Destructor {
+    /// # Safety
+    /// The thread is in the library's capsule, and the moment that the library asked for has come.
+    pub unsafe fn run(self) {
+        // SAFETY: the library registered this function with this argument.
+        unsafe { (self.function)(self.object) };
+    }
+}
+
+/// One thread's locals in one capsule.
+pub struct Locals {
+    /// The variables of all modules, inside `_memory` and aligned.
+    block: *mut u8,
+    _memory: Vec<u8>,
+    key_values: [Cell<*mut c_void>; MOST_KEYS],
+    destructors: RefCell<Vec<Destructor>>,
+}
+
+// SAFETY: `block` points into `_memory`, which moves with it, and the key values are never followed here.
+unsafe impl Send for Locals {}
+
+impl Locals {
+    pub fn new(image: &Image) -> Self {
+        let layout = image.thread_local_layout();
+        let mut memory = vec![0; layout.size() + layout.align()];
+        let padding = memory.as_ptr().align_offset(layout.align());
+        for (offset, template) in image.thread_local_templates() {
+            memory[padding + offset..][..template.len()].copy_from_slice(template);
+        }
+        Self {
+            block: memory.as_mut_ptr().wrapping_add(padding),
+            _memory: memory,
+            key_values: [const { Cell::new(ptr::null_mut()) }; _],
+            destructors: RefCell::default(),
+        }
+    }
+
+    #[inline]
+    pub fn block(&self) -> *mut u8 {
+        self.block
+    }
+
+    pub fn key_value(&self, key: usize) -> Option<&Cell<*mut c_void>> {
+        self.key_values.get(key)
+    }
+
+    pub fn at_thread_exit(&self, destructor: Destructor) {
+        self.destructors.borrow_mut().push(destructor);
+    }
+
+    /// Does what libc does when a thread exits.
+    ///
+    /// # Safety
+    /// These are the calling thread's locals in the capsule of `storage`, it is in that capsule, and is ending.
+    pub unsafe fn run_destructors(&self, storage: &Storage) {
+        /// A key's destructor may set a key again, and POSIX asks for this many rounds.
+        const ROUNDS: usize = 4;
+        // A destructor may register another, so the list is not borrowed while one runs.
+        let next = || self.destructors.borrow_mut().pop();
+        while let Some(destructor) = next() {
+            // SAFETY: the library registered it for the end of this thread.
+            unsafe { destructor.run() };
+        }
+        for _ in 0..ROUNDS {
+            let functions = lock(&storage.key_destructors).clone();
+            for (value, function) in self.key_values.iter().zip(functions) {
+                let object = value.replace(ptr::null_mut());
+                if let Some(function) = function
+                    && !object.is_null()
+                {
+                    // SAFETY: the library gave this function for the values that threads leave in this key.
+                    unsafe { Destructor { function, object }.run() };
+                }
+            }
+        }
+    }
+}
+
+/// A capsule's keys, and the locals of its callers. Their destructors never run: whatever they would free
+/// goes with the heap.
+#[derive(Default)]
+pub struct Storage {
+    /// By key.
+    key_destructors: Mutex<Vec<Option<DestructorFn>>>,
+    of_contexts: PerContext<Locals>,
+    /// By thread pointer.
+    of_foreign_threads: Mutex<BTreeMap<usize, Locals>>,
+}
+
+impl Storage {
+    #[inline]
+    pub fn of_context<'a>(&'a self, context: &'a Context, image: &Image) -> &'a Locals {
+        let Ok(locals) =
+            self.of_contexts.get_or_try_init(context, || Ok::<_, Infallible>(Locals::new(image)));
+        locals
+    }
+
+    /// The variables of a thread that runs the library's code without being in its capsule, such as one that
+    /// another library started. They last as long as the capsule.
+    #[cold]
+    pub fn block_of_foreign_thread(&self, image: &Image) -> *mut u8 {
+        lock(&self.of_foreign_threads)
+            .entry(arch::thread_pointer())
+            .or_insert_with(|| Locals::new(image))
+            .block
+    }
+
+    /// `None` if there are too many. Numbers are not reused, so no thread's old value needs clearing.
+    pub fn create_key(&self, destructor: Option<DestructorFn>) -> Option<usize> {
+        let mut destructors = lock(&self.key_destructors);
+        let key = destructors.len();
+        if key == MOST_KEYS {
+            return None;
+        }
+        destructors.push(destructor);
+        Some(key)
+    }
+
+    /// False if there is no such key.
+    pub fn delete_key(&self, key: usize) -> bool {
+        let mut destructors = lock(&self.key_destructors);
+        let Some(destructor) = destructors.get_mut(key) else { return false };
+        *destructor = None;
+        true
+    }
+}

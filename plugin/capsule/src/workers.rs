@@ -1,0 +1,71 @@
+//! Starts threads that spend their lives in a capsule.
+
+use crate::heap::{Activity, SubHeap};
+use crate::locals::Locals;
+use crate::scope::Scope;
+use crate::state::State;
+use crate::threads::{Inbox, Worker};
+use ebb_guest::Context;
+use std::ffi::{CStr, c_void};
+use std::io;
+use std::sync::Arc;
+
+const NAME: &CStr = c"ebb-worker";
+
+/// Starts a thread that waits for a job. It and its memory are charged to `sub_heap`.
+pub fn start(
+    context: &Context,
+    state: &Arc<State>,
+    sub_heap: &Arc<SubHeap>,
+    name: &CStr,
+) -> io::Result<Worker> {
+    let main = {
+        let state = state.clone();
+        let sub_heap = sub_heap.clone();
+        let locals = Locals::new(&state.image);
+        move |context: &Context, inbox: &Inbox| {
+            Scope::new(context, &state, &locals, &sub_heap, Activity::Unwatched)
+                .run(|scope| work(scope, inbox))
+        }
+    };
+    Worker::start(context, name, sub_heap, main)
+}
+
+fn work(scope: &Scope, inbox: &Inbox) -> *mut c_void {
+    scope.state.threads.scheduling.apply_to_this_thread();
+    let job = inbox.wait();
+    let result = job();
+    // SAFETY: these are this thread's locals, it is still in their capsule, and it ends next.
+    unsafe { scope.locals.run_destructors(&scope.state.locals) };
+    result
+}
+
+fn start_in(scope: &Scope) -> io::Result<Worker> {
+    start(scope.allocator.context(), scope.state, scope.allocator.sub_heap(), NAME)
+}
+
+/// A worker without a job, for the account of `scope`: one that was started ahead, or else a new one.
+pub fn spare_or_new(scope: &Scope) -> io::Result<Worker> {
+    scope.state.threads.take_spare(scope.allocator.sub_heap()).map_or_else(|| start_in(scope), Ok)
+}
+
+/// Starts up to `count` spare workers, tells `work` how many there are, and then ends those that are left.
+pub fn with_spares<R>(scope: &Scope, count: usize, work: impl FnOnce(usize) -> R) -> R {
+    let threads = &scope.state.threads;
+    let mut started = 0;
+    while started < count {
+        match start_in(scope) {
+            Ok(worker) => threads.add_spare(worker),
+            Err(cause) => {
+                tracing::warn!("going on with {started} of {count} worker threads: {cause}");
+                break;
+            }
+        }
+        started += 1;
+    }
+    let answer = work(started);
+    while let Some(mut unused) = threads.take_spare(scope.allocator.sub_heap()) {
+        unused.join();
+    }
+    answer
+}

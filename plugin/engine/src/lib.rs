@@ -1,0 +1,39 @@
+//! Engines, loads, runs, values, caches and shutdown: all of Ebb's policy, in safe Rust.
+//!
+//! Every function here is called inside `ebb_guest::call`, and those that need its context take it.
+#![forbid(unsafe_code)]
+
+pub mod cache;
+mod cancel;
+mod engine;
+mod error;
+mod gate;
+mod load;
+mod locate;
+mod machine;
+mod model;
+mod operation;
+mod operator_libraries;
+mod outputs;
+mod ports;
+mod shutdown;
+mod sync;
+mod timer;
+mod usage;
+mod value;
+
+pub use cancel::Token;
+pub use engine::{Engine, StartOptions};
+pub use error::{Error, Result, Status};
+pub use gate::{ClosedGate, Gate, Pass};
+pub use load::{Dimension, LoadOptions, Progress, Setting, Stage, load};
+pub use locate::{Location, locate};
+pub use model::{Model, Opset, RunRequest};
+pub use outputs::Outputs;
+pub use shutdown::shut_down;
+pub use value::HeldValue;
+
+// What those take and give of the layers below.
+pub use ebb_capsule::{Log, LogLine, Module, Scheduling};
+pub use ebb_ort::{Feed, Fetch, Few, Input, OutputBuffer, Port, Tensor, Type};
+pub use ebb_weights::Source;

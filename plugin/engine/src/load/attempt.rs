@@ -1,0 +1,125 @@
+//! The attempts of one load to make a session, each within the model's limit and on its own workers.
+
+use super::options::LoadOptions;
+use super::progress::{Reporter, Stage};
+use super::session_options::{Goal, Method, session_options};
+use crate::engine::Engine;
+use crate::error::{During, Error, Result, Status};
+use crate::operation::Operation;
+use ebb_capsule::{Account, Purpose, Shortage, Watcher};
+use ebb_guest::Context;
+use ebb_ort::{Session, SessionOptions};
+use ebb_weights::{Opset, Plan, Source, Threshold, flatbuffer};
+use std::ffi::CString;
+
+/// One load under way.
+pub struct Load<'a> {
+    pub context: &'a Context,
+    pub engine: &'a Engine,
+    pub options: &'a LoadOptions<'a>,
+    pub threads: usize,
+    pub account: &'a Account,
+    pub operation: Operation<'a>,
+    pub progress: Reporter<'a>,
+}
+
+impl Watcher for Load<'_> {
+    fn short_of_memory(&self, shortage: Shortage) {
+        self.operation.short_of_memory(shortage);
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.operation.is_stopped()
+    }
+
+    fn served(&self, bytes: u64) {
+        self.progress.advance(bytes);
+    }
+}
+
+fn refused_model(error: ebb_ort::Error) -> Error {
+    Error::of_runtime(During::Load(&Plan::served_path()))(error)
+}
+
+impl Load<'_> {
+    /// Reports a new stage. The caller's callback may cancel the load there and then.
+    pub fn begin_stage(&self, stage: Stage, total: u64) -> Result<()> {
+        self.progress.begin(stage, total);
+        self.operation.check()
+    }
+
+    /// One attempt, which is refused at once if there is no room for `least_bytes`.
+    fn attempt(
+        &self,
+        method: Method,
+        least_bytes: u64,
+        open: impl FnOnce(&SessionOptions) -> Result<Session>,
+    ) -> Result<Session> {
+        if let Some(shortage) = self.account.shortage(least_bytes as usize) {
+            return Err(shortage.into());
+        }
+        let capsule = self.engine.capsule();
+        let wanted_workers = if let Goal::Save(_) = method.goal { 0 } else { self.threads - 1 };
+        let opened = capsule.charge(self.context, Some(self.account), Purpose::Lasting, self, || {
+            capsule.with_spare_workers(wanted_workers, |workers| {
+                let options = session_options(self.engine, self.options, method, workers + 1)?;
+                self.operation.loading(options, open)
+            })
+        });
+        self.operation.check()?;
+        opened
+    }
+
+    fn attempt_served(&self, plan: &Plan, goal: Goal) -> Result<Session> {
+        /// A load that has this many times the model's size to spare is taken never to be refused memory.
+        const AMPLE: u64 = 8;
+        let may_map = self.options.map_weights || matches!(goal, Goal::Prepared);
+        let sizes = plan.sizes();
+        let copied_bytes = plan.copied_bytes(may_map);
+        // Packing in parallel holds every original until the end, which costs nothing only if they are mapped.
+        // And a refusal inside a parallel loop is not survived, so the limits have to be out of reach.
+        let has_ample_room = self.account.shortage(sizes.total().saturating_mul(AMPLE) as usize).is_none();
+        let method = Method { goal, packs_in_parallel: may_map && copied_bytes == 0 && has_ample_room };
+        self.attempt(method, sizes.graph.saturating_add(copied_bytes), |options| {
+            let path = CString::new(Plan::served_path()).unwrap_or_default();
+            let open = || Session::open(options, &path);
+            self.engine.capsule().serve(&plan.files(may_map), open).map_err(refused_model)
+        })
+    }
+
+    /// Serves the skeleton, and falls back on the model as written. Shape inference cannot read a tensor that
+    /// has left the graph, and nothing but trying tells which it needs.
+    pub fn open_onnx(&self, plan: &Plan, goal: Goal) -> Result<Session> {
+        let stage = if let Goal::Save(_) = goal { Stage::Prepare } else { Stage::Load };
+        self.begin_stage(stage, plan.sizes().total())?;
+        match self.attempt_served(plan, goal) {
+            Err(error) if error.status() == Status::InvalidModel && plan.moves_tensors() => {
+                tracing::info!("loading again with every tensor inline, after: {}", error.message());
+                self.attempt_served(&Plan::scan(plan.source(), Threshold::AsWritten)?, goal)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// A model in the runtime's own format is optimized already, and is read whole.
+    pub fn open_ort(&self, source: &Source) -> Result<(Session, Vec<Opset>)> {
+        self.begin_stage(Stage::Load, source.size())?;
+        let mut opsets = Vec::new();
+        let mut open = |options: &SessionOptions, bytes: &[u8]| {
+            opsets = flatbuffer::opsets(bytes).unwrap_or_default();
+            Session::from_bytes(options, bytes).map_err(refused_model)
+        };
+        let method = Method { goal: Goal::Session, packs_in_parallel: false };
+        let session = self.attempt(method, source.size(), |options| {
+            if let Some(bytes) = source.in_memory() {
+                return open(options, bytes);
+            }
+            let opened = self.engine.capsule().with_buffer(source.size() as usize, |bytes| {
+                source.read_at(0, bytes).map_err(|cause| Error::io("cannot read it", cause))?;
+                open(options, bytes)
+            });
+            opened.unwrap_or_else(|| Err(crate::error!(OutOfMemory, "no memory to read it")))
+        })?;
+        Ok((session, opsets))
+    }
+}

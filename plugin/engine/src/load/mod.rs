@@ -1,0 +1,12 @@
+//! Loading a model: from the prepared cache, else as a skeleton, else as a plain load would.
+
+mod attempt;
+mod model;
+mod options;
+mod prepared;
+mod progress;
+mod session_options;
+
+pub use model::load;
+pub use options::{Dimension, LoadOptions, Setting};
+pub use progress::{Progress, Stage};

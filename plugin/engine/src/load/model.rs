@@ -1,0 +1,137 @@
+//! From a source to a model: choosing the way, and describing the session that it gives.
+
+use super::attempt::Load;
+use super::options::LoadOptions;
+use super::prepared::open_through_cache;
+use super::progress::{Reporter, Stage};
+use super::session_options::Goal;
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::model::{Model, Opset, TrimOnDrop};
+use crate::{bail, machine};
+use ebb_guest::Context;
+use ebb_ort::{Port, Session};
+use ebb_weights::{Plan, Source, Threshold, flatbuffer};
+use std::ffi::CString;
+use std::sync::Arc;
+
+/// Loads a model into `engine`.
+pub fn load(
+    context: &Context,
+    engine: &Arc<Engine>,
+    source: &Source,
+    options: &LoadOptions,
+) -> Result<Model> {
+    // Only events from inside the capsule reach the engine's log.
+    engine.capsule().enter(|_| load_in_capsule(context, engine, source, options))
+}
+
+fn load_in_capsule(
+    context: &Context,
+    engine: &Arc<Engine>,
+    source: &Source,
+    options: &LoadOptions,
+) -> Result<Model> {
+    let own_settings = options.read_settings()?;
+    let threads = machine::threads_asked_for(options.threads)?.unwrap_or(engine.threads());
+    // An injected refusal could fall inside a parallel loop, which the runtime does not survive.
+    let threads = if own_settings.fault.first == 0 { threads } else { 1 };
+    options.check_dimensions()?;
+
+    // Made first, so that after a failure it drops last.
+    let trim_on_drop = TrimOnDrop(engine.clone());
+    let limit = if options.memory_limit == 0 { usize::MAX } else { options.memory_limit as usize };
+    let usage = engine.add_model(context, limit, own_settings.fault)?;
+    let load = Load {
+        context,
+        engine,
+        options,
+        threads,
+        account: &usage.account,
+        operation: engine.operations.begin(context, options.token.clone(), None)?,
+        progress: Reporter::new(options.progress),
+    };
+
+    let Opened { session, mut inputs, opsets, is_prepared } = open(&load, source, own_settings.threshold)?;
+    let required_inputs = inputs.len();
+    inputs.extend(session.optional_inputs()?);
+    let outputs = session.outputs()?.into();
+    let metadata = session.metadata()?;
+    engine.trim_after_load();
+    usage.note_load_ended();
+    load.operation.check()?;
+    load.progress.finish(source.size());
+    drop(load);
+    Ok(Model {
+        session,
+        inputs,
+        required_inputs,
+        outputs,
+        metadata,
+        opsets: opsets.into_iter().map(named).collect(),
+        is_prepared,
+        is_profiled: options.profile_prefix.is_some(),
+        flushes_denormals: options.setting(c"session.set_denormal_as_zero") == Some(c"1"),
+        usage,
+        engine: trim_on_drop,
+    })
+}
+
+fn named(opset: ebb_weights::Opset) -> Opset {
+    let domain = if opset.domain.is_empty() {
+        c"ai.onnx".into()
+    } else {
+        CString::new(opset.domain).unwrap_or_default()
+    };
+    Opset { domain, version: opset.version }
+}
+
+struct Opened {
+    session: Session,
+    /// Those that have no default.
+    inputs: Vec<Port>,
+    opsets: Vec<ebb_weights::Opset>,
+    is_prepared: bool,
+}
+
+fn open(load: &Load, source: &Source, threshold: Threshold) -> Result<Opened> {
+    /// Enough to tell the kinds of file apart.
+    const HEAD_SIZE: usize = 32;
+    if source.size() == 0 {
+        bail!(InvalidModel, "it is empty");
+    }
+    load.begin_stage(Stage::Scan, source.size())?;
+    let head = &mut [0; HEAD_SIZE][..HEAD_SIZE.min(source.size() as usize)];
+    source.read_at(0, head).map_err(|cause| Error::io("cannot read it", cause))?;
+    if head.starts_with(b"version https://git-lfs") {
+        bail!(InvalidModel, "it is a Git LFS pointer, not the model itself; run `git lfs pull`");
+    }
+    if flatbuffer::is_ort(head) {
+        let (session, opsets) = load.open_ort(source)?;
+        return Ok(Opened { inputs: session.inputs()?, session, opsets, is_prepared: false });
+    }
+
+    let plan = Plan::scan(source, threshold)?;
+    let prepared = open_from_cache(load, &plan)?;
+    let is_prepared = prepared.is_some();
+    let session = match prepared {
+        Some(session) => session,
+        None => load.open_onnx(&plan, Goal::Session)?,
+    };
+    let mut inputs = session.inputs()?;
+    inputs.retain(|input| !plan.is_false_input(input.name.as_bytes()));
+    Ok(Opened { session, inputs, opsets: plan.opsets().into(), is_prepared })
+}
+
+/// `None` if there is no cache, or it cannot be used. That is no error, unless the load itself was stopped.
+fn open_from_cache(load: &Load, plan: &Plan) -> Result<Option<Session>> {
+    let Some(cache) = load.options.cache_dir else { return Ok(None) };
+    match open_through_cache(load, plan, cache) {
+        Ok(session) => Ok(Some(session)),
+        Err(error) => {
+            load.operation.check()?;
+            tracing::warn!("loading without the cache in {}: {}", cache.display(), error.message());
+            Ok(None)
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! A load's options.
+
+use super::progress::Progress;
+use crate::cancel::Token;
+use crate::error::Result;
+use crate::{bail, error};
+use ebb_capsule::Fault;
+use ebb_ort::SessionOptions;
+use ebb_weights::Threshold;
+use std::ffi::CStr;
+use std::path::Path;
+use std::sync::Arc;
+
+/// Settings whose keys start with this are Ebb's own, and never reach the runtime.
+const OWN_PREFIX: &[u8] = b"ebb.";
+
+/// A size for a free dimension.
+pub struct Dimension<'a> {
+    /// As the model calls it.
+    pub name: &'a CStr,
+    /// It must not be negative.
+    pub size: i64,
+}
+
+/// One of the runtime's configuration entries, or of Ebb's own.
+#[derive(Clone, Copy)]
+#[expect(missing_docs)]
+pub struct Setting<'a> {
+    pub key: &'a CStr,
+    pub value: &'a CStr,
+}
+
+/// What `ebb_model_options` asks for. As there, zero means the default for threads and for the limit.
+#[expect(missing_docs)]
+pub struct LoadOptions<'a> {
+    pub map_weights: bool,
+    pub cache_dir: Option<&'a Path>,
+    pub threads: u32,
+    /// One of the `EBB_OPTIMIZE_` levels.
+    pub optimization: u32,
+    pub memory_limit: u64,
+    pub dimensions: Vec<Dimension<'a>>,
+    pub settings: Vec<Setting<'a>>,
+    pub operator_libraries: Vec<&'a CStr>,
+    pub profile_prefix: Option<&'a CStr>,
+    pub token: Option<Arc<Token>>,
+    pub progress: &'a dyn Fn(Progress),
+}
+
+pub struct OwnSettings {
+    pub threshold: Threshold,
+    pub fault: Fault,
+}
+
+impl<'a> LoadOptions<'a> {
+    /// The last value that is given for `key`.
+    pub(super) fn setting(&self, key: &CStr) -> Option<&CStr> {
+        self.settings.iter().rfind(|setting| setting.key == key).map(|setting| setting.value)
+    }
+
+    pub(super) fn runtime_settings(&self) -> impl Iterator<Item = Setting<'a>> {
+        self.settings.iter().copied().filter(|setting| !setting.key.to_bytes().starts_with(OWN_PREFIX))
+    }
+
+    /// Checks every setting that can be checked without the runtime, and reads those that are Ebb's own.
+    pub(super) fn read_settings(&self) -> Result<OwnSettings> {
+        let mut own = OwnSettings { threshold: Threshold::Large, fault: Fault::default() };
+        for &Setting { key, value } in &self.settings {
+            let text = value.to_str().unwrap_or_default();
+            let number = |text: &str| {
+                text.parse()
+                    .map_err(|_| error!(InvalidArgument, "setting {key:?} is {value:?}, not a number"))
+            };
+            match key.to_bytes().strip_prefix(OWN_PREFIX) {
+                None => SessionOptions::check_setting(key, value)?,
+                Some(b"weights_threshold") => own.threshold = Threshold::AtLeast(number(text)?),
+                Some(b"fail_allocation") => {
+                    own.fault =
+                        Fault { first: number(text.trim_end_matches('+'))?, lasting: text.ends_with('+') };
+                }
+                Some(_) => bail!(Unsupported, "this plugin has no setting {key:?}"),
+            }
+        }
+        Ok(own)
+    }
+
+    pub(super) fn check_dimensions(&self) -> Result<()> {
+        if let Some(Dimension { name, size }) = self.dimensions.iter().find(|dimension| dimension.size < 0) {
+            bail!(InvalidArgument, "dimension {name:?} is given the size {size}, which is negative");
+        }
+        Ok(())
+    }
+}

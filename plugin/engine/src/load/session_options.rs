@@ -1,0 +1,92 @@
+//! What the runtime is told for one attempt at a load.
+
+use super::options::{LoadOptions, Setting};
+use crate::cache;
+use crate::engine::Engine;
+use crate::error::{During, Error, Result};
+use ebb_ffi::EBB_OPTIMIZE_NONE;
+use ebb_ort::{Runtime, SessionOptions};
+use std::ffi::{CStr, CString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+/// What one attempt makes of the model.
+#[derive(Clone, Copy)]
+pub enum Goal<'a> {
+    Session,
+    /// Only the optimized model, saved at this path.
+    Save(&'a Path),
+    /// A session of a model that has been optimized already.
+    Prepared,
+}
+
+/// How one attempt goes about it.
+#[derive(Clone, Copy)]
+pub struct Method<'a> {
+    pub goal: Goal<'a>,
+    /// Whether workers share the packing of weights into the form that kernels use.
+    pub packs_in_parallel: bool,
+}
+
+/// The settings that apply unless the caller gives the same key.
+fn default_settings(runtime: &Runtime, method: Method) -> Vec<Setting<'static>> {
+    let mut defaults = Vec::new();
+    let mut add = |key: &'static CStr, value: &'static CStr| defaults.push(Setting { key, value });
+    // Workers spin only during a run, and not through all of a load. Older runtimes ignore the second key.
+    add(c"session.force_spinning_stop", c"1");
+    add(c"session.intra_op.spin_duration_us", c"2000");
+    if method.packs_in_parallel {
+        add(c"session.prepack.enable_parallel", c"1");
+    }
+    if let Goal::Save(_) = method.goal {
+        add(c"session.optimized_model_external_initializers_file_name", cache::WEIGHTS_FILE);
+        // Runtime 1.28 gives wrong answers from the 4-bit weights that it has saved prepacked.
+        if runtime.is_at_least(32) {
+            add(c"session.save_external_prepacked_constant_initializers", c"1");
+        }
+    }
+    defaults
+}
+
+fn without_settings(
+    engine: &Engine,
+    options: &LoadOptions,
+    goal: Goal,
+    threads: usize,
+) -> std::result::Result<SessionOptions, ebb_ort::Error> {
+    let mut session = SessionOptions::new(&engine.runtime)?;
+    session.threads(threads)?;
+    session.optimization(if let Goal::Prepared = goal { EBB_OPTIMIZE_NONE } else { options.optimization })?;
+    if let Goal::Save(path) = goal {
+        session.save_to(&CString::new(path.as_os_str().as_bytes()).unwrap_or_default())?;
+        // It would warn that the result suits only this processor, which the cache's key sees to.
+        session.log_only_errors()?;
+    } else if let Some(prefix) = options.profile_prefix {
+        session.profile(prefix)?;
+    }
+    Ok(session)
+}
+
+pub fn session_options(
+    engine: &Engine,
+    options: &LoadOptions,
+    method: Method,
+    threads: usize,
+) -> Result<SessionOptions> {
+    let refused = Error::of_runtime(During::SettingOptions);
+    let mut session = without_settings(engine, options, method.goal, threads).map_err(&refused)?;
+    let mut defaults = default_settings(&engine.runtime, method);
+    defaults.retain(|default| options.setting(default.key).is_none());
+    for Setting { key, value } in defaults.into_iter().chain(options.runtime_settings()) {
+        session.setting(key, value).map_err(|error| refused(error).about(format_args!("setting {key:?}")))?;
+    }
+    for dimension in &options.dimensions {
+        session.dimension(dimension.name, dimension.size).map_err(&refused)?;
+    }
+    for &path in &options.operator_libraries {
+        let registered = session.operator_library(path);
+        engine.operator_libraries.note(path);
+        registered.map_err(|error| refused(error).about(format_args!("operator library {path:?}")))?;
+    }
+    Ok(session)
+}

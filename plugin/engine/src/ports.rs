@@ -1,0 +1,123 @@
+//! Checks a run's inputs and outputs against what its model declares, so that a mistake gets a clear message.
+
+use crate::error::Result;
+use crate::{bail, error};
+use ebb_ffi::{EBB_KIND_NONE, EBB_KIND_OPTIONAL, EBB_KIND_TENSOR, EBB_STRING};
+use ebb_ort::{Feed, Fetch, Few, Input, Layout, Port, Tensor, Type};
+use smallvec::SmallVec;
+use std::ffi::CStr;
+
+/// The names of `ports`, for a message.
+pub fn names<'a>(ports: impl Iterator<Item = &'a Port>) -> String {
+    const MOST: usize = 32;
+    let names: Vec<_> = ports.take(MOST + 1).map(|port| format!("{:?}", port.name)).collect();
+    match names.len() {
+        0 => "none".into(),
+        1..=MOST => names.join(", "),
+        _ => names[..MOST].join(", ") + " and more",
+    }
+}
+
+/// The index of the port called `name`. Callers mostly keep the model's order, so `guess` is tried first.
+fn find(ports: &[Port], name: &CStr, guess: usize, role: &str) -> Result<usize> {
+    if ports.get(guess).is_some_and(|port| *port.name == *name) {
+        return Ok(guess);
+    }
+    ports.iter().position(|port| *port.name == *name).ok_or_else(|| {
+        error!(InvalidArgument, "the model has no {role} {name:?}; its {role}s are {}", names(ports.iter()))
+    })
+}
+
+fn admits(declared: &Type, given: Layout) -> bool {
+    if declared.kind != EBB_KIND_TENSOR || declared.dtype != given.dtype {
+        return false;
+    }
+    let fits = |(&declared, &given): (&i64, &i64)| declared < 0 || declared == given;
+    match declared.shape.as_deref() {
+        // The runtime takes any shape where a model declares a scalar.
+        None | Some([]) => true,
+        Some(shape) => shape.len() == given.shape.len() && shape.iter().zip(given.shape).all(fits),
+    }
+}
+
+fn is_empty_optional(feed: &Feed) -> bool {
+    matches!(feed, Feed::Value(value) if value.kind() == EBB_KIND_NONE)
+}
+
+fn check_feed(port: &Port, feed: &Feed) -> Result<()> {
+    let is_optional = port.value_type.kind == EBB_KIND_OPTIONAL;
+    let wanted = port.value_type.element.as_deref().filter(|_| is_optional).unwrap_or(&port.value_type);
+    let got = match feed {
+        Feed::Tensor(tensor) if admits(wanted, tensor.layout()) => return Ok(()),
+        Feed::Tensor(tensor) => tensor.to_string(),
+        Feed::Value(value) => match value.layout() {
+            Some(layout) if admits(wanted, layout) => return Ok(()),
+            Some(layout) => layout.to_string(),
+            None if value.kind() == wanted.kind || (is_optional && is_empty_optional(feed)) => return Ok(()),
+            None => value.kind_name().into(),
+        },
+    };
+    bail!(InvalidArgument, "input {:?}: the model expects {}, and got {got}", port.name, port.value_type)
+}
+
+/// Checks `inputs` against `ports`, of which the first `required` have no default. Empty optionals are taken
+/// out, since that is how the runtime is told of them.
+pub fn check_inputs(ports: &[Port], required: usize, inputs: &mut Few<Input>) -> Result<()> {
+    let mut is_given = SmallVec::<[bool; 64]>::from_elem(false, ports.len());
+    for (position, Input { name, feed }) in inputs.iter().enumerate() {
+        let port = find(ports, name, position, "input")?;
+        if is_given[port] {
+            bail!(InvalidArgument, "input {name:?} is given twice");
+        }
+        is_given[port] = true;
+        check_feed(&ports[port], feed)?;
+    }
+    for (port, &is_given) in ports[..required].iter().zip(&is_given) {
+        if !is_given && port.value_type.kind != EBB_KIND_OPTIONAL {
+            bail!(InvalidArgument, "input {:?} is missing; the model expects {}", port.name, port.value_type);
+        }
+    }
+    inputs.retain(|input| !is_empty_optional(&input.feed));
+    Ok(())
+}
+
+fn overlap(one: &Tensor, other: &Tensor) -> bool {
+    let [one, other] = [one.addresses(), other.addresses()];
+    one.start.max(other.start) < one.end.min(other.end)
+}
+
+fn check_buffer(port: &Port, buffer: &Tensor, inputs: &[Input], earlier: &[Fetch]) -> Result<()> {
+    let Port { name, value_type } = port;
+    let is_of_strings = buffer.layout().dtype == EBB_STRING;
+    if is_of_strings || !admits(value_type, buffer.layout()) {
+        let note = if is_of_strings { ", and a buffer cannot hold strings" } else { "" };
+        bail!(
+            InvalidArgument,
+            "output {name:?}: the model gives {value_type}, but the buffer is {buffer}{note}"
+        );
+    }
+    let input =
+        inputs.iter().find(|input| matches!(&input.feed, Feed::Tensor(tensor) if overlap(buffer, tensor)));
+    let output =
+        || earlier.iter().find(|fetch| fetch.buffer.as_ref().is_some_and(|own| overlap(buffer, own.view())));
+    if let Some(other) = input.map(|input| input.name).or_else(|| Some(output()?.name)) {
+        bail!(InvalidArgument, "the buffer of output {name:?} overlaps the memory of {other:?}");
+    }
+    Ok(())
+}
+
+/// Checks `fetches` against `ports`, and gives the index of the port of each.
+pub fn check_outputs(ports: &[Port], inputs: &[Input], fetches: &[Fetch]) -> Result<Few<usize>> {
+    let mut chosen = Few::new();
+    for (position, Fetch { name, buffer }) in fetches.iter().enumerate() {
+        let port = find(ports, name, position, "output")?;
+        if chosen.contains(&port) {
+            bail!(InvalidArgument, "output {name:?} is chosen twice");
+        }
+        chosen.push(port);
+        if let Some(buffer) = buffer {
+            check_buffer(&ports[port], buffer.view(), inputs, &fetches[..position])?;
+        }
+    }
+    Ok(chosen)
+}

@@ -1,0 +1,150 @@
+//! Values that the caller holds.
+
+use crate::bail;
+use crate::engine::Engine;
+use crate::error::{During, Error, Result};
+use crate::usage::ModelUsage;
+use ebb_capsule::Purpose;
+use ebb_ffi::*;
+use ebb_guest::Context;
+use ebb_ort::{Fetch, Runner, Runtime, Session, SessionOptions, Tensor, Value};
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// Whose results a value counts among.
+pub(crate) enum Maker {
+    Model(Arc<ModelUsage>),
+    Engine(Arc<AtomicUsize>),
+}
+
+impl Maker {
+    #[inline]
+    fn result_bytes(&self) -> &AtomicUsize {
+        match self {
+            Self::Model(usage) => &usage.result_bytes,
+            Self::Engine(bytes) => bytes,
+        }
+    }
+}
+
+/// A value, counted among the results of whoever made it.
+pub struct HeldValue {
+    value: Value,
+    size: usize,
+    /// After `value`, so that a model's account is open for as long as its results are charged to it.
+    maker: Maker,
+}
+
+impl Deref for HeldValue {
+    type Target = Value;
+
+    #[inline]
+    fn deref(&self) -> &Value {
+        &self.value
+    }
+}
+
+impl Drop for HeldValue {
+    fn drop(&mut self) {
+        self.maker.result_bytes().fetch_sub(self.size, Relaxed);
+    }
+}
+
+impl HeldValue {
+    #[inline]
+    pub(crate) fn new(value: Value, maker: Maker) -> Arc<Self> {
+        let size = value.size();
+        maker.result_bytes().fetch_add(size, Relaxed);
+        Arc::new(Self { value, size, maker })
+    }
+
+    /// Makes a value within the engine's limit.
+    fn make(
+        context: &Context,
+        engine: &Engine,
+        make: impl FnOnce(&Arc<Runtime>) -> std::result::Result<Value, ebb_ort::Error>,
+    ) -> Result<Arc<Self>> {
+        let operation = engine.operations.begin(context, None, None)?;
+        let made =
+            engine.capsule().charge(context, None, Purpose::Scratch, &operation, || make(&engine.runtime));
+        operation.check()?;
+        let value = made.map_err(Error::of_runtime(During::MakingValue))?;
+        Ok(Self::new(value, Maker::Engine(engine.own_result_bytes.clone())))
+    }
+
+    /// A copy of a tensor.
+    pub fn copy_of(context: &Context, engine: &Engine, tensor: &Tensor) -> Result<Arc<Self>> {
+        Self::make(context, engine, |runtime| Value::copy_of(runtime, tensor))
+    }
+
+    /// A copy of a sequence's element, or of a map's keys (0) or values (1).
+    pub fn element_of(context: &Context, engine: &Engine, whole: &Self, index: u64) -> Result<Arc<Self>> {
+        Self::make(context, engine, |_| whole.element(index))
+    }
+
+    /// A map from one tensor's elements to the other's.
+    pub fn map(context: &Context, engine: &Engine, keys: &Tensor, values: &Tensor) -> Result<Arc<Self>> {
+        if keys.layout().shape.len() != 1 || keys.layout().shape != values.layout().shape {
+            bail!(
+                InvalidArgument,
+                "a map needs keys and values of one dimension and equal length, not {keys} and {values}"
+            );
+        }
+        if !matches!(keys.layout().dtype, EBB_INT64 | EBB_STRING)
+            || !matches!(values.layout().dtype, EBB_INT64 | EBB_FLOAT32 | EBB_FLOAT64 | EBB_STRING)
+        {
+            bail!(
+                InvalidArgument,
+                "a map goes from int64 or string to int64, float32, float64 or string, not from {keys} to {values}"
+            );
+        }
+        Self::make(context, engine, |runtime| Value::map(runtime, keys, values))
+    }
+
+    /// A sequence of tensors or of maps. `dtype` is the element type of an empty one, and is otherwise ignored.
+    pub fn sequence(
+        context: &Context,
+        engine: &Engine,
+        dtype: i32,
+        elements: &[Arc<Self>],
+    ) -> Result<Arc<Self>> {
+        let Some(first) = elements.first() else {
+            if element_type(dtype).is_none() {
+                bail!(
+                    InvalidArgument,
+                    "an empty sequence needs a dtype, and {dtype} is not an ONNX element type"
+                );
+            }
+            return Self::make(context, engine, |runtime| empty_sequence(runtime, dtype));
+        };
+        if !matches!(first.kind(), EBB_KIND_TENSOR | EBB_KIND_MAP) {
+            bail!(
+                InvalidArgument,
+                "a sequence holds tensors or maps, but element 0 is {}",
+                first.kind_name()
+            );
+        }
+        let dtype_of = |value: &Self| value.layout().map(|layout| layout.dtype);
+        let differs =
+            |element: &Arc<Self>| element.kind() != first.kind() || dtype_of(element) != dtype_of(first);
+        if let Some(index) = elements.iter().position(differs) {
+            bail!(InvalidArgument, "element {index} of a sequence differs in kind or type from element 0");
+        }
+        let elements: Vec<&Value> = elements.iter().map(|element| &element.value).collect();
+        Self::make(context, engine, |runtime| Value::sequence(runtime, &elements))
+    }
+}
+
+/// The runtime's API cannot make an empty sequence, so a model of one node does.
+fn empty_sequence(runtime: &Arc<Runtime>, dtype: i32) -> std::result::Result<Value, ebb_ort::Error> {
+    let output = Fetch { name: c"out", buffer: None };
+    let model = ebb_weights::empty_sequence_model(output.name.to_bytes(), dtype as u64);
+    let mut options = SessionOptions::new(runtime)?;
+    options.threads(1)?;
+    options.optimization(EBB_OPTIMIZE_NONE)?;
+    let session = Session::from_bytes(&options, &model)?;
+    let mut made = None;
+    session.run(&Runner::new(runtime)?, &[], &[output], |_, value| made = Some(value))?;
+    Ok(made.expect("a run gives each output that has no buffer"))
+}

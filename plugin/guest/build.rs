@@ -1,0 +1,43 @@
+//! Builds mimalloc with a guest's settings, and tells the library that uses this crate how to be linked.
+//!
+//! Everything is here rather than in a Cargo configuration, so that every build route gives the same library.
+
+use std::env;
+use std::path::Path;
+
+/// The libc functions through which Rust's standard library would keep thread state or grow the host's heap.
+/// `install!` defines their replacements.
+const WRAPPED: &[&str] = &[
+    "opendir",
+    "fdopendir",
+    "readdir64",
+    "dirfd",
+    "closedir",
+    "pthread_key_create",
+    "pthread_key_delete",
+    "pthread_getspecific",
+    "pthread_setspecific",
+    "__cxa_thread_atexit_impl",
+    "__tls_get_addr",
+];
+
+fn main() {
+    // This archive comes first on the link line and defines every symbol of libmimalloc-sys's own build,
+    // so the `mimalloc` crate binds to it.
+    let include = env::var_os("DEP_MIMALLOC_INCLUDE").expect("libmimalloc-sys names its include folder");
+    let include = Path::new(&include);
+    println!("cargo::rerun-if-changed=src/allocator/mimalloc.c");
+    cc::Build::new()
+        .file("src/allocator/mimalloc.c")
+        .include(include)
+        .include(include.join("../src"))
+        .opt_level(2)
+        .warnings(false)
+        .flag("-fvisibility=hidden")
+        .link_lib_modifier("+whole-archive")
+        .compile("ebb_mimalloc");
+
+    // The library's own build script finds this as DEP_EBB_GUEST_LINK_ARG.
+    let wraps: String = WRAPPED.iter().map(|name| format!(",--wrap={name}")).collect();
+    println!("cargo::metadata=link_arg=-Wl,-z,now{wraps}");
+}

@@ -1,0 +1,235 @@
+//! Contexts: all the per-thread state of the library, its allocator and the layers above.
+//!
+//! The library cannot learn that a host thread has exited: a destructor registered with libc would outlive
+//! `dlclose`. So no state belongs to a host thread. A call borrows a context from a pool and gives it back,
+//! and there are only as many as have been in use at once.
+
+use crate::in_use::InUse;
+use crate::thread_table::{ThreadSlot, ThreadTable};
+use crate::users::Refusal;
+use ebb_sys::arch::{self, FloatMode};
+use ebb_sys::memory::{Mapping, page_size};
+use ebb_sys::own_image;
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::marker::PhantomData;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::{iter, ptr};
+
+/// How many pthread keys the library itself can make.
+pub(crate) const KEYS: usize = 16;
+
+/// The state of a thread that is inside the library. A reference to one is proof of being there.
+#[repr(C)]
+pub struct Context {
+    /// mimalloc takes the context's address for its thread pointer, and keeps two words there.
+    allocator_slots: [Cell<usize>; 2],
+    scope: Cell<*const ()>,
+    pub(crate) host_float_mode: Cell<FloatMode>,
+    /// The values of the pthread keys that mimalloc and Rust's standard library make.
+    pub(crate) keys: [Cell<*mut c_void>; KEYS],
+    /// The library's own thread-locals, which follow the context in its mapping.
+    pub(crate) thread_locals: *mut u8,
+    // Only the fields from here on are read by threads that have not borrowed the context.
+    index: usize,
+    older: *const Context,
+    in_use: InUse,
+    mapping: Mapping,
+}
+
+impl Context {
+    /// A small number that no other context has.
+    #[inline]
+    pub(crate) fn index(&self) -> usize {
+        self.index
+    }
+
+    /// The innermost scope of a capsule that the thread is in, or null.
+    #[inline(always)]
+    pub fn scope(&self) -> *const () {
+        self.scope.get()
+    }
+
+    /// Changes what [`scope`](Self::scope) gives.
+    ///
+    /// # Safety
+    /// Only the capsule may call this, since it trusts the pointer. It is null again before the call ends.
+    #[inline(always)]
+    pub unsafe fn set_scope(&self, scope: *const ()) {
+        self.scope.set(scope);
+    }
+
+    /// Runs a callback of the host, in the floating-point mode that the host had when it called.
+    pub fn call_back<R>(&self, callback: impl FnOnce() -> R) -> R {
+        let ours = self.host_float_mode.get().install();
+        let answer = callback();
+        ours.install();
+        answer
+    }
+}
+
+/// The head of the list of all contexts, which only grows until the library is unloaded.
+static NEWEST: AtomicPtr<Context> = AtomicPtr::new(ptr::null_mut());
+
+const ROW: usize = 16;
+type Threads = ThreadTable<Context, { (1 << 13) + ROW }, ROW>;
+
+/// The context of each thread that is inside. A pthread key would not do: from key 32 on, setting one calls
+/// libc's `calloc`.
+#[cfg(not(test))]
+static THREADS: Threads = Threads::new();
+#[cfg(test)]
+loom::lazy_static! { static ref THREADS: Threads = Threads::new(); }
+
+/// Gives `work` the calling thread's context, if it is inside the library.
+#[inline(always)]
+pub fn with_current_context<R>(work: impl FnOnce(Option<&Context>) -> R) -> R {
+    let slot = THREADS.find(arch::thread_pointer());
+    // SAFETY: a thread holds a slot only through an `Attached` further up its stack, which has borrowed the
+    // slot's context. The reference cannot leave `work`.
+    work(slot.map(|slot| unsafe { &*slot.value() }))
+}
+
+/// The sole use of a context. Its holder must be counted as a user, or the context could be unmapped.
+pub(crate) struct ContextGuard(&'static Context);
+
+// SAFETY: a context's cells are touched only through its guard, and `InUse` orders one holder after another.
+unsafe impl Send for ContextGuard {}
+
+impl ContextGuard {
+    #[inline]
+    fn try_borrow(context: &'static Context) -> Option<Self> {
+        if context.in_use.try_take() { Some(Self(context)) } else { None }
+    }
+
+    /// Borrows each idle context in turn.
+    fn each_idle() -> impl Iterator<Item = Self> {
+        // SAFETY: listed contexts stay mapped while there is a user, and `older` never changes once listed.
+        let listed = |context: *const Context| unsafe { context.as_ref() };
+        iter::successors(listed(NEWEST.load(Acquire)), move |context| listed(context.older))
+            .filter_map(Self::try_borrow)
+    }
+
+    /// An idle context, or a new one.
+    pub fn any() -> Option<Self> {
+        Self::each_idle().next().or_else(Self::create)
+    }
+
+    /// This runs before the allocator has started, so a context is a mapping of its own.
+    #[cold]
+    fn create() -> Option<Self> {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let locals = own_image::thread_locals();
+        let locals_offset = size_of::<Context>().next_multiple_of(locals.align);
+        let mapping = Mapping::anonymous((locals_offset + locals.size).next_multiple_of(page_size())).ok()?;
+        let thread_locals = mapping.at(locals_offset);
+        // SAFETY: the mapping is new, and has room there for the thread-locals, which begin with the template.
+        unsafe { thread_locals.copy_from_nonoverlapping(locals.template.as_ptr(), locals.template.len()) };
+
+        let place = mapping.at(0).cast::<Context>();
+        let mut older = NEWEST.load(Acquire);
+        let context = Context {
+            allocator_slots: Default::default(),
+            scope: Cell::new(ptr::null()),
+            host_float_mode: Cell::new(FloatMode::DEFAULT),
+            keys: Default::default(),
+            thread_locals,
+            index: COUNT.fetch_add(1, Relaxed),
+            older,
+            in_use: InUse::taken(),
+            mapping,
+        };
+        // SAFETY: the mapping starts with room for a context, and is aligned to a page.
+        unsafe { place.write(context) };
+        while let Err(newest) = NEWEST.compare_exchange(older, place, AcqRel, Acquire) {
+            older = newest;
+            // SAFETY: no other thread can reach the context until the exchange succeeds.
+            unsafe { (*place).older = older };
+        }
+        // SAFETY: the context is initialized, and is unmapped only when there is no user.
+        Some(Self(unsafe { &*place }))
+    }
+}
+
+impl Drop for ContextGuard {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.in_use.release();
+    }
+}
+
+/// A context that the calling thread can find through the table. It must stay on that thread's stack.
+pub(crate) struct Attached {
+    slot: &'static ThreadSlot<Context>,
+    guard: ContextGuard,
+    _this_thread_only: PhantomData<*const ()>,
+}
+
+impl Attached {
+    /// Attaches an idle context. The slot's last one comes first, as it is likely to be this thread's last too.
+    #[inline]
+    pub fn any() -> Result<Self, Refusal> {
+        let slot = THREADS.occupy(arch::thread_pointer()).ok_or(Refusal::TooManyThreads)?;
+        // SAFETY: a slot's value is null or a listed context.
+        let last = unsafe { slot.value().as_ref() };
+        match last.and_then(ContextGuard::try_borrow).or_else(ContextGuard::any) {
+            Some(guard) => Ok(Self::new(slot, guard)),
+            None => {
+                slot.vacate();
+                Err(Refusal::OutOfMemory)
+            }
+        }
+    }
+
+    /// Attaches this context, waiting for a slot if need be.
+    pub fn to(guard: ContextGuard) -> Self {
+        loop {
+            match THREADS.occupy(arch::thread_pointer()) {
+                Some(slot) => return Self::new(slot, guard),
+                None => std::thread::yield_now(),
+            }
+        }
+    }
+
+    #[inline]
+    fn new(slot: &'static ThreadSlot<Context>, guard: ContextGuard) -> Self {
+        slot.set_value(guard.0);
+        Self { slot, guard, _this_thread_only: PhantomData }
+    }
+
+    #[inline]
+    pub fn context(&self) -> &Context {
+        self.guard.0
+    }
+}
+
+impl Drop for Attached {
+    #[inline]
+    fn drop(&mut self) {
+        self.slot.vacate();
+    }
+}
+
+/// Runs `work` with the thread's own context, and then with each idle one in its place. `work` must not panic.
+pub(crate) fn as_each_idle(own: &Context, work: impl Fn()) {
+    work();
+    let slot = THREADS.find(arch::thread_pointer()).expect("a thread that has a context has a slot");
+    for idle in ContextGuard::each_idle() {
+        slot.set_value(idle.0);
+        work();
+        slot.set_value(own);
+    }
+}
+
+/// # Safety
+/// No thread uses a context, now or later.
+pub(crate) unsafe fn unmap_all() {
+    let mut next = NEWEST.swap(ptr::null_mut(), Acquire).cast_const();
+    while !next.is_null() {
+        // SAFETY: the context was listed, so it is initialized, and it is moved out once.
+        let context = unsafe { next.read() };
+        next = context.older;
+        drop(context.mapping);
+    }
+}

@@ -1,0 +1,113 @@
+//! mimalloc's heaps, behind the proof of a context that each use of them needs.
+
+use crate::allocator;
+use crate::call::in_context;
+use crate::context::Context;
+use crate::users::{USERS, User};
+use mimalloc::sys;
+use std::ffi::c_void;
+use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
+
+/// A heap that frees all of its blocks when it drops. Any number of threads may use it at once.
+pub struct SmallHeap {
+    /// Its own `drop` would keep the live blocks.
+    heap: ManuallyDrop<mimalloc::Heap>,
+    _user: User<'static>,
+}
+
+/// Tells one living heap from another.
+#[derive(Clone, Copy, PartialEq)]
+pub struct HeapId(NonNull<sys::mi_heap_t>);
+
+/// A new block.
+pub struct Block {
+    /// Its address.
+    pub start: NonNull<c_void>,
+    /// What it takes of the heap, which is at least what was asked for.
+    pub size: usize,
+}
+
+impl SmallHeap {
+    /// `None` if there is no memory for it.
+    pub fn new(_inside: &Context) -> Option<Self> {
+        Some(Self { heap: ManuallyDrop::new(mimalloc::Heap::try_new()?), _user: USERS.add() })
+    }
+
+    #[inline]
+    pub(super) fn as_ptr(&self) -> *mut sys::mi_heap_t {
+        self.heap.as_ptr()
+    }
+
+    /// Whether this is the heap that [`heap_of`] named.
+    #[inline]
+    pub fn is(&self, id: HeapId) -> bool {
+        self.as_ptr() == id.0.as_ptr()
+    }
+
+    /// `None` if there is no memory, or `align` is not a power of two.
+    #[inline]
+    pub fn allocate(&self, _inside: &Context, size: usize, align: usize) -> Option<Block> {
+        /// Every block of at least this size has this alignment.
+        const NATURAL: usize = 16;
+        // SAFETY: the heap is alive, the thread has a context, and mimalloc checks the rest.
+        let start = NonNull::new(unsafe {
+            match align {
+                ..=NATURAL => sys::mi_heap_malloc(self.as_ptr(), size.max(align)),
+                _ => sys::mi_heap_malloc_aligned(self.as_ptr(), size, align),
+            }
+        })?;
+        // SAFETY: the block is mimalloc's, and is live.
+        Some(Block { start, size: unsafe { sys::mi_usable_size(start.as_ptr()) } })
+    }
+
+    /// Lets go of the empty pages that this context holds of the heap.
+    pub fn collect(&self, _inside: &Context) {
+        self.heap.collect(true);
+    }
+}
+
+impl Drop for SmallHeap {
+    fn drop(&mut self) {
+        // SAFETY: the heap is destroyed once, by a thread that has a context. Its blocks were given out only
+        // as raw pointers, whose users must not outlive it.
+        in_context(|_| unsafe { sys::mi_heap_destroy(self.as_ptr()) });
+    }
+}
+
+/// The heap that `block` is from. `None` for null, and for a block of another allocator.
+///
+/// # Safety
+/// `block` is null or a live block of some allocator, and a [`SmallHeap`] is alive, which keeps mimalloc mapped.
+#[inline]
+pub unsafe fn heap_of(block: *const c_void) -> Option<HeapId> {
+    // SAFETY: mimalloc looks the address up in its page map, and reads only a page that holds a live block.
+    NonNull::new(unsafe { sys::mi_heap_of(block) }).map(HeapId)
+}
+
+/// The bytes of `block` that may be used.
+///
+/// # Safety
+/// It is a live block for which [`heap_of`] names a heap.
+pub unsafe fn size_of(block: *const c_void) -> usize {
+    // SAFETY: the block is mimalloc's. Reading its size needs no context.
+    unsafe { sys::mi_usable_size(block) }
+}
+
+/// Frees `block`, and gives what it took of its heap.
+///
+/// # Safety
+/// It is a live block for which [`heap_of`] names a heap, and is not used again.
+#[inline]
+pub unsafe fn free(_inside: &Context, block: *mut c_void) -> usize {
+    let mut size = 0;
+    // SAFETY: the block is mimalloc's, the caller is done with it, and the thread has a context.
+    unsafe { sys::mi_ufree(block, &mut size) };
+    size
+}
+
+/// Gives the free pages of `heaps`, and of the library's own heap, back to the system. A context that is at
+/// work on another thread keeps the few that it holds.
+pub fn purge<'a>(context: &Context, heaps: impl Iterator<Item = &'a SmallHeap> + Clone) {
+    allocator::purge(context, || heaps.clone().for_each(|small| small.heap.collect(true)));
+}

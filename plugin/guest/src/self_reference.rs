@@ -1,0 +1,27 @@
+//! The library's reference to itself.
+
+use crate::context::Context;
+use crate::users::{USERS, User};
+use ebb_sys::linker::Library;
+use std::path::PathBuf;
+
+/// Keeps the library loaded and its memory mapped, so that an early `dlclose` or an `exit` is harmless.
+///
+/// It must drop inside a call. The host holds a reference of its own during each, so this is never the last.
+pub struct SelfReference {
+    /// `None` if the system linker does not know the library by name.
+    library: Option<Library>,
+    _user: User<'static>,
+}
+
+impl SelfReference {
+    /// Counts one more reference with the system linker.
+    pub fn new(_inside: &Context) -> Self {
+        Self { library: Library::own(), _user: USERS.add() }
+    }
+
+    /// The folder that the library was loaded from.
+    pub fn folder(&self) -> Option<PathBuf> {
+        self.library.as_ref()?.folder()
+    }
+}

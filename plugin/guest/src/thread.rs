@@ -1,0 +1,63 @@
+//! Threads that have a context from their start to their end, and so never call libc's `malloc`.
+
+use crate::context::{Attached, Context, ContextGuard};
+use crate::users::{USERS, User};
+use ebb_sys::thread::{self, ThreadId};
+use std::ffi::{CStr, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{io, ptr};
+
+/// A running thread, which is joined on drop.
+pub struct Thread {
+    thread: thread::Thread,
+    /// After `thread`, so that the thread's context stays mapped until it has been joined.
+    _user: User<'static>,
+}
+
+/// What a new thread starts with. Its creator gathers all that can fail.
+struct Start {
+    guard: Option<ContextGuard>,
+    work: Box<dyn FnOnce(&Context) -> *mut c_void + Send>,
+}
+
+impl Thread {
+    /// Starts a thread. What `work` returns is what [`join`](Self::join) gives; after a panic that is null.
+    pub fn spawn(
+        _inside: &Context,
+        name: &CStr,
+        work: impl FnOnce(&Context) -> *mut c_void + Send + 'static,
+    ) -> io::Result<Self> {
+        let guard = ContextGuard::any().ok_or(io::ErrorKind::OutOfMemory)?;
+        let start = Box::into_raw(Box::new(Start { guard: Some(guard), work: Box::new(work) }));
+        // SAFETY: `main` takes over the box, all of whose content may be sent and borrows nothing.
+        match unsafe { thread::Thread::spawn(name, main, start.cast()) } {
+            Ok(thread) => Ok(Self { thread, _user: USERS.add() }),
+            Err(error) => {
+                // SAFETY: no thread was made, so the box is still this function's.
+                drop(unsafe { Box::from_raw(start) });
+                Err(error)
+            }
+        }
+    }
+
+    /// What `pthread_self` gives on the thread.
+    pub fn id(&self) -> ThreadId {
+        self.thread.id()
+    }
+
+    /// Waits for the thread to end, and gives what it returned. A second time that is null.
+    pub fn join(&mut self) -> *mut c_void {
+        self.thread.join()
+    }
+}
+
+extern "C" fn main(start: *mut c_void) -> *mut c_void {
+    let start = start.cast::<Start>();
+    // The box can be freed only once the thread has its context, so that is taken out first.
+    // SAFETY: `spawn` gave this thread the box.
+    let Some(guard) = (unsafe { (*start).guard.take() }) else { return ptr::null_mut() };
+    let attached = Attached::to(guard);
+    // SAFETY: the box is still this thread's, and is freed once.
+    let work = unsafe { Box::from_raw(start) }.work;
+    catch_unwind(AssertUnwindSafe(|| work(attached.context()))).unwrap_or(ptr::null_mut())
+}

@@ -1,0 +1,68 @@
+//! The allocator that every session gets its tensors from. It is how the heap tells a tensor, whose refusal
+//! the runtime turns into an error, from the allocations that it cannot do without.
+
+use ort_sys::{OrtAllocator, OrtMemoryInfo};
+use std::ffi::c_void;
+use std::ptr;
+
+/// The runtime's vector code may read this far past the end of a tensor.
+const PADDING: usize = 64;
+
+/// How every `OrtAllocator` starts. Unlike `ort-sys`'s, this says that allocating may throw.
+#[repr(C)]
+struct Header {
+    version: u32,
+    allocate: unsafe extern "C-unwind" fn(*const Header, usize) -> *mut c_void,
+    free: unsafe extern "C" fn(*const Header, *mut c_void),
+    info: unsafe extern "C" fn(*const Header) -> *const OrtMemoryInfo,
+}
+
+#[repr(C)]
+pub struct TensorAllocator {
+    header: Header,
+    /// The entries of versions after the header's. The runtime checks the version, or else for null.
+    later_entries: [usize; 16],
+    default: *const Header,
+    cpu: *const OrtMemoryInfo,
+}
+
+/// The runtime does not expect null: its own allocator throws. So after a refusal that one is asked for the
+/// impossible. This frame must have nothing to drop, since the capsule's unwinder cannot run Rust's clean-up.
+unsafe extern "C-unwind" fn allocate(this: *const Header, size: usize) -> *mut c_void {
+    const IMPOSSIBLE: usize = 1 << 62;
+    if size == 0 {
+        return ptr::null_mut();
+    }
+    let block = ebb_capsule::allocate_refusable(size.saturating_add(PADDING));
+    if !block.is_null() {
+        return block;
+    }
+    // SAFETY: the runtime passes the allocator that was registered, and its default one lives as long as it.
+    unsafe {
+        let default = (*this.cast::<TensorAllocator>()).default;
+        ((*default).allocate)(default, IMPOSSIBLE)
+    }
+}
+
+unsafe extern "C" fn free(_this: *const Header, block: *mut c_void) {
+    // SAFETY: the runtime is done with a block that `allocate` gave.
+    unsafe { ebb_capsule::free(block) }
+}
+
+unsafe extern "C" fn info(this: *const Header) -> *const OrtMemoryInfo {
+    // SAFETY: the runtime passes the allocator that was registered.
+    unsafe { (*this.cast::<TensorAllocator>()).cpu }
+}
+
+impl TensorAllocator {
+    /// # Safety
+    /// `default` is the runtime's default allocator, and `cpu` is its description.
+    pub unsafe fn new(default: *mut OrtAllocator, cpu: *const OrtMemoryInfo) -> Box<Self> {
+        let header = Header { version: 17, allocate, free, info };
+        Box::new(Self { header, later_entries: [0; _], default: default.cast(), cpu })
+    }
+
+    pub fn as_raw(&self) -> *mut OrtAllocator {
+        ptr::from_ref(self).cast_mut().cast()
+    }
+}

@@ -1,0 +1,210 @@
+//! One private copy of ONNX Runtime: linking it, its environment, and its log.
+
+use crate::allocator::TensorAllocator;
+use crate::api::{Api, copy_text};
+use crate::error::{Result, bail};
+use crate::profile::PROFILE;
+use ebb_capsule::{Capsule, Options, Scope};
+use ebb_guest::Context;
+use ort_sys::{OrtAllocator, OrtApi, OrtApiBase, OrtEnv, OrtLoggingLevel, OrtMemoryInfo};
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::path::Path;
+use std::sync::Arc;
+use std::{mem, ptr};
+use tracing::Level;
+
+const OLDEST_MINOR: u32 = 20;
+/// The newest table that `ort-sys` is built to describe.
+const NEWEST_TABLE: u32 = 24;
+
+/// One private copy of ONNX Runtime.
+pub struct Runtime {
+    capsule: Arc<Capsule>,
+    table: *const OrtApi,
+    version: CString,
+    minor: u32,
+    env: *mut OrtEnv,
+    default_allocator: *mut OrtAllocator,
+    cpu: *const OrtMemoryInfo,
+    /// After `capsule`, since the runtime's destructors may still use it.
+    tensor_allocator: Option<Box<TensorAllocator>>,
+}
+
+// SAFETY: the environment may be released on any thread, and nothing else here is tied to one.
+unsafe impl Send for Runtime {}
+// SAFETY: the table, the environment and the allocators are all made to be shared between threads.
+unsafe impl Sync for Runtime {}
+
+impl Runtime {
+    /// Links the library at `path` and starts it.
+    pub fn start(context: &Context, path: &Path, options: Options) -> Result<Arc<Self>> {
+        let severity = severity_for(options.log.level());
+        // SAFETY: to name a runtime is to trust its code, as the crate's documentation says.
+        let capsule = unsafe { Capsule::open(context, path, &PROFILE, options) }?;
+        let mut runtime = capsule.enter(|scope| Self::without_environment(&capsule, scope))?;
+        capsule.enter(|scope| {
+            // SAFETY: the table is this capsule's.
+            let api = unsafe { Api::new(scope, runtime.table) };
+            runtime.create_environment(api, severity)
+        })?;
+        capsule.drop_clean_pages();
+        Ok(Arc::new(runtime))
+    }
+
+    fn without_environment(capsule: &Arc<Capsule>, _scope: &Scope) -> Result<Self> {
+        type GetApiBase = unsafe extern "C" fn() -> *const OrtApiBase;
+        // SAFETY: that is the signature of the profile's entry, and what it gives is null or a static.
+        let base = unsafe { mem::transmute::<*const c_void, GetApiBase>(capsule.entry())().as_ref() };
+        let Some(base) = base else {
+            bail!(UnusableLibrary, "its {} gives nothing", PROFILE.entry.to_string_lossy())
+        };
+        // SAFETY: the function takes nothing, and gives a C string.
+        let version = unsafe { copy_text((base.GetVersionString)()) };
+        let text = version.to_string_lossy();
+        let minor = minor_of(&text);
+        let table = if minor < OLDEST_MINOR {
+            ptr::null()
+        } else {
+            // SAFETY: the function takes any number, and gives null for a table that it does not have.
+            unsafe { (base.GetApi)(minor.min(NEWEST_TABLE)) }
+        };
+        if table.is_null() {
+            bail!(
+                UnusableLibrary,
+                "it is ONNX Runtime {text}, which is too old: Ebb needs 1.{OLDEST_MINOR} or later"
+            );
+        }
+        Ok(Self {
+            capsule: capsule.clone(),
+            table,
+            version,
+            minor,
+            env: ptr::null_mut(),
+            default_allocator: ptr::null_mut(),
+            cpu: ptr::null(),
+            tensor_allocator: None,
+        })
+    }
+
+    fn create_environment(&mut self, api: Api, severity: OrtLoggingLevel) -> Result<()> {
+        // SAFETY: `log` needs no argument of its own, and each later call is given what an earlier one made.
+        unsafe {
+            self.env = get!(api, CreateEnvWithCustomLogger(log, ptr::null_mut(), severity, c"ebb".as_ptr()))?;
+            call!(api, DisableTelemetryEvents(self.env))?;
+            self.default_allocator = get!(api, GetAllocatorWithDefaultOptions())?;
+            self.cpu = get!(api, AllocatorGetInfo(self.default_allocator))?;
+        }
+        // SAFETY: those are the default allocator and its description. The new one outlives the environment.
+        unsafe {
+            let allocator =
+                self.tensor_allocator.insert(TensorAllocator::new(self.default_allocator, self.cpu));
+            call!(api, RegisterAllocator(self.env, allocator.as_raw()))
+        }
+    }
+
+    /// The capsule that it is linked in.
+    #[inline]
+    pub fn capsule(&self) -> &Arc<Capsule> {
+        &self.capsule
+    }
+
+    /// Such as "1.32.0".
+    pub fn version(&self) -> &CStr {
+        &self.version
+    }
+
+    /// Whether it is at least version 1.`minor`, and so has that version's functions.
+    #[inline]
+    pub fn is_at_least(&self, minor: u32) -> bool {
+        self.minor >= minor
+    }
+
+    /// Runs `work` in the capsule.
+    #[inline]
+    pub(crate) fn enter<R>(&self, work: impl FnOnce(Api) -> R) -> R {
+        // SAFETY: the table is this capsule's.
+        self.capsule.enter(|scope| work(unsafe { Api::new(scope, self.table) }))
+    }
+
+    /// For the few functions that only set a flag, and so need no scope.
+    pub(crate) fn table(&self) -> *const OrtApi {
+        self.table
+    }
+
+    pub(crate) fn env(&self) -> *mut OrtEnv {
+        self.env
+    }
+
+    pub(crate) fn cpu(&self) -> *const OrtMemoryInfo {
+        self.cpu
+    }
+
+    pub(crate) fn default_allocator(&self) -> *mut OrtAllocator {
+        self.default_allocator
+    }
+
+    pub(crate) fn tensor_allocator(&self) -> *mut OrtAllocator {
+        self.tensor_allocator.as_ref().map_or(self.default_allocator, |allocator| allocator.as_raw())
+    }
+
+    /// # Safety
+    /// `block` is null or from the default allocator, and is not used again.
+    pub(crate) unsafe fn free<T>(&self, api: Api, block: *mut T) {
+        // SAFETY: the block goes back to the allocator that gave it.
+        let _ = unsafe { call!(api, AllocatorFree(self.default_allocator, block.cast())) };
+    }
+
+    /// Copies a string, and frees it.
+    ///
+    /// # Safety
+    /// `text` is null or a C string from the default allocator, and is not used again.
+    pub(crate) unsafe fn take_text(&self, api: Api, text: *mut c_char) -> CString {
+        // SAFETY: it is null or a C string.
+        let copy = unsafe { copy_text(text) };
+        // SAFETY: it is from the default allocator, and has been copied.
+        unsafe { self.free(api, text) };
+        copy
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        self.capsule.skip_frees();
+        // SAFETY: everything that was made from the environment held `self`, so it is gone. Null is allowed.
+        self.enter(|api| unsafe { function!(api.table(), ReleaseEnv)(self.env) });
+    }
+}
+
+/// The minor number of a version 1. Any later major version is taken to have every function that is known.
+fn minor_of(version: &str) -> u32 {
+    let minor = version.strip_prefix("1.").and_then(|rest| rest.split('.').next()?.parse().ok());
+    minor.unwrap_or(if version.starts_with("0.") { 0 } else { NEWEST_TABLE })
+}
+
+fn severity_for(level: Option<Level>) -> OrtLoggingLevel {
+    match level {
+        None => OrtLoggingLevel::ORT_LOGGING_LEVEL_FATAL,
+        Some(Level::ERROR) => OrtLoggingLevel::ORT_LOGGING_LEVEL_ERROR,
+        Some(Level::WARN) => OrtLoggingLevel::ORT_LOGGING_LEVEL_WARNING,
+        Some(Level::INFO) => OrtLoggingLevel::ORT_LOGGING_LEVEL_INFO,
+        Some(_) => OrtLoggingLevel::ORT_LOGGING_LEVEL_VERBOSE,
+    }
+}
+
+unsafe extern "system" fn log(
+    _user: *mut c_void,
+    severity: OrtLoggingLevel,
+    _category: *const c_char,
+    _id: *const c_char,
+    _location: *const c_char,
+    message: *const c_char,
+) {
+    // SAFETY: the runtime passes a C string. It is read only if the event is to be kept.
+    let text = || unsafe { copy_text(message) }.to_string_lossy().into_owned();
+    match severity {
+        OrtLoggingLevel::ORT_LOGGING_LEVEL_VERBOSE => tracing::debug!(target: "onnxruntime", "{}", text()),
+        OrtLoggingLevel::ORT_LOGGING_LEVEL_INFO => tracing::info!(target: "onnxruntime", "{}", text()),
+        OrtLoggingLevel::ORT_LOGGING_LEVEL_WARNING => tracing::warn!(target: "onnxruntime", "{}", text()),
+        _ => tracing::error!(target: "onnxruntime", "{}", text()),
+    }
+}

@@ -1,0 +1,65 @@
+//! Hands an engine's log to the host's callback.
+
+use ebb_ffi::*;
+use ebb_guest::Context;
+use engine::{Log, LogLine};
+use std::ffi::{CString, c_void};
+use std::sync::Arc;
+use tracing::Level;
+
+/// The host's log callback, and the events that wait for it.
+pub struct Logger {
+    pub log: Arc<Log>,
+    callback: ebb_log_fn,
+    user: *mut c_void,
+}
+
+// SAFETY: `ebb.h` tells the host that its callback is called, with this pointer, on any thread that calls Ebb.
+unsafe impl Send for Logger {}
+// SAFETY: `ebb.h` also says that it may be called on several of them at once.
+unsafe impl Sync for Logger {}
+
+impl Logger {
+    /// # Safety
+    /// The options' callback may be called with their `log_user` for as long as the logger is used.
+    pub unsafe fn new(options: &ebb_engine_options) -> Self {
+        let level = match options.log_level {
+            EBB_LOG_ERROR => Level::ERROR,
+            0 | EBB_LOG_WARN => Level::WARN,
+            EBB_LOG_INFO => Level::INFO,
+            _ => Level::DEBUG,
+        };
+        let log = Arc::new(Log::new(options.log.is_some().then_some(level)));
+        Self { log, callback: options.log, user: options.log_user }
+    }
+
+    /// Delivers the events that are waiting.
+    #[inline]
+    pub fn deliver(&self, context: &Context) {
+        if self.callback.is_some() {
+            for line in self.log.take() {
+                self.deliver_one(context, line);
+            }
+        }
+    }
+
+    #[cold]
+    fn deliver_one(&self, context: &Context, line: LogLine) {
+        let Some(callback) = self.callback else { return };
+        let message = CString::new(line.message.trim_end().replace('\0', " ")).unwrap_or_default();
+        let event = ebb_log_event {
+            level: match line.level {
+                Level::ERROR => EBB_LOG_ERROR,
+                Level::WARN => EBB_LOG_WARN,
+                Level::INFO => EBB_LOG_INFO,
+                _ => EBB_LOG_DEBUG,
+            },
+            // The target of an event of Ebb's own is the path of its module.
+            source: if line.target.starts_with("ebb") { c"ebb" } else { c"onnxruntime" }.as_ptr(),
+            message: message.as_ptr(),
+            ..ebb_log_event::default()
+        };
+        // SAFETY: `new` was promised that the pair may be called, and the event outlives the call.
+        context.call_back(|| unsafe { callback(self.user, &event) });
+    }
+}

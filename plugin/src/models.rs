@@ -1,0 +1,157 @@
+//! The entries about a loaded model.
+
+use crate::arguments::{list, non_null, options, report, text, write_text};
+use crate::entry::{enter, enter_for_handle};
+use crate::handles::{self, Call, ModelObject, with};
+use crate::info;
+use ebb_ffi::*;
+use ebb_sys::file::PATH_MAX;
+use engine::{Error, Feed, Fetch, HeldValue, Input, OutputBuffer, Result, RunRequest, Tensor, bail};
+use std::ffi::c_char;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// `value` is what the input's handle stands for, if it has one.
+///
+/// # Safety
+/// Each pointer in `input` is null or what it is declared as, and outlives the result.
+#[inline]
+unsafe fn read_input<'a>(input: &ebb_input, value: Option<&'a Arc<HeldValue>>) -> Result<Input<'a>> {
+    // SAFETY: it is null or a C string.
+    let name = unsafe { text(input.name, "an input's name") }?;
+    let feed = match value {
+        Some(value) => Feed::Value(value),
+        // SAFETY: the tensor's pointers are null or valid.
+        None => match unsafe { Tensor::new(&input.tensor) } {
+            Ok(tensor) => Feed::Tensor(tensor),
+            Err(error) => return Err(Error::from(error).about(format_args!("input {name:?}"))),
+        },
+    };
+    Ok(Input { name, feed })
+}
+
+/// # Safety
+/// Each pointer in `output` is null or what it is declared as, and outlives the result.
+#[inline]
+unsafe fn read_output<'a>(output: &ebb_output) -> Result<Fetch<'a>> {
+    // SAFETY: it is null or a C string.
+    let name = unsafe { text(output.name, "an output's name") }?;
+    if output.buffer.dtype == 0 && output.buffer.data.is_null() {
+        return Ok(Fetch { name, buffer: None });
+    }
+    // SAFETY: the buffer's pointers are null or valid, and the caller lends its data for writing.
+    match unsafe { OutputBuffer::new(&output.buffer) } {
+        Ok(buffer) => Ok(Fetch { name, buffer: Some(buffer) }),
+        Err(error) => Err(Error::from(error).about(format_args!("the buffer of output {name:?}"))),
+    }
+}
+
+pub unsafe extern "C" fn run(
+    model: ebb_model,
+    inputs: *const ebb_input,
+    count: usize,
+    given: *const ebb_run_options,
+    result: *mut ebb_result,
+    error: *mut ebb_error,
+) -> ebb_status {
+    let wants_result = !result.is_null();
+    let run = |call: &Call, object: &ModelObject| {
+        // SAFETY: the caller passes null or options.
+        let given = unsafe { options(given) }?;
+        // SAFETY: the caller passes null or `count` inputs.
+        let inputs = unsafe { list(inputs, count, "inputs") }?;
+        let is_value = |input: &ebb_input| input.value.id != 0;
+        let mut values = Vec::<Arc<HeldValue>>::new();
+        for input in inputs.iter().filter(|input| is_value(input)) {
+            values.push(call.get(input.value.id)?);
+        }
+        let mut values = values.iter();
+
+        let mut request = RunRequest {
+            token: call.optional(given.token.id)?,
+            timeout: (given.timeout_ms != 0).then(|| Duration::from_millis(given.timeout_ms.into())),
+            ..RunRequest::default()
+        };
+        for input in inputs {
+            let value = if is_value(input) { values.next() } else { None };
+            // SAFETY: what an input points to is valid until the entry returns.
+            request.inputs.push(unsafe { read_input(input, value) }?);
+        }
+        // SAFETY: the options have a list of the length that they give.
+        for output in unsafe { list(given.outputs, given.output_count, "outputs") }? {
+            // SAFETY: what an output points to is valid until the entry returns.
+            request.outputs.push(unsafe { read_output(output) }?);
+        }
+        let all_have_buffers =
+            || !request.outputs.is_empty() && request.outputs.iter().all(|fetch| fetch.buffer.is_some());
+        if !wants_result && !all_have_buffers() {
+            bail!(InvalidArgument, "result is NULL, but not every output has a buffer");
+        }
+        let outputs = object.model.run(call.context, &mut request)?;
+        if wants_result { call.insert(Arc::new(outputs)) } else { Ok(0) }
+    };
+    let mut unwanted = ebb_result::default();
+    let out = if wants_result { result } else { &raw mut unwanted };
+    // SAFETY: there is room for the handle, and the caller gives null or room for the error.
+    unsafe { enter_for_handle(out, "result", error, |context| with(context, model.id, run)) }
+}
+
+pub unsafe extern "C" fn release_model(model: ebb_model, error: *mut ebb_error) -> ebb_status {
+    // SAFETY: the caller gives null or room for the error.
+    unsafe { enter(error, |context| handles::release::<ModelObject>(context, model.id)) }
+}
+
+pub unsafe extern "C" fn model_memory(
+    model: ebb_model,
+    out: *mut ebb_memory,
+    error: *mut ebb_error,
+) -> ebb_status {
+    // SAFETY: the caller gives null or room for the report.
+    let fill =
+        |_: &Call, object: &ModelObject| unsafe { report(out, "memory", || Ok(object.model.memory())) };
+    // SAFETY: the caller gives null or room for the error.
+    unsafe { enter(error, |context| with(context, model.id, fill)) }
+}
+
+pub unsafe extern "C" fn model_info(
+    model: ebb_model,
+    out: *mut ebb_model_info,
+    error: *mut ebb_error,
+) -> ebb_status {
+    let fill = |_: &Call, object: &ModelObject| {
+        let describe = || Ok(object.info.get_or_init(|| info::of_model(&object.model)).report);
+        // SAFETY: the caller gives null or room for the report.
+        unsafe { report(out, "info", describe) }
+    };
+    // SAFETY: the caller gives null or room for the error.
+    unsafe { enter(error, |context| with(context, model.id, fill)) }
+}
+
+pub unsafe extern "C" fn reset_model_peak(model: ebb_model, error: *mut ebb_error) -> ebb_status {
+    let reset = |_: &Call, object: &ModelObject| {
+        object.model.reset_peak();
+        Ok(())
+    };
+    // SAFETY: the caller gives null or room for the error.
+    unsafe { enter(error, |context| with(context, model.id, reset)) }
+}
+
+pub unsafe extern "C" fn end_profiling(
+    model: ebb_model,
+    out: *mut c_char,
+    capacity: usize,
+    error: *mut ebb_error,
+) -> ebb_status {
+    let end = |_: &Call, object: &ModelObject| {
+        non_null(out, "path")?;
+        if capacity < PATH_MAX {
+            bail!(InvalidArgument, "capacity is {capacity}, and must be at least {PATH_MAX}");
+        }
+        let file = object.model.end_profiling()?;
+        // SAFETY: the caller gives `capacity` bytes at `out`, which is not null.
+        unsafe { write_text(out, capacity, file.as_bytes()) };
+        Ok(())
+    };
+    // SAFETY: the caller gives null or room for the error.
+    unsafe { enter(error, |context| with(context, model.id, end)) }
+}

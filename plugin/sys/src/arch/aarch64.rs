@@ -1,0 +1,163 @@
+//! Everything that is particular to aarch64.
+//!
+//! The linker writes no instructions, so the instruction cache needs no care: the kernel keeps it right for
+//! mapped files. Private modules are mapped without `PROT_BTI`, so their branches are not checked, and each
+//! function written here starts with `bti c` (`hint 34`) in case the plugin's are. Signed return addresses
+//! (PAC) need nothing from a linker.
+
+use super::Relocation;
+use object::elf;
+use std::arch::asm;
+use std::ffi::c_int;
+
+/// The `e_machine` of this architecture's libraries.
+pub const MACHINE: elf::Machine = elf::EM_AARCH64;
+pub(crate) const LIBRARY_FOLDERS: [&str; 2] = ["/usr/lib/aarch64-linux-gnu", "/lib/aarch64-linux-gnu"];
+
+/// What a relocation type asks for, or the name of one that cannot be applied to a private library.
+#[inline]
+pub fn relocation(kind: elf::RelocationType) -> Result<Relocation, &'static str> {
+    Ok(match kind {
+        elf::R_AARCH64_NONE => Relocation::Nothing,
+        elf::R_AARCH64_ABS64 | elf::R_AARCH64_GLOB_DAT | elf::R_AARCH64_JUMP_SLOT => Relocation::Address,
+        elf::R_AARCH64_RELATIVE => Relocation::Relative,
+        elf::R_AARCH64_TLS_DTPMOD => Relocation::TlsModule,
+        elf::R_AARCH64_TLS_DTPREL => Relocation::TlsOffset,
+        elf::R_AARCH64_TLSDESC => Relocation::TlsDescriptor,
+        elf::R_AARCH64_IRELATIVE => Relocation::Indirect,
+        elf::R_AARCH64_COPY => return Err("R_AARCH64_COPY"),
+        elf::R_AARCH64_TLS_TPREL => return Err("R_AARCH64_TLS_TPREL, static thread-local storage"),
+        _ => return Err("unknown"),
+    })
+}
+
+/// Gives functions C names that only this library's own code can link to. `#[no_mangle]` would export them.
+#[macro_export]
+macro_rules! hidden_symbols {
+    ($($name:literal => $function:path,)*) => {$(
+        ::std::arch::global_asm!(
+            ".p2align 2",
+            concat!(".globl ", $name, "\n.hidden ", $name, "\n.type ", $name, ", %function\n", $name, ":"),
+            "hint 34",
+            "b {}",
+            sym $function,
+        );
+    )*};
+}
+
+/// A number that tells this thread from every other living one. It is never 0.
+#[inline(always)]
+pub fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: reads a register that never changes for a thread.
+    unsafe { asm!("mrs {}, tpidr_el0", out(reg) pointer, options(pure, nomem, nostack, preserves_flags)) };
+    pointer
+}
+
+/// A thread's rounding, treatment of denormal numbers, and floating-point traps.
+#[derive(Clone, Copy, PartialEq)]
+pub struct FloatMode {
+    fpcr: u64,
+    fpsr: u64,
+}
+
+impl FloatMode {
+    /// What a process starts with.
+    pub const DEFAULT: Self = Self { fpcr: 0, fpsr: 0 };
+    /// The default, but with denormal numbers treated as zero, as operands and as results.
+    pub const FLUSH_DENORMALS: Self = Self { fpcr: 1 << 24, ..Self::DEFAULT };
+
+    /// Sets this mode, and gives the one before. Rust assumes the default mode, so do no floating-point
+    /// arithmetic in Rust under another.
+    #[inline]
+    pub fn install(self) -> Self {
+        let mut previous = Self::DEFAULT;
+        // SAFETY: only reads the two registers.
+        unsafe {
+            asm!("mrs {}, fpcr", "mrs {}, fpsr", out(reg) previous.fpcr, out(reg) previous.fpsr, options(nostack))
+        };
+        if previous != self {
+            // SAFETY: every mode is a constant or came from the processor, so no reserved bit is set.
+            unsafe {
+                asm!("msr fpcr, {}", "msr fpsr, {}", in(reg) self.fpcr, in(reg) self.fpsr, options(nostack))
+            };
+        }
+        previous
+    }
+}
+
+fn hardware_capabilities() -> [u64; 2] {
+    // SAFETY: reads the auxiliary vector.
+    [libc::AT_HWCAP, libc::AT_HWCAP2].map(|entry| unsafe { libc::getauxval(entry) })
+}
+
+/// Everything about the processor that can change which code a library picks.
+pub fn cpu_features() -> impl Iterator<Item = u64> {
+    const PR_SVE_GET_VL: c_int = 51;
+    const PR_SME_GET_VL: c_int = 64;
+    // SAFETY: both requests only read, and one that the kernel does not know gives -1.
+    let vector_lengths = [PR_SVE_GET_VL, PR_SME_GET_VL].map(|request| unsafe { libc::prctl(request) } as u64);
+    hardware_capabilities().into_iter().chain(vector_lengths)
+}
+
+/// Asks an indirect function which implementation to use.
+///
+/// # Safety
+/// `resolver` is the address of such a function, in a relocated module.
+pub unsafe fn resolve_indirect(resolver: usize) -> usize {
+    /// Set in the first argument to say that there is a second.
+    const HAS_ARGUMENT: u64 = 1 << 62;
+    /// The struct's own size, then both words of capabilities.
+    type Argument = [u64; 3];
+    let [first, second] = hardware_capabilities();
+    // SAFETY: this is the signature with which glibc calls a resolver.
+    let resolver = unsafe { std::mem::transmute::<usize, extern "C" fn(u64, &Argument) -> usize>(resolver) };
+    resolver(first | HAS_ARGUMENT, &[size_of::<Argument>() as u64, first, second])
+}
+
+/// Whether Rust's own thread-locals use TLS descriptors here. If not, they call `__tls_get_addr`.
+pub const OWN_TLS_USES_DESCRIPTORS: bool = true;
+
+/// Must be called before the first use of a function that [`tls_descriptor!`](crate::tls_descriptor) defines.
+/// The registers to keep have a fixed size here, so there is nothing to find out.
+pub fn prepare_tls_descriptors() {}
+
+/// Defines `$name` as the function of a TLS descriptor. `$address` is an `extern "C"` function from the
+/// descriptor's argument to the variable's address.
+///
+/// Such a function takes the descriptor in x0, gives an offset from the thread pointer in x0, and must keep
+/// every other register.
+#[macro_export]
+macro_rules! tls_descriptor {
+    ($visibility:vis $name:ident, $address:path) => {
+        #[unsafe(naked)]
+        $visibility unsafe extern "C" fn $name() {
+            ::std::arch::naked_asm!(
+                "hint 34",
+                "stp x29, x30, [sp, #-16]!",
+                "mov x29, sp",
+                "sub sp, sp, #672",
+                ".irp n, 1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18",
+                "str x\\n, [sp, #512 + 8 * \\n]",
+                ".endr",
+                ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31",
+                "str q\\n, [sp, #16 * \\n]",
+                ".endr",
+                "ldr x0, [x0, #8]",
+                "bl {}",
+                "mrs x1, tpidr_el0",
+                "sub x0, x0, x1",
+                ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31",
+                "ldr q\\n, [sp, #16 * \\n]",
+                ".endr",
+                ".irp n, 1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18",
+                "ldr x\\n, [sp, #512 + 8 * \\n]",
+                ".endr",
+                "mov sp, x29",
+                "ldp x29, x30, [sp], #16",
+                "ret",
+                sym $address,
+            )
+        }
+    };
+}

@@ -1,0 +1,26 @@
+//! The processor. Each architecture has one file, and they all define the same names.
+
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+mod native;
+
+pub use native::*;
+
+/// What an ELF relocation asks for, whatever the architecture calls it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Relocation {
+    /// No change.
+    Nothing,
+    /// The module's base plus the addend.
+    Relative,
+    /// A symbol's address plus the addend.
+    Address,
+    /// What the function at the base plus the addend returns.
+    Indirect,
+    /// The id of the module that defines a thread-local.
+    TlsModule,
+    /// A thread-local's offset among those of its module.
+    TlsOffset,
+    /// A function that finds a thread-local, and its argument.
+    TlsDescriptor,
+}

@@ -1,0 +1,47 @@
+//! Opening and reading files in the ways that the standard library does not offer.
+
+use crate::errno::Errno;
+use std::ffi::c_int;
+use std::fs::File;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::FromRawFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+/// The longest path that the system takes, with its terminator.
+pub const PATH_MAX: usize = libc::PATH_MAX as usize;
+
+/// Opens for reading without ever waiting for the other end of a pipe.
+pub fn open_for_reading(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)
+}
+
+/// A new descriptor for the same open file. `fd` may be any number: the kernel checks it.
+pub fn duplicate(fd: c_int) -> io::Result<File> {
+    /// In a process that closed its standard streams, a lower number would be taken for one of them.
+    const LOWEST: c_int = 3;
+    // SAFETY: duplicating leaves `fd` as it is, whoever owns it.
+    match unsafe { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, LOWEST) } {
+        ..0 => Err(io::Error::last_os_error()),
+        // SAFETY: the descriptor is new, so it has no other owner.
+        copy => Ok(unsafe { File::from_raw_fd(copy) }),
+    }
+}
+
+/// Fills `to` from `offset`. A file that ends too soon gives `ENODATA`.
+pub fn read_exact_at(file: &File, mut offset: u64, mut to: &mut [MaybeUninit<u8>]) -> Result<(), Errno> {
+    while !to.is_empty() {
+        let (filled, _) = match rustix::io::pread(file, &mut *to, offset) {
+            Err(Errno::INTR) => continue,
+            outcome => outcome?,
+        };
+        let count = filled.len();
+        if count == 0 {
+            return Err(Errno::NODATA);
+        }
+        offset += count as u64;
+        to = &mut to[count..];
+    }
+    Ok(())
+}

@@ -1,0 +1,15 @@
+//! The port layer: what Ebb asks of the kernel, the C library and the processor.
+//!
+//! A port to another system changes this crate and the capsule's `crt/`; no other code names libc. The
+//! allocator is built on this crate, so nothing here allocates, except that Rust's standard library copies a
+//! long path to open it.
+
+pub mod arch;
+pub mod dirent;
+pub mod errno;
+pub mod file;
+pub mod linker;
+pub mod memory;
+pub mod own_image;
+pub mod process;
+pub mod thread;

@@ -1,0 +1,198 @@
+//! The system linker: its libraries, its symbols, and where it searches.
+
+use crate::arch;
+use crate::file::PATH_MAX;
+use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::ptr::{self, NonNull};
+use std::{fmt, mem, slice};
+
+/// The system linker's list of libraries.
+pub const CACHE_FILE: &str = "/etc/ld.so.cache";
+
+/// The folders that the system linker tries last.
+pub fn default_folders() -> impl Iterator<Item = &'static str> {
+    arch::LIBRARY_FOLDERS.into_iter().chain(["/usr/lib64", "/lib64", "/usr/lib", "/lib"])
+}
+
+/// A library that belongs to libc, and so is shared with the host rather than copied.
+#[derive(Clone, Copy, PartialEq)]
+pub enum LibcPart {
+    /// Every process that has this library has it too, or it has been empty since glibc 2.34.
+    AlwaysLoaded,
+    /// It must be opened before its symbols can be found.
+    LoadedOnDemand,
+}
+
+impl LibcPart {
+    /// Which kind of part the library of this name is, if it is one.
+    pub fn of(name: &CStr) -> Option<Self> {
+        let is_among =
+            |stems: [&str; 5]| stems.iter().any(|stem| name.to_bytes().starts_with(stem.as_bytes()));
+        if is_among(["libc.so.", "ld-linux", "libdl.so.", "libpthread.so.", "librt.so."]) {
+            Some(Self::AlwaysLoaded)
+        } else if is_among(["libm.so.", "libmvec.so.", "libutil.so.", "libresolv.so.", "libanl.so."]) {
+            Some(Self::LoadedOnDemand)
+        } else {
+            None
+        }
+    }
+}
+
+/// The message of the system linker's last failure on this thread. It must be shown before the next.
+pub struct LastError(std::marker::PhantomData<*const ()>);
+
+impl fmt::Display for LastError {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // SAFETY: takes no arguments.
+        let message = unsafe { libc::dlerror() };
+        if message.is_null() {
+            return out.write_str("the system linker gave no reason");
+        }
+        // SAFETY: it is a C string that lasts until this thread next calls the system linker.
+        let message = unsafe { CStr::from_ptr(message) };
+        OsStr::from_bytes(message.to_bytes()).display().fmt(out)
+    }
+}
+
+/// Leaves no message of ours for the host's next `dlerror`.
+fn clear_error() {
+    // SAFETY: takes no arguments.
+    unsafe { libc::dlerror() };
+}
+
+/// One reference to a library that the system linker has loaded.
+pub struct Library(NonNull<c_void>);
+
+// SAFETY: the system linker takes its own lock, and a handle may be used and closed on any thread.
+unsafe impl Send for Library {}
+// SAFETY: lookups through a shared handle take that lock too.
+unsafe impl Sync for Library {}
+
+impl Library {
+    /// Loads a library, or refers to it once more.
+    ///
+    /// # Safety
+    /// Its constructors and destructors are safe to run.
+    pub unsafe fn open(name: &CStr) -> Result<Self, LastError> {
+        // SAFETY: `name` is a C string, and the caller vouches for the code.
+        let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW) };
+        NonNull::new(handle).map(Self).ok_or(LastError(std::marker::PhantomData))
+    }
+
+    /// Refers once more to a library that is loaded already.
+    pub fn already_loaded(name: &CStr) -> Option<Self> {
+        // SAFETY: `name` is a C string, and with RTLD_NOLOAD no code runs.
+        let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+        if handle.is_null() {
+            clear_error();
+        }
+        NonNull::new(handle).map(Self)
+    }
+
+    /// Refers once more to the library that this code is part of.
+    pub fn own() -> Option<Self> {
+        // SAFETY: the struct is pointers, for which null is valid.
+        let mut info: libc::Dl_info = unsafe { mem::zeroed() };
+        // SAFETY: `dladdr` takes any address, and fills in `info`.
+        if unsafe { libc::dladdr(Self::own as *const c_void, &mut info) } == 0 {
+            return None;
+        }
+        // SAFETY: the name is the one under which this library is loaded, and lasts as long as it does.
+        Self::already_loaded(unsafe { CStr::from_ptr(info.dli_fname) })
+    }
+
+    /// Takes over a reference.
+    ///
+    /// # Safety
+    /// `handle` came from `dlopen`, and nobody else will close this reference.
+    pub unsafe fn from_raw(handle: NonNull<c_void>) -> Self {
+        Self(handle)
+    }
+
+    /// What `dlopen` gave.
+    pub fn as_raw(&self) -> *mut c_void {
+        self.0.as_ptr()
+    }
+
+    /// Whether it, or a library that it needs, defines `name`.
+    pub fn defines(&self, name: &CStr) -> bool {
+        let found = look_up(Some(self), name, None);
+        clear_error();
+        found.is_some()
+    }
+
+    /// The folder that it was loaded from, whatever the working directory is now.
+    pub fn folder<T: for<'a> From<&'a OsStr>>(&self) -> Option<T> {
+        let mut origin = [0u8; 2 * PATH_MAX];
+        // SAFETY: the handle is open, and the origin is at most a working directory and a path.
+        if unsafe { libc::dlinfo(self.as_raw(), libc::RTLD_DI_ORIGIN, origin.as_mut_ptr().cast()) } != 0 {
+            return None;
+        }
+        Some(OsStr::from_bytes(CStr::from_bytes_until_nul(&origin).ok()?.to_bytes()).into())
+    }
+}
+
+impl Drop for Library {
+    fn drop(&mut self) {
+        // SAFETY: the reference is this value's own, and is given back once.
+        unsafe { libc::dlclose(self.as_raw()) };
+    }
+}
+
+/// Looks in `library`, or else among the host's global symbols.
+fn look_up(library: Option<&Library>, name: &CStr, version: Option<&CStr>) -> Option<usize> {
+    let scope = library.map_or(libc::RTLD_DEFAULT, Library::as_raw);
+    // SAFETY: the names are C strings, and the handle is open.
+    let address = unsafe {
+        match version {
+            Some(version) => libc::dlvsym(scope, name.as_ptr(), version.as_ptr()),
+            None => libc::dlsym(scope, name.as_ptr()),
+        }
+    };
+    (!address.is_null()).then(|| address.expose_provenance())
+}
+
+/// The address that the system linker would bind an import to, for a library that needs `libraries`.
+pub fn find_symbol(libraries: &[Library], name: &CStr, version: Option<&CStr>) -> Option<usize> {
+    let global = look_up(None, name, None);
+    let mut scopes = libraries.iter().map(Some).chain([None]);
+    let found = scopes.find_map(|scope| look_up(scope, name, version));
+    clear_error();
+    let found = found?;
+    // `dlvsym` passes over interposers without versions: sanitizers, shims, and the executable's copies.
+    let object_of = |address| with_object_at(address, |object| object.dlpi_phdr);
+    let interposer = global.filter(|&global| global != found && object_of(global) != object_of(found));
+    Some(interposer.unwrap_or(found))
+}
+
+/// Asks about the loaded object that holds `address`. `dladdr` would search its every symbol.
+pub(crate) fn with_object_at<T>(address: usize, ask: fn(&libc::dl_phdr_info) -> T) -> Option<T> {
+    struct Search<T> {
+        address: u64,
+        ask: fn(&libc::dl_phdr_info) -> T,
+        answer: Option<T>,
+    }
+
+    unsafe extern "C" fn visit<T>(object: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
+        // SAFETY: libc describes a loaded object for the length of this call.
+        let object = unsafe { &*object };
+        // SAFETY: the description counts the object's mapped headers.
+        let headers = unsafe { slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
+        // SAFETY: `search` is the one that was passed to `dl_iterate_phdr`, and nothing else uses it meanwhile.
+        let search = unsafe { &mut *search.cast::<Search<T>>() };
+        let offset = search.address.wrapping_sub(object.dlpi_addr);
+        let holds = |header: &libc::Elf64_Phdr| {
+            header.p_type == libc::PT_LOAD && offset.wrapping_sub(header.p_vaddr) < header.p_memsz
+        };
+        if headers.iter().any(holds) {
+            search.answer = Some((search.ask)(object));
+        }
+        search.answer.is_some().into()
+    }
+
+    let mut search = Search { address: address as u64, ask, answer: None };
+    // SAFETY: `visit` keeps nothing, and is given the type that it expects.
+    unsafe { libc::dl_iterate_phdr(Some(visit::<T>), ptr::from_mut(&mut search).cast()) };
+    search.answer
+}

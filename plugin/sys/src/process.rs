@@ -1,0 +1,45 @@
+//! The process as a whole: its environment, randomness, and telling a forked child from its parent.
+
+use crate::memory::page_size;
+use std::ffi::{CStr, OsStr, c_char};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::AtomicBool;
+
+unsafe extern "C" {
+    fn secure_getenv(name: *const c_char) -> *const c_char;
+}
+
+/// A copy of a variable that is set and not empty. Never in a set-user-id process.
+pub fn variable<T: for<'a> From<&'a OsStr>>(name: &CStr) -> Option<T> {
+    // SAFETY: `name` is a C string.
+    let value = unsafe { secure_getenv(name.as_ptr()) };
+    if value.is_null() {
+        return None;
+    }
+    // SAFETY: the value is a C string, and is copied at once.
+    let value = unsafe { CStr::from_ptr(value) };
+    (!value.is_empty()).then(|| OsStr::from_bytes(value.to_bytes()).into())
+}
+
+/// A number that differs from call to call and between processes. It is not for secrets.
+pub fn random() -> u64 {
+    let mut value = 0u64;
+    // SAFETY: writes at most the bytes of `value`.
+    unsafe { libc::getrandom((&raw mut value).cast(), size_of_val(&value), libc::GRND_NONBLOCK) };
+    // The clock stands in where the call is filtered.
+    value ^ std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64)
+}
+
+/// A flag, at first false, that the kernel clears in the child of a fork. `None` where it cannot.
+///
+/// Every call gives the same flag. It lies in this library's own zeroed data, so it needs no unmapping.
+pub fn flag_cleared_by_fork() -> Option<&'static AtomicBool> {
+    const LARGEST_PAGE: usize = 64 << 10;
+    /// Holds a whole page, wherever it starts.
+    static ROOM: [AtomicBool; 2 * LARGEST_PAGE] = [const { AtomicBool::new(false) }; _];
+    let page = ROOM.get(ROOM.as_ptr().align_offset(page_size())..)?.get(..page_size())?;
+    // SAFETY: the page holds nothing but `ROOM`'s flags, and zero is a valid value for them.
+    let advised =
+        unsafe { libc::madvise(page.as_ptr().cast_mut().cast(), page.len(), libc::MADV_WIPEONFORK) };
+    (advised == 0).then_some(&page[0])
+}

@@ -1,0 +1,176 @@
+//! A scanned model, and the files that serve it.
+
+use crate::error::Result;
+use crate::external::External;
+use crate::skeleton::{MODEL_FILE, Opset, Part, Skeleton, Threshold, served_name};
+use crate::source::Source;
+use crate::stamp::Stamp;
+use crate::walker::skeleton_of;
+use ebb_capsule::{Backing, Piece, SERVED_FOLDER, ServedFile};
+use std::ffi::OsStr;
+use std::io;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+const SKELETON_NAME: &str = "model.onnx";
+/// How many files of external data are held open during a load. The rest are opened for each use.
+const HELD_OPEN: usize = 16;
+
+/// A scanned model, ready to be served.
+pub struct Plan<'a> {
+    source: &'a Source<'a>,
+    /// The skeleton's files after the first.
+    externals: Vec<External>,
+    skeleton: Skeleton,
+}
+
+/// How a model's bytes divide up.
+#[derive(Clone, Copy)]
+pub struct Sizes {
+    /// The skeleton itself.
+    pub graph: u64,
+    /// The tensors outside it.
+    pub tensors: u64,
+}
+
+impl Sizes {
+    /// Both together.
+    pub fn total(self) -> u64 {
+        self.graph.saturating_add(self.tensors)
+    }
+}
+
+/// A file that a model was read from.
+pub struct Origin<'a> {
+    /// `None` for a model that came as a descriptor.
+    pub path: Option<&'a Path>,
+    /// Its state when it was scanned.
+    pub stamp: Stamp,
+    /// Whether it holds external data, and not the model.
+    pub is_data: bool,
+}
+
+impl<'a> Plan<'a> {
+    /// Reads the model's structure, and opens its external data.
+    pub fn scan(source: &'a Source<'a>, threshold: Threshold) -> Result<Self> {
+        let skeleton = skeleton_of(&|position, to| source.read_at(position, to), source.size(), threshold)?;
+        let mut externals = Vec::new();
+        for file in &skeleton.files[MODEL_FILE + 1..] {
+            let location = Path::new(OsStr::from_bytes(&file.location));
+            let mut external = External::open(source, location, file.least_size)
+                .map_err(|error| error.about(format_args!("external data {location:?}")))?;
+            if externals.len() >= HELD_OPEN {
+                external.close();
+            }
+            externals.push(external);
+        }
+        Ok(Self { source, externals, skeleton })
+    }
+
+    /// The path under which the runtime finds the skeleton.
+    pub fn served_path() -> String {
+        format!("{SERVED_FOLDER}/{SKELETON_NAME}")
+    }
+
+    /// What was scanned.
+    pub fn source(&self) -> &'a Source<'a> {
+        self.source
+    }
+
+    /// The model's own file, unless it is in memory, and then those of its external data.
+    pub fn origins(&self) -> impl Iterator<Item = Origin<'_>> {
+        let own = self.source.stamp().map(|stamp| Origin { path: self.source.path(), stamp, is_data: false });
+        let data = self.externals.iter().map(|data| Origin {
+            path: Some(&data.path),
+            stamp: data.stamp,
+            is_data: true,
+        });
+        own.into_iter().chain(data)
+    }
+
+    /// Checks that no file has changed since it was scanned.
+    pub fn check_unchanged(&self) -> io::Result<()> {
+        self.source.check_unchanged()?;
+        if self.externals.iter().any(|data| Stamp::at(&data.path).ok() != Some(data.stamp)) {
+            return Err(io::Error::other("the external data changed while it was being read"));
+        }
+        Ok(())
+    }
+
+    /// The operator sets that the model imports.
+    pub fn opsets(&self) -> &[Opset] {
+        &self.skeleton.opsets
+    }
+
+    /// Whether `name` only looks like an input. A prepared model goes on listing those that were folded away.
+    pub fn is_false_input(&self, name: &[u8]) -> bool {
+        self.skeleton.false_inputs.contains(name)
+    }
+
+    /// Whether a plain load would show the runtime anything inline that this plan does not.
+    pub fn moves_tensors(&self) -> bool {
+        !self.skeleton.files[MODEL_FILE].aliases.is_empty()
+    }
+
+    /// How the model's bytes divide up.
+    pub fn sizes(&self) -> Sizes {
+        let tensors = self.skeleton.files.iter().map(|file| file.referred_bytes).fold(0, u64::saturating_add);
+        Sizes { graph: self.skeleton.parts.size(), tensors }
+    }
+
+    /// The bytes of the tensors that a load has to copy, given whether it may map them.
+    pub fn copied_bytes(&self, may_map: bool) -> u64 {
+        if !may_map {
+            self.sizes().tensors
+        } else if self.source.in_memory().is_some() {
+            self.skeleton.files[MODEL_FILE].referred_bytes
+        } else {
+            0
+        }
+    }
+
+    /// The skeleton's file number `file`, unless that is the model itself.
+    fn external(&self, file: usize) -> Option<&External> {
+        file.checked_sub(MODEL_FILE + 1).map(|index| &self.externals[index])
+    }
+
+    /// The folder that the runtime is shown.
+    pub fn files(&self, may_map: bool) -> Vec<ServedFile<'_>> {
+        let piece = |start: u64, file: usize, range: &Range<u64>| {
+            let len = range.end - range.start;
+            match self.external(file) {
+                Some(external) => {
+                    Piece { start, len, backing: external.backing(may_map), offset: range.start }
+                }
+                None => {
+                    let offset = self.source.offset() + range.start;
+                    Piece { start, len, backing: self.source.backing(may_map), offset }
+                }
+            }
+        };
+
+        let mut pieces = Vec::new();
+        let mut start = 0;
+        for part in self.skeleton.parts.iter() {
+            pieces.push(match part {
+                Part::Written(bytes) => {
+                    Piece { start, len: part.len(), backing: Backing::Bytes(bytes), offset: 0 }
+                }
+                Part::Kept { file, range } => piece(start, *file, range),
+            });
+            start += part.len();
+        }
+        let mut served = vec![ServedFile { name: SKELETON_NAME.into(), pieces }];
+
+        for (index, file) in self.skeleton.files.iter().enumerate() {
+            let whole = self.external(index).map(|external| piece(0, index, &(0..external.stamp.size)));
+            let aliases = file.aliases.iter().map(|alias| piece(alias.offset, index, &alias.real));
+            served.push(ServedFile {
+                name: served_name(index),
+                pieces: whole.into_iter().chain(aliases).collect(),
+            });
+        }
+        served
+    }
+}
