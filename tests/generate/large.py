@@ -40,12 +40,15 @@ def many_tensors(suite, count):
     suite.save(f"many{count}", model([total], [port("x")], [port("y")], weights))
 
 
-def main(folder):
-    suite = Suite(folder)
-    over_2_gib(suite)
+def ten_times_the_tensors(suite):
     for count in (2, 1_000, 10_000):
         many_tensors(suite, count)
 
 
+def main(folder, case):
+    writers = {"over_2_gib": over_2_gib, "ten_times_the_tensors": ten_times_the_tensors}
+    writers[case](Suite(folder))
+
+
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -1,4 +1,4 @@
-"""Small models, sound and broken, that the hosts in tests/c/models load by name."""
+"""Small models, sound and broken, that the C++ cases load by name."""
 
 import os
 import sys

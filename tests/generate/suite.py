@@ -1,4 +1,4 @@
-"""Writes suites of cases for tests/c/models/cases.cpp, and runs cases on plain ONNX Runtime.
+"""Writes suites of cases for tests/outputs/suite.cpp, and runs cases on plain ONNX Runtime.
 
 A suite is a folder with `cases.bin`, and `bundle.bin`, which holds every model at an odd offset.
 `cases.bin` is a series of little-endian 64-bit words and blobs; a blob is its length, then its bytes,

@@ -9,7 +9,7 @@ use std::process::Command;
 use crate::paths::target;
 use crate::{Run, fixture, root};
 
-/// One program or shared library. `ebb.h`, `support.h` and ONNX Runtime's headers are on its include path.
+/// One program or shared library. `ebb.h`, `harness.h` and ONNX Runtime's headers are on its include path.
 #[derive(Clone, Hash)]
 pub struct Build {
     source: PathBuf,
@@ -18,28 +18,30 @@ pub struct Build {
 }
 
 impl Build {
-    /// A program from a `.c` or `.cpp` file, named from the top of the repository, linked with the C support.
+    /// A program from a `.c` or `.cpp` file, named from the top of the repository, linked with the C harness.
     pub fn host(source: impl AsRef<Path>) -> Self {
-        Self::program(source).with_support()
+        Self::program(source).with_support().with_harness_part("main")
     }
 
-    /// A program without the C support.
+    /// A program without the C harness.
     pub fn program(source: impl AsRef<Path>) -> Self {
         let source = root().join(source);
         let compiler = if is_c(&source) { "gcc" } else { "g++" };
         Self { source, compiler, flags: Vec::new() }
     }
 
-    /// A shared library without the C support.
+    /// A shared library without the C harness.
     pub fn library(source: impl AsRef<Path>) -> Self {
         Self::program(source).flag("-shared")
     }
 
-    /// Links the C support in.
+    /// Links the C harness in, all but its `main`.
     pub fn with_support(self) -> Self {
-        ["support", "baseline"].into_iter().fold(self, |build, name| {
-            build.flag(Self::program(format!("tests/c/support/{name}.c")).flag("-c").compile())
-        })
+        ["baseline", "checks", "plugin", "process"].into_iter().fold(self, Self::with_harness_part)
+    }
+
+    fn with_harness_part(self, name: &str) -> Self {
+        self.flag(Self::program(format!("tests/harness/{name}.c")).flag("-c").compile())
     }
 
     /// Uses another compiler than GCC.
@@ -70,7 +72,7 @@ impl Build {
             Command::new(self.compiler)
                 .arg(if is_c(&self.source) { "-std=gnu11" } else { "-std=c++17" })
                 .args(["-O1", "-g", "-fPIC", "-pthread", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror"])
-                .args(["-I".into(), root().join("ffi/include"), "-I".into(), root().join("tests/c/support")])
+                .args(["-I".into(), root().join("ffi/include"), "-I".into(), root().join("tests/harness")])
                 .args(["-isystem".into(), fixture("include")])
                 .args([
                     "-MMD".as_ref(),

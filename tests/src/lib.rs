@@ -5,8 +5,8 @@
 //! ```no_run
 //! use ebb_tests::{Build, Run, command};
 //!
-//! let host = Build::host("tests/c/hosts/cycle.c").compile();
-//! command(host).arg("iris").succeeds();
+//! let host = Build::host("tests/unloading/cycles.c").compile();
+//! command(host).arg("iris_leaves_nothing").succeeds();
 //! ```
 
 #![forbid(unsafe_code)]

@@ -11,7 +11,7 @@ use crate::{fixture, fixtures, iris, plugin, runtime};
 /// Far above any test's time on a busy machine: it only turns a hang into a failure.
 const DEFAULT_LIMIT: Duration = Duration::from_secs(480);
 
-/// A command with the variables that the C support reads: `EBB_PLUGIN`, `EBB_RUNTIME`, `EBB_FIXTURES` and
+/// A command with the variables that the C harness reads: `EBB_PLUGIN`, `EBB_RUNTIME`, `EBB_FIXTURES` and
 /// `EBB_IRIS`. Anything that could flatter a measurement is removed from its environment.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);

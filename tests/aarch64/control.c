@@ -1,0 +1,21 @@
+// Plain ONNX Runtime under emulation, through the benchmark's plain.c.
+
+#include "../bench/backend.h"
+#include "guest.h"
+
+void die(const char *what, const char *why) { FAIL("%s: %s", what, why); }
+
+// The control: plain ONNX Runtime fails the same measurement. Prints quantized MiniLM's checksum, since
+// integer kernels round differently on each architecture.
+SCENARIO(plain) {
+  take_guest_baseline();
+  job job = {.runtime = required_env("EBB_RUNTIME"), .model = model_path("minilm_q")};
+  job.output = "last_hidden_state", job.threads = 2, job.input_count = MINILM_INPUTS;
+  minilm_inputs(job.inputs, MINILM_TOKENS);
+  double sum;
+  backend_open(&job);
+  backend_run(&job, &sum);
+  backend_close();
+  CHECK(!is_as_it_was());
+  printf("%a\n", sum);
+}

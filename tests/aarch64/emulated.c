@@ -1,0 +1,91 @@
+// What scripts/test-aarch64 runs under user-mode emulation.
+
+#include "guest.h"
+
+static void end(void *plugin, ebb_engine engine) {
+  OK(shutdown, engine);
+  close_plugin(plugin);
+  CHECK(is_as_it_was());
+}
+
+static ebb_model load_with(ebb_engine engine, const char *name, uint32_t weights) {
+  ebb_model_options options = {.struct_size = sizeof options, .weights = weights};
+  ebb_model model;
+  ebb_memory memory = {.struct_size = sizeof memory};
+  OK(load_file, engine, model_path(name), &options, &model);
+  OK(model_memory, model, &memory);
+  CHECK_INT(memory.threads, ==, 1);
+  CHECK((memory.mapped_bytes > 8 * MIB) == (weights == EBB_WEIGHTS_MAP));
+  return model;
+}
+
+// Copied and mapped, with two threads, it gives the control's checksum; and an exception comes back.
+SCENARIO(quantized) {
+  take_guest_baseline();
+  void *plugin = open_plugin();
+  ebb_engine engine = start_engine(2);
+  for (uint32_t weights = EBB_WEIGHTS_COPY; weights <= EBB_WEIGHTS_MAP; weights++) {
+    ebb_model model = load_with(engine, "minilm_q", weights);
+    check_minilm_throws(model);
+    ebb_input inputs[MINILM_INPUTS];
+    ebb_result result;
+    ebb_tensor output;
+    minilm_inputs(inputs, MINILM_TOKENS);
+    OK(run, model, inputs, MINILM_INPUTS, NULL, &result);
+    OK(result_tensor, result, "last_hidden_state", &output);
+    CHECK(checksum(output.dtype, output.data, output.size_bytes / sizeof(float)) ==
+          strtod(arguments[0], NULL));
+  }
+  end(plugin, engine);
+}
+
+// Most of this file's float tensors lie at offsets that are not multiples of four.
+SCENARIO(unaligned_mapped_weights) {
+  take_guest_baseline();
+  void *plugin = open_plugin();
+  ebb_engine engine = start_engine(2);
+  check_minilm(load_with(engine, "minilm", EBB_WEIGHTS_MAP));
+  end(plugin, engine);
+}
+
+static pthread_barrier_t step;
+static ebb_model shared[2];
+
+static void *call_both(void *unused) {
+  pthread_barrier_wait(&step);
+  pthread_barrier_wait(&step);
+  for (int round = 0; round < 20; round++) check_iris(shared[round % 2]);
+  pthread_barrier_wait(&step);
+  pause();
+  return unused;
+}
+
+// The callers never use malloc, so an arena would show if libc allocated any thread-local for them.
+SCENARIO(two_engines_and_three_callers) {
+  take_guest_baseline();
+  pthread_t caller;
+  pthread_barrier_init(&step, NULL, 4);
+  for (int i = 0; i < 3; i++) CHECK(pthread_create(&caller, NULL, call_both, NULL) == 0);
+  pthread_barrier_wait(&step);
+  start = measure();
+  void *plugin = open_plugin();
+  ebb_engine first = start_engine(2), second = start_engine(2);
+  shared[0] = load_model(first, iris_path()), shared[1] = load_model(second, iris_path());
+  pthread_barrier_wait(&step);
+  pthread_barrier_wait(&step);
+  OK(shutdown, first);
+  check_iris(shared[1]);
+  end(plugin, second);
+}
+
+SCENARIO(cycles) {
+  take_guest_baseline();
+  CHECK_INT(getpagesize(), ==, atoi(arguments[1]));
+  for (int cycle = atoi(arguments[0]); cycle > 0; cycle--) iris_cycle();
+  CHECK(is_as_it_was());
+  // With large pages the emulator leaves some ranges out of its list. It must at least show a live engine's.
+  void *plugin = open_plugin();
+  ebb_engine engine = start_engine(2);
+  CHECK_INT(measure().mapped_bytes - start.mapped_bytes, >, 50 * MIB);
+  end(plugin, engine);
+}

@@ -1,0 +1,69 @@
+//! The headers as C and C++ users meet them: alone, in the examples, and as they were when released.
+
+use ebb_tests::{Build, Run, command, iris, plugin, root, scratch};
+
+use crate::harness::{Case, case, generated, source};
+
+pub const CASES: &[Case] = &[
+    case!(each_header_compiles_alone_with_gcc),
+    case!(each_header_compiles_alone_with_clang),
+    case!(the_examples_classify_flowers),
+    case!(the_wrapper_works_with_exceptions),
+    case!(the_wrapper_works_without_exceptions),
+    case!(a_program_built_for_the_released_header_still_runs),
+];
+
+#[track_caller]
+fn compiles_alone(compiler: &str, header: &str, flags: &[&str]) {
+    command(compiler)
+        .args(["-fsyntax-only", "-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror"])
+        .args(flags)
+        .arg("-include")
+        .arg(root().join("ffi/include").join(header))
+        .arg("/dev/null")
+        .succeeds();
+}
+
+fn each_header_compiles_alone_with_gcc() {
+    compiles_alone("gcc", "ebb.h", &["-xc", "-std=c99"]);
+    compiles_alone("g++", "ebb.h", &["-xc++", "-std=c++11"]);
+    compiles_alone("g++", "ebb.hpp", &["-xc++", "-std=c++17", "-fno-exceptions", "-fno-rtti"]);
+    compiles_alone("g++", "ebb.hpp", &["-xc++", "-std=c++20"]);
+}
+
+fn each_header_compiles_alone_with_clang() {
+    compiles_alone("clang", "ebb.h", &["-xc", "-std=c17"]);
+    compiles_alone("clang++", "ebb.hpp", &["-xc++", "-std=c++17", "-stdlib=libc++"]);
+}
+
+fn the_examples_classify_flowers() {
+    for source in ["ffi/examples/classify.c", "ffi/examples/classify.cpp"] {
+        let example = Build::program(source).compile();
+        let output = command(&example).arg(plugin()).arg(iris()).succeeds();
+        for line in ["flower 0: class 1", "flower 1: class 0", "flower 2: class 2"] {
+            assert!(output.contains(line), "{source} printed {output}");
+        }
+        let failed = command(&example).arg(plugin()).arg("missing.onnx").finishes();
+        assert!(failed.status.code() == Some(1) && failed.stderr.contains("missing.onnx"), "{failed:?}");
+    }
+}
+
+#[track_caller]
+fn wrapper_works(compiler: &'static str, flag: &str) {
+    let host = Build::host(source("headers/wrapper.cpp")).compiler(compiler).flag("-O0").flag(flag).compile();
+    let folder = scratch(&format!("headers/wrapper{flag}"));
+    command(host).arg("every_call").arg(generated("small")).current_dir(folder).succeeds();
+}
+
+fn the_wrapper_works_with_exceptions() {
+    wrapper_works("g++", "-fexceptions");
+}
+
+fn the_wrapper_works_without_exceptions() {
+    wrapper_works("clang++", "-fno-exceptions");
+}
+
+fn a_program_built_for_the_released_header_still_runs() {
+    let program = Build::program("tests/compat/1.0/every_entry.c").compile();
+    command(program).current_dir(scratch("headers/compat")).succeeds();
+}

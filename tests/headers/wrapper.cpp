@@ -1,0 +1,184 @@
+// ebb.hpp: every call, destruction in every order, and the check of the unload.
+// It is built by two compilers, with and without exceptions. Its argument is the folder of generated models.
+
+#include <fcntl.h>
+
+#include <array>
+#include <ebb.hpp>
+
+// The harness calls its table `ebb`, which here is the namespace.
+#define ebb table_of_the_harness
+#include "harness.h"
+#undef ebb
+
+using namespace std::chrono_literals;
+
+static std::string folder;
+static const float FLOWERS[] = {6.1f, 2.8f, 4.7f, 1.2f, 5.7f, 3.8f, 1.7f, 0.3f};
+
+static ebb::Result classify(const ebb::Model &model) {
+  return *model.run({{"input", ebb::Tensor(FLOWERS, {2, 4})}});
+}
+
+static bool loaded() { return count_mappings(strrchr(required_env("EBB_PLUGIN"), '/')) > 0; }
+
+static void failures() {
+  CHECK(strstr(ebb::Plugin::load("/missing/libebb.so").message(), "/missing/libebb.so"));
+  CHECK(strstr(ebb::Plugin::load("libm.so.6").message(), "ebb_get_api"));
+  const auto missing = ebb::Plugin::load()->start()->load_file("missing.onnx");
+  CHECK(!loaded() && !missing && missing.status() == EBB_IO &&
+        strstr(missing.error().what(), "missing.onnx"));
+#ifdef __cpp_exceptions
+  try {
+    missing->info().value();
+    FAIL("no exception");
+  } catch (const ebb::Error &error) {
+    CHECK(error.status() == EBB_IO);
+  }
+#endif
+  CHECK(ebb::Plugin().start().status() == EBB_INVALID_HANDLE &&
+        ebb::Engine().shutdown().status() == EBB_INVALID_HANDLE);
+  CHECK(ebb::Model().run({}).status() == EBB_INVALID_HANDLE &&
+        ebb::Value().element(0).status() == EBB_INVALID_HANDLE);
+}
+
+// Whichever object goes last keeps the rest working, and takes the plugin with it.
+static void destruction_orders() {
+  for (int last = 0; last < 7; last++) {
+    auto plugin = *ebb::Plugin::load();
+    auto engine = *plugin.start();
+    auto model = *engine.load_file(iris_path());
+    auto result = classify(model);
+    auto value = *result.value("output_probability");
+    auto labels = *result.tensor("output_label")->as<int64_t>();
+    auto token = *engine.create_token();
+    const std::function<void()> drops[] = {[&] { plugin = {}; }, [&] { engine = {}; }, [&] { model = {}; },
+                                           [&] { result = {}; }, [&] { value = {}; },  [&] { labels = {}; },
+                                           [&] { token = {}; }};
+    const std::function<bool()> works[] = {
+        [&] { return bool(plugin.find_runtime()); },
+        [&] { return engine.memory()->result_bytes == 0 && engine.memory()->threads == 0; },
+        [&] { return bool(classify(model)); },
+        [&] { return bool(result.tensor("output_label")); },
+        [&] { return value.info()->count == 2; },
+        [&] { return labels.size() == 2 && labels[0] == 1 && labels[1] == 0; },
+        [&] { return bool(token.cancel()); }};
+    // Seven is prime, so each stride visits the others in another order.
+    for (int i = 1; i < 7; i++) drops[(last + i * (last % 6 + 1)) % 7]();
+    CHECK(works[last]() && loaded());
+    drops[last]();
+    CHECK(!loaded());
+  }
+}
+
+static void shutdown_and_unload() {
+  auto plugin = *ebb::Plugin::load();
+  auto engine = *plugin.start();
+  auto model = *engine.load_file(iris_path());
+  auto moved = std::move(model);
+  CHECK(!model && model.get().id == 0 && moved && plugin.unload().status() == EBB_BUSY && plugin);
+  engine.shutdown().value();
+  CHECK(moved.memory().status() == EBB_INVALID_HANDLE && engine.shutdown().status() == EBB_INVALID_HANDLE);
+  moved = {};
+  engine = {};
+  auto other = *ebb::Plugin::load();
+  CHECK(plugin.unload().status() == EBB_BUSY && !plugin && loaded());
+  CHECK(other.api()->abi_minor == EBB_ABI_MINOR && other.unload() && !loaded());
+}
+
+static void engines_and_models(const ebb::Plugin &plugin) {
+  ebb::EngineOptions options;
+  options.threads = 3;
+  options.runtime_path = plugin.find_runtime()->path;
+  options.memory_limit = 200 * MIB;
+  options.log_level = EBB_LOG_INFO;
+  int events = 0;
+  options.log = [&](const ebb_log_event &) { events++; };
+  const auto engine = *plugin.start(options);
+  options.log = nullptr;
+  CHECK(engine.info()->threads == 3 && engine.info()->modules.at(0).path == options.runtime_path);
+  CHECK(engine.memory()->limit_bytes == 200 * MIB && engine.trim() && engine.reset_peak());
+
+  ebb::ModelOptions how;
+  how.threads = 2;
+  how.memory_limit = 100 * MIB;
+  how.dimensions = {{"batch", 1}};
+  how.profile_prefix = "trace";
+  uint32_t stage = 0;
+  how.progress = [&](const ebb_progress &progress) { stage = progress.stage; };
+  const auto model = *engine.load_file(folder + "/arithmetic.onnx", how);
+  CHECK(events > 0 && stage == EBB_STAGE_READY && model.reset_peak());
+  CHECK(model.memory()->threads == 1 && model.memory()->limit_bytes == 100 * MIB);
+  const ebb::ModelInfo info = *model.info();
+  CHECK(info.inputs.at(0).type.shape == ebb::Shape({1, 4}) && info.outputs.at(1).name == "product");
+  CHECK(info.producer == "tide tables" && info.opsets.at("ai.onnx") == 21 &&
+        info.metadata.at("zebra") == "last");
+
+  std::array<float, 4> sum{};
+  ebb::RunOptions run;
+  run.outputs = {{"sum", ebb::Buffer(sum, {1, 4})}, "product"};
+  const auto first = *model.run({{"x", ebb::Tensor(std::vector<float>(4, 3), {1, 4})}}, run);
+  const auto second = *model.run({{"x", *first.value("product")}}, run);
+  CHECK(sum[3] == 7 && second.tensor("product")->as<float>().value()[0] == 12);
+  CHECK(second.tensor("product")->as<double>().status() == EBB_INVALID_ARGUMENT);
+  CHECK(access(model.end_profiling()->c_str(), R_OK) == 0);
+
+  const ebb::ModelInfo ports = *engine.load_file(folder + "/ports.onnx")->info();
+  CHECK(ports.inputs[0].type.shape->empty() && !ports.inputs[1].type.shape);
+  CHECK(ports.inputs[3].type.element->dimension_names.at(0) == "n");
+
+  how = {};
+  how.settings = {{"ebb.fail_allocation", "1+"}};
+  const auto starved = engine.load_file(iris_path(), how);
+  CHECK((starved ? starved->run({{"input", ebb::Tensor(FLOWERS, {2, 4})}}).status() : starved.status()) ==
+        EBB_OUT_OF_MEMORY);
+}
+
+static void values_and_tokens(const ebb::Engine &engine) {
+  const std::vector<std::string> texts{"", std::string("a\0\xff", 3)};
+  const auto keys = ebb::Tensor::of_strings(texts, {2});
+  const auto map = *engine.create_map(keys, ebb::Tensor(FLOWERS, 2, {2}));
+  const auto maps = *engine.create_sequence({map, map});
+  CHECK(*maps.element(1)->element(0)->tensor()->strings() == texts);
+  CHECK(*engine.create_tensor(keys)->tensor()->strings() == texts);
+  CHECK(engine.create_sequence({}, EBB_FLOAT32)->info()->count == 0);
+
+  const auto counter = *engine.load_file(folder + "/counter.onnx");
+  const int64_t for_ever = INT64_MAX;
+  const std::vector<ebb::Input> inputs{{"steps", ebb::Tensor(&for_ever, 1, {})}};
+  ebb::RunOptions options;
+  options.timeout = 0ms;
+  CHECK(counter.run(inputs, options).status() == EBB_TIMED_OUT);
+  options.timeout.reset();
+  options.token = *engine.create_token();
+  CHECK(options.token.cancel() && counter.run(inputs, options).status() == EBB_CANCELLED);
+}
+
+static void sources_and_cache(const ebb::Plugin &plugin, const ebb::Engine &engine) {
+  static char bytes[64 * KIB];
+  const int fd = open(iris_path(), O_RDONLY);
+  const ssize_t size = read(fd, bytes, sizeof bytes);
+  classify(*engine.load_bytes(bytes, size));
+  ebb::ModelOptions options;
+  options.cache_dir = "cache";
+  for (const bool again : {false, true}) CHECK(engine.load_fd(fd, 0, 0, options)->info()->prepared || !again);
+  close(fd);
+  int entries = 0;
+  for (int i = 0; i < 2; i++)
+    plugin.visit_cache("cache", [&](const ebb_cache_entry &) { return ++entries > 0; }).value();
+  CHECK_INT(entries, ==, 1);
+}
+
+SCENARIO(every_call) {
+  folder = arguments[0];
+  take_baseline();
+  failures();
+  destruction_orders();
+  shutdown_and_unload();
+  auto plugin = *ebb::Plugin::load();
+  engines_and_models(plugin);
+  values_and_tokens(*plugin.start());
+  sources_and_cache(plugin, *plugin.start());
+  plugin.unload().value();
+  CHECK_BASELINE();
+}

@@ -1,0 +1,37 @@
+//! The black-box tests of the plugin. Each folder is a subject, and `docs/testing.md` says how to add a case.
+//!
+//! The modules here are the subjects that have a Rust driver. The cases that need none are found in their C
+//! and C++ sources.
+
+mod bad_input;
+mod custom_operators;
+mod faults;
+mod harness;
+mod headers;
+mod image;
+mod large_models;
+mod linking;
+mod neighbours;
+mod outputs;
+mod runtimes;
+mod shutdown;
+mod side_effects;
+mod unloading;
+
+fn main() -> std::process::ExitCode {
+    harness::run(&[
+        bad_input::CASES,
+        custom_operators::CASES,
+        faults::CASES,
+        headers::CASES,
+        image::CASES,
+        large_models::CASES,
+        linking::CASES,
+        neighbours::CASES,
+        outputs::CASES,
+        runtimes::CASES,
+        shutdown::CASES,
+        side_effects::CASES,
+        unloading::CASES,
+    ])
+}

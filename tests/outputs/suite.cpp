@@ -1,0 +1,257 @@
+// Runs a suite that tests/generate/suite.py wrote, loading each model in one way, and compares every bit.
+//
+//     suite run_suite FOLDER file|fd|bytes copy|map|prepared [THRESHOLD [STRIDE [FIRST]]]
+//
+// With a stride, it runs a sample: the case numbered FIRST, and every STRIDEth after it.
+// EBB_TEST_VERBOSE=1 prints the name and the warnings of each case.
+
+#include "engine.hpp"
+
+struct Reader {
+  const char *at;
+  int64_t word() {
+    at += 8;
+    return *reinterpret_cast<const int64_t *>(at - 8);
+  }
+  ebb_bytes blob() {
+    const uint64_t size = word();
+    const char *data = at;
+    at += size / 8 * 8 + 8;
+    return {data, size};
+  }
+  const char *text() { return static_cast<const char *>(blob().data); }
+};
+
+struct Value {
+  explicit Value(Reader &reader) : kind(reader.word()) {
+    if (kind == EBB_KIND_TENSOR) {
+      tensor.dtype = reader.word();
+      tensor.rank = reader.word();
+      tensor.shape = reinterpret_cast<const int64_t *>(reader.at);
+      reader.at += 8 * tensor.rank;
+      if (tensor.dtype == EBB_STRING) texts.resize(reader.word());
+      for (ebb_bytes &text : texts) text = reader.blob();
+      const ebb_bytes data =
+          tensor.dtype == EBB_STRING ? ebb_bytes{texts.data(), texts.size() * sizeof data} : reader.blob();
+      // Aligned as the runtime's own tensors are: where a vector loop starts can change a sum's last bit.
+      storage.resize(data.size + 64);
+      char *aligned = storage.data() + -reinterpret_cast<uintptr_t>(storage.data()) % 64;
+      tensor.data = data.size ? memcpy(aligned, data.data, data.size) : nullptr;
+      tensor.size_bytes = data.size;
+    }
+    if (kind == EBB_KIND_SEQUENCE) tensor.dtype = reader.word();
+    int64_t count = kind == EBB_KIND_SEQUENCE ? reader.word() : kind == EBB_KIND_MAP ? 2 : 0;
+    while (count--) parts.emplace_back(reader);
+  }
+  Value(Value &&) = default;
+
+  uint32_t kind;
+  ebb_tensor tensor{};
+  std::vector<char> storage;
+  std::vector<ebb_bytes> texts;
+  std::vector<Value> parts;
+};
+
+using Named = std::vector<std::pair<const char *, Value>>;
+
+struct Case {
+  explicit Case(Reader &reader)
+      : name(reader.text()), path(reader.text()), offset(reader.word()), length(reader.word()) {
+    for (Named *values : {&inputs, &outputs}) {
+      for (int64_t count = reader.word(); count--;) {
+        const char *key = reader.text();
+        values->emplace_back(key, Value(reader));
+      }
+    }
+  }
+  const char *name, *path;
+  uint64_t offset, length;
+  Named inputs, outputs;
+};
+
+// Why a case failed; empty if it did not. A suite reports all of its failures.
+using Failure = std::string;
+
+#define TRY(entry, ...) \
+  if (ebb_error error; ebb->entry(__VA_ARGS__, &error) != EBB_OK) return #entry ": " + Failure(error.message)
+
+static Failure create(const Value &value, ebb_value *made) {
+  if (value.kind == EBB_KIND_TENSOR) {
+    TRY(create_tensor, engine, &value.tensor, made);
+  } else if (value.kind == EBB_KIND_MAP) {
+    TRY(create_map, engine, &value.parts[0].tensor, &value.parts[1].tensor, made);
+  } else {
+    std::vector<ebb_value> elements(value.parts.size());
+    for (size_t i = 0; i < elements.size(); i++) {
+      if (Failure failure = create(value.parts[i], &elements[i]); !failure.empty()) return failure;
+    }
+    TRY(create_sequence, engine, value.tensor.dtype, elements.data(), elements.size(), made);
+    for (ebb_value element : elements) OK(release_value, element);
+  }
+  return {};
+}
+
+static bool same_bytes(const ebb_bytes &a, const ebb_bytes &b) {
+  return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
+static Failure compare(const ebb_tensor &got, const ebb_tensor &want) {
+  if (got.dtype != want.dtype) return "the element type is " + std::to_string(got.dtype);
+  if (!std::equal(got.shape, got.shape + got.rank, want.shape, want.shape + want.rank))
+    return "the shape differs";
+  if (got.size_bytes != want.size_bytes) return "the size is " + std::to_string(got.size_bytes);
+  if (want.dtype == EBB_STRING) {
+    const auto *a = static_cast<const ebb_bytes *>(got.data), *b = static_cast<const ebb_bytes *>(want.data);
+    return std::equal(a, a + got.size_bytes / sizeof *a, b, same_bytes) ? "" : "the strings differ";
+  }
+  if (same_bytes({got.data, got.size_bytes}, {want.data, want.size_bytes})) return {};
+  if (want.dtype != EBB_FLOAT32) return "the elements differ";
+  const auto *a = static_cast<const float *>(got.data), *b = static_cast<const float *>(want.data);
+  for (size_t i = 0; i < got.size_bytes / sizeof *a; i++) {
+    if (memcmp(a + i, b + i, sizeof *a) == 0) continue;
+    char text[100];
+    snprintf(text, sizeof text, "element %zu is %.9g, not %.9g", i, a[i], b[i]);
+    return text;
+  }
+  return {};
+}
+
+static Failure compare_and_release(ebb_value got, const Value &want) {
+  auto info = sized<ebb_value_info>();
+  TRY(value_info, got, &info);
+  if (info.kind != want.kind) return "the kind is " + std::to_string(info.kind);
+  if (info.count != want.parts.size()) return "the count is " + std::to_string(info.count);
+  Failure failure;
+  if (want.kind == EBB_KIND_TENSOR) {
+    ebb_tensor tensor;
+    TRY(value_tensor, got, &tensor);
+    failure = compare(tensor, want.tensor);
+  }
+  for (size_t i = 0; i < info.count && failure.empty(); i++) {
+    ebb_value part;
+    TRY(value_element, got, i, &part);
+    failure = compare_and_release(part, want.parts[i]);
+  }
+  OK(release_value, got);
+  return failure;
+}
+
+// Doing it again undoes it.
+static void scramble(Named &values) {
+  for (auto &[name, value] : values) {
+    for (char &byte : value.storage) byte = ~byte;
+  }
+}
+
+static Failure check(Case &test, ebb_model model) {
+  std::vector<ebb_input> inputs;
+  for (const auto &[name, value] : test.inputs) {
+    if (value.kind == EBB_KIND_NONE) continue;
+    inputs.push_back({name, value.kind == EBB_KIND_TENSOR ? value.tensor : ebb_tensor{}, {}});
+    if (value.kind == EBB_KIND_TENSOR) continue;
+    if (Failure failure = create(value, &inputs.back().value); !failure.empty()) return failure;
+  }
+  ebb_result result;
+  TRY(run, model, inputs.data(), inputs.size(), nullptr, &result);
+  // The outputs must need neither the inputs nor the model.
+  for (const ebb_input &input : inputs) {
+    if (input.value.id) OK(release_value, input.value);
+  }
+  scramble(test.inputs);
+  OK(release_model, model);
+  for (const auto &[name, want] : test.outputs) {
+    ebb_value got;
+    TRY(result_value, result, name, &got);
+    if (Failure failure = compare_and_release(got, want); !failure.empty()) return name + (": " + failure);
+  }
+  scramble(test.inputs);
+  OK(release_result, result);
+  return {};
+}
+
+static Failure load_case(const Case &test, const std::string &source, ebb_model_options options,
+                         ebb_model *model) {
+  if (source == "file") {
+    TRY(load_file, engine, test.path, &options, model);
+    return {};
+  }
+  const std::string folder(test.path, strrchr(test.path, '/'));
+  options.data_dir = folder.c_str();
+  const int fd = open((arguments[0] + std::string("/bundle.bin")).c_str(), O_RDONLY);
+  ebb_error error;
+  if (source == "fd") {
+    ebb->load_fd(engine, fd, test.offset, test.length, &options, model, &error);
+    CHECK_INT(lseek(fd, 0, SEEK_CUR), ==, 0);
+  } else {
+    const size_t size = test.offset + test.length;
+    char *bundle = static_cast<char *>(mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fd, 0));
+    CHECK(bundle != MAP_FAILED);
+    ebb->load_bytes(engine, bundle + test.offset, test.length, &options, model, &error);
+    munmap(bundle, size);
+  }
+  close(fd);
+  return error.message;
+}
+
+static void run_cases() {
+  size_t given = 0;
+  while (arguments[given]) given++;
+  CHECK(given >= 3);
+  const std::string source = arguments[1], mode = arguments[2];
+  const long stride = given > 4 ? atol(arguments[4]) : 1, first = given > 5 ? atol(arguments[5]) : 0;
+  const ebb_pair threshold{"ebb.weights_threshold", given > 3 ? arguments[3] : "default"};
+  auto options = sized<ebb_model_options>();
+  options.threads = 1;  // As for the expected outputs: the split of a sum can change its last bit.
+  options.weights = mode == "map" ? EBB_WEIGHTS_MAP : EBB_WEIGHTS_COPY;
+  options.cache_dir = mode == "prepared" ? "cache" : nullptr;
+  options.settings = &threshold;
+  options.setting_count = strcmp(threshold.value, "default") != 0;
+
+  const std::string cases = read_file(arguments[0] + std::string("/cases.bin"));
+  long index = 0, passed = 0, failed = 0, prepared = 0;
+  for (Reader reader{cases.data()}; reader.at < cases.data() + cases.size(); index++) {
+    Case test(reader);
+    if (index % stride != first) continue;
+    if (getenv("EBB_TEST_VERBOSE")) fprintf(stderr, "%s\n", test.name);
+    Failure failure;
+    // The first load with a cache writes the entry, and the second reads it.
+    for (int round = options.cache_dir ? 0 : 1; round < 2 && failure.empty(); round++) {
+      ebb_model model;
+      if (!(failure = load_case(test, source, options, &model)).empty()) break;
+      prepared += round == 1 && info_of(model).prepared;
+      failure = check(test, model);
+    }
+    if (getenv("EBB_TEST_VERBOSE")) fputs(std::exchange(logged, {}).c_str(), stderr);
+    if (!failure.empty()) fprintf(stderr, "%s: %s\n", test.name, failure.c_str());
+    (failure.empty() ? passed : failed)++;
+  }
+  printf("%ld passed, %ld prepared\n", passed, prepared);
+  CHECK_INT(failed, ==, 0);
+}
+
+ENGINE_SCENARIO(run_suite) { run_cases(); }
+
+// StringNormalizer makes libc keep its locale archive and its gconv cache, once in a process's life.
+ENGINE_SCENARIO(run_suite_with_locale) {
+  const auto files = [] { return count_mappings("/locale/") + count_mappings("/gconv/"); };
+  const auto cycle = [] {
+    run_cases();
+    OK(shutdown, engine);
+    close_plugin(plugin);
+  };
+  end_cycle();
+  const snapshot before = take_snapshot();
+  begin_cycle();
+  cycle();
+  const snapshot after = take_snapshot();
+  CHECK_INT(files(), <=, 2);
+  CHECK_INT(after.mappings - before.mappings, <=, files());
+  CHECK_INT(after.virtual_bytes - before.virtual_bytes, <=, 4 * MIB);
+  CHECK_INT(after.anonymous_bytes - before.anonymous_bytes, <=, 256 * KIB);
+  CHECK_INT(after.heap_bytes - before.heap_bytes, <=, 32 * KIB);
+  CHECK(after.threads == before.threads && after.descriptors == before.descriptors &&
+        after.keys == before.keys);
+  take_baseline();
+  begin_cycle();
+  run_cases();
+}
