@@ -9,8 +9,11 @@ void die(const char *what, const char *why) { FAIL("%s: %s", what, why); }
 // integer kernels round differently on each architecture.
 SCENARIO(plain) {
   take_guest_baseline();
-  job job = {.runtime = required_env("EBB_RUNTIME"), .model = model_path("minilm_q")};
-  job.output = "last_hidden_state", job.threads = 2, job.input_count = MINILM_INPUTS;
+  job job = {.runtime = required_env("EBB_RUNTIME"),
+             .model = model_path("minilm_q"),
+             .output = "last_hidden_state",
+             .threads = 2,
+             .input_count = MINILM_INPUTS};
   minilm_inputs(job.inputs, MINILM_TOKENS);
   double sum;
   backend_open(&job);

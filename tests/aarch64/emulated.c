@@ -20,6 +20,7 @@ static ebb_model load_with(ebb_engine engine, const char *name, uint32_t weights
 }
 
 // Copied and mapped, with two threads, it gives the control's checksum; and an exception comes back.
+// Argument: that checksum.
 SCENARIO(quantized) {
   take_guest_baseline();
   void *plugin = open_plugin();
@@ -70,7 +71,8 @@ SCENARIO(two_engines_and_three_callers) {
   start = measure();
   void *plugin = open_plugin();
   ebb_engine first = start_engine(2), second = start_engine(2);
-  shared[0] = load_model(first, iris_path()), shared[1] = load_model(second, iris_path());
+  shared[0] = load_model(first, iris_path());
+  shared[1] = load_model(second, iris_path());
   pthread_barrier_wait(&step);
   pthread_barrier_wait(&step);
   OK(shutdown, first);
@@ -78,6 +80,7 @@ SCENARIO(two_engines_and_three_callers) {
   end(plugin, second);
 }
 
+// Arguments: the number of cycles, and the page size that the emulator was given.
 SCENARIO(cycles) {
   take_guest_baseline();
   CHECK_INT(getpagesize(), ==, atoi(arguments[1]));

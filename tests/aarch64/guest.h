@@ -27,7 +27,7 @@ static guest measure(void) {
   text[size] = 0;
   struct mallinfo2 heap = mallinfo2();
   // The heap's own range is left out: it is judged by what is in use.
-  guest now = {-(long)heap.arena, 0, heap.uordblks + heap.hblkhd};
+  guest now = {.mapped_bytes = -(long)heap.arena, .heap_bytes = heap.uordblks + heap.hblkhd};
   for (char *line = text; *line; line = strchr(line, '\n') + 1) {
     unsigned long low = strtoul(line, &line, 16);
     now.mapped_bytes += strtoul(line + 1, &line, 16) - low;

@@ -66,7 +66,7 @@ CASE(wrong_input_name_type_shape_or_size) {
   REFUSED("int32", input.tensor.dtype = EBB_INT32);
   REFUSED("999", input.tensor.dtype = 999);
   REFUSED("input", input.tensor.shape = transposed);
-  REFUSED("input", (input.tensor.shape = flat, input.tensor.rank = 1));
+  REFUSED("input", input.tensor.shape = flat; input.tensor.rank = 1);
   REFUSED("-3", input.tensor.shape = negative);
   REFUSED("input", input.tensor.shape = huge);
   REFUSED("input", input.tensor.rank = EBB_MAX_RANK + 1);

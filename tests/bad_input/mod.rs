@@ -100,14 +100,15 @@ fn runtime_with_an_unknown_import() {
 
 fn runtime_with_an_unknown_relocation() {
     const TYPE_OFFSET: usize = 8;
+    const UNASSIGNED_TYPE: u32 = 213;
     let library = impostor().compile();
     let relocations = readelf("--relocs", &library);
     let (_, rest) = relocations.split_once("'.rela.dyn' at offset 0x").expect("a table of relocations");
     let table = usize::from_str_radix(rest.split(' ').next().unwrap(), 16).unwrap();
     let changed = altered(&library, "unknown_relocation", |bytes| {
-        bytes[table + TYPE_OFFSET..][..4].copy_from_slice(&213_u32.to_le_bytes());
+        bytes[table + TYPE_OFFSET..][..4].copy_from_slice(&UNASSIGNED_TYPE.to_le_bytes());
     });
-    refuses_runtime(&changed, "213");
+    refuses_runtime(&changed, &UNASSIGNED_TYPE.to_string());
 }
 
 fn missing_model() {

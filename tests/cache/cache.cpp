@@ -18,14 +18,17 @@ struct Entry {
 
 // Lists the cache, and asks to remove the entries in that state.
 static std::vector<Entry> visit(uint32_t remove = 0) {
-  std::pair<std::vector<Entry>, uint32_t> state{{}, remove};
+  struct Listing {
+    std::vector<Entry> entries;
+    uint32_t unwanted;
+  } listing{{}, remove};
   const ebb_cache_fn see = [](void *user, const ebb_cache_entry *e) -> int32_t {
-    auto &[entries, unwanted] = *static_cast<decltype(state) *>(user);
-    entries.push_back({e->state, e->name, e->source, e->runtime_version, e->size_bytes, e->last_used});
-    return e->state == unwanted;
+    Listing &so_far = *static_cast<Listing *>(user);
+    so_far.entries.push_back({e->state, e->name, e->source, e->runtime_version, e->size_bytes, e->last_used});
+    return e->state == so_far.unwanted;
   };
-  OK(visit_cache, "cache", see, &state);
-  return state.first;
+  OK(visit_cache, "cache", see, &listing);
+  return listing.entries;
 }
 
 static long count(uint32_t state) {
@@ -156,14 +159,16 @@ ENGINE_CASE(regions_and_bytes_of_equal_size_are_told_apart) {
 }
 
 ENGINE_CASE(a_damaged_entry_is_replaced) {
+  enum Damage { EMPTIED, HALVED, REMOVED };
   use();
   const std::string folder = "cache/" + visit().at(0).name + "/";
   for (const std::string &name : list_folder(folder)) {
-    for (const int damage : {0, 1, 2}) {
+    for (const Damage damage : {EMPTIED, HALVED, REMOVED}) {
       const std::string path = folder + name;
       const off_t size = read_file(path).size();
       if (size == 0) continue;
-      CHECK((damage == 2 ? unlink(path.c_str()) : truncate(path.c_str(), damage * size / 2)) == 0);
+      CHECK((damage == REMOVED ? unlink(path.c_str())
+                               : truncate(path.c_str(), damage == HALVED ? size / 2 : 0)) == 0);
       if (count(EBB_CACHE_BROKEN) != 1) FAIL("damage %d to %s went unnoticed", damage, name.c_str());
       use();
       CHECK(use());

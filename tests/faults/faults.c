@@ -33,13 +33,19 @@ static bool fails(const char *function, const void *caller) {
 }
 
 void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset) {
-  if (fails("mmap", __builtin_return_address(0))) return errno = ENOMEM, MAP_FAILED;
+  if (fails("mmap", __builtin_return_address(0))) {
+    errno = ENOMEM;
+    return MAP_FAILED;
+  }
   return (void *)syscall(SYS_mmap, address, size, protection, flags, fd, offset);
 }
 void *mmap64(void *, size_t, int, int, int, off64_t) __attribute__((alias("mmap")));
 
 int open(const char *path, int flags, ...) {
-  if (fails("open", __builtin_return_address(0))) return errno = EMFILE, -1;
+  if (fails("open", __builtin_return_address(0))) {
+    errno = EMFILE;
+    return -1;
+  }
   va_list rest;
   va_start(rest, flags);
   mode_t mode = flags & O_CREAT ? va_arg(rest, mode_t) : 0;

@@ -64,7 +64,10 @@ void operator delete(void *object) noexcept {
   if (!object) return;
   void *block = static_cast<char *>(object) - pool::HEADER;
   const size_t size = *static_cast<size_t *>(block);
-  if (size > pool::LARGEST) return (void)munmap(block, size);
+  if (size > pool::LARGEST) {
+    munmap(block, size);
+    return;
+  }
   memset(block, 0xdd, size);  // Shows if the plugin keeps a pointer to an argument.
   pthread_mutex_lock(&pool::lock);
   void *&list = pool::free_lists[pool::size_class(size)];

@@ -9,7 +9,7 @@
 
 static long peak_rss() {
   const std::string status = read_file("/proc/self/status");
-  return atol(status.c_str() + status.find("VmHWM:") + 6) * KIB;
+  return atol(status.c_str() + status.find("VmHWM:") + strlen("VmHWM:")) * KIB;
 }
 
 static void refuse_a_large_batch(ebb_model model) {
@@ -162,7 +162,10 @@ static void sweep(const std::string &path, uint64_t step_from) {
         ebb_model model;
         const bool works = subject.works(model_options, &model);
         const long over = long(memory_of(engine).peak_bytes) - before - long(limit);
-        if (over > worst) worst = over, worst_limit = limit;
+        if (over > worst) {
+          worst = over;
+          worst_limit = limit;
+        }
         if (works) break;
         if (per_model) check_iris(load(iris_path()));
       } else {

@@ -10,7 +10,10 @@ void use_import(void) { IMPORT(); }
 #endif
 
 #ifdef ENTRY
-static const void *get_api(unsigned version) { return (void)version, NULL; }
+static const void *get_api(unsigned version) {
+  (void)version;
+  return NULL;
+}
 static const char *get_version(void) { return "1.32.0"; }
 
 const void *OrtGetApiBase(void) {

@@ -182,14 +182,15 @@ struct Watcher {
 
 ENGINE_CASE(progress) {
   auto options = in_mode(EBB_WEIGHTS_COPY);
-  for (const int round : {0, 1, 2}) {
-    options.cache_dir = round ? "cache" : nullptr;
+  enum Round { UNCACHED, WRITING, READING };
+  for (const Round round : {UNCACHED, WRITING, READING}) {
+    options.cache_dir = round == UNCACHED ? nullptr : "cache";
     Watcher watcher;
     ebb_model model;
     CHECK_INT(watcher.load(model_path("minilm"), options, &model), ==, EBB_OK);
     CHECK(watcher.count(EBB_STAGE_READY) == 1 && watcher.events.back().stage == EBB_STAGE_READY);
-    CHECK_INT(watcher.count(EBB_STAGE_PREPARE) > 0, ==, round == 1);
-    if (round == 0) CHECK(watcher.count(EBB_STAGE_SCAN) > 0 && watcher.count(EBB_STAGE_LOAD) > 2);
+    CHECK_INT(watcher.count(EBB_STAGE_PREPARE) > 0, ==, round == WRITING);
+    if (round == UNCACHED) CHECK(watcher.count(EBB_STAGE_SCAN) > 0 && watcher.count(EBB_STAGE_LOAD) > 2);
     OK(release_model, model);
   }
 }
@@ -197,11 +198,12 @@ ENGINE_CASE(progress) {
 ENGINE_CASE(cancel_at_each_step_of_a_load) {
   check_iris(load(iris_path()));
   const long live = memory_of(engine).live_bytes;
-  for (const int way : {0, 1, 2}) {
-    auto options = in_mode(MODES[way % 2]);
+  enum Way { COPIED, MAPPED, PREPARED };
+  for (const Way way : {COPIED, MAPPED, PREPARED}) {
+    auto options = in_mode(way == MAPPED ? EBB_WEIGHTS_MAP : EBB_WEIGHTS_COPY);
     for (size_t step = 0;; step++) {
       const std::string cache = "cache" + std::to_string(step);
-      options.cache_dir = way == 2 ? cache.c_str() : nullptr;
+      options.cache_dir = way == PREPARED ? cache.c_str() : nullptr;
       Watcher watcher;
       watcher.cancel_at = step;
       ebb_model model;

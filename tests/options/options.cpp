@@ -140,7 +140,7 @@ ENGINE_CASE(free_dimensions) {
   FAILS(EBB_INVALID_ARGUMENT, "3", run, model, &input, 1, nullptr, &result);
 }
 
-// Applies one assignment to default options, which must then be refused with a message that has `text`.
+// Applies assignments to default options, which must then be refused with a message that has `text`.
 #define REFUSED_AT_START(text, ...)                             \
   do {                                                          \
     auto options = sized<ebb_engine_options>();                 \
@@ -163,7 +163,7 @@ ENGINE_CASE(bad_options) {
   REFUSED_AT_START("thread_nice", options.thread_nice = 20);
   REFUSED_AT_START("thread_nice", options.thread_nice = -21);
   REFUSED_AT_START("cpus", options.cpu_count = 1);
-  REFUSED_AT_START("1000000", options.cpus = &no_such_cpu, options.cpu_count = 1);
+  REFUSED_AT_START("1000000", options.cpus = &no_such_cpu; options.cpu_count = 1);
 
   REFUSED_AT_LOAD("weights", options.weights = 2);
   REFUSED_AT_LOAD("threads", options.threads = 1025);
@@ -172,10 +172,10 @@ ENGINE_CASE(bad_options) {
   REFUSED_AT_LOAD("settings", options.setting_count = 1);
   REFUSED_AT_LOAD("operator_libraries", options.operator_library_count = 1);
   for (const ebb_number &size : {ebb_number{"n", -2}, ebb_number{nullptr, 1}}) {
-    REFUSED_AT_LOAD("", options.dimensions = &size, options.dimension_count = 1);
+    REFUSED_AT_LOAD("", options.dimensions = &size; options.dimension_count = 1);
   }
   for (const ebb_pair &pair : {ebb_pair{"ebb.weights_threshold", "big"}, {"ebb.fail_allocation", "+"}}) {
-    REFUSED_AT_LOAD(pair.key, options.settings = &pair, options.setting_count = 1);
+    REFUSED_AT_LOAD(pair.key, options.settings = &pair; options.setting_count = 1);
   }
   const ebb_pair unknown{"ebb.unheard_of", "1"};
   auto newer = sized<ebb_model_options>();

@@ -136,7 +136,7 @@ static Failure compare_and_release(ebb_value got, const Value &want) {
   return failure;
 }
 
-// Doing it again undoes it.
+// Inverts every byte of the values, so a second call restores them.
 static void scramble(Named &values) {
   for (auto &[name, value] : values) {
     for (char &byte : value.storage) byte = ~byte;
@@ -217,7 +217,8 @@ static void run_cases() {
     // The first load with a cache writes the entry, and the second reads it.
     for (int round = options.cache_dir ? 0 : 1; round < 2 && failure.empty(); round++) {
       ebb_model model;
-      if (!(failure = load_case(test, source, options, &model)).empty()) break;
+      failure = load_case(test, source, options, &model);
+      if (!failure.empty()) break;
       prepared += round == 1 && info_of(model).prepared;
       failure = check(test, model);
     }

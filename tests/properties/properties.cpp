@@ -4,6 +4,27 @@
 
 enum Kind { ENGINE, MODEL, RESULT, VALUE, TOKEN, KINDS };
 
+enum Call {
+  START_OR_STOP,
+  LOAD,
+  CREATE_TENSOR,
+  CREATE_TOKEN,
+  RESULT_VALUE,
+  RESULT_TENSOR,
+  VALUE_TENSOR,
+  CANCEL,
+  ENGINE_MEMORY,
+  TRIM,
+  RELEASE_MODEL_OR_RUN,
+  RELEASE_RESULT,
+  RELEASE_VALUE,
+  RELEASE_TOKEN,
+  RUN
+};
+
+// A run is drawn this many times as often as each other call.
+constexpr int RUN_WEIGHT = 4;
+
 // What the oracle knows of a handle. Every tensor here is three floats, all equal to `content`.
 struct Known {
   uint64_t id;
@@ -109,45 +130,46 @@ class Walk {
     ebb_value new_value{1};
     ebb_token new_token{1};
     bool done;
-    switch (call_ = random_.below(18)) {
-      case 0:
+    switch (call_ = random_.below(RUN + RUN_WEIGHT)) {
+      case START_OR_STOP:
         return start_or_stop();
-      case 1:
+      case LOAD:
         done = expect(ebb->load_file({owner.id}, generated("step").c_str(), nullptr, &new_model, &error_),
                       owner.live);
         return record(done, new_model.id, MODEL, owner.id);
-      case 2:
+      case CREATE_TENSOR:
         done = expect(ebb->create_tensor({owner.id}, &view, &new_value, &error_), owner.live);
         return record(done, new_value.id, VALUE, owner.id, step_);
-      case 3:
+      case CREATE_TOKEN:
         done = expect(ebb->create_token({owner.id}, &new_token, &error_), owner.live);
         return record(done, new_token.id, TOKEN, owner.id);
-      case 4:
+      case RESULT_VALUE:
         done = expect(ebb->result_value({result.id}, "y", &new_value, &error_), result.live);
         return record(done, new_value.id, VALUE, result.engine, result.content);
-      case 5:
+      case RESULT_TENSOR:
         if (expect(ebb->result_tensor({result.id}, "y", &view, &error_), result.live))
           CHECK(is_filled(view, 3, result.content));
         return;
-      case 6:
+      case VALUE_TENSOR:
         if (expect(ebb->value_tensor({value.id}, &view, &error_), value.live))
           CHECK(is_filled(view, 3, value.content));
         return;
-      case 7:
+      case CANCEL:
         if (expect(ebb->cancel({token.id}, &error_), token.live)) find(token.id)->content = 1;
         return;
-      case 8:
+      case ENGINE_MEMORY:
         if (expect(ebb->engine_memory({owner.id}, &memory, &error_), owner.live)) checked(memory);
         return;
-      case 9:
-        return (void)expect(ebb->trim({owner.id}, &error_), owner.live);
-      case 10:
+      case TRIM:
+        expect(ebb->trim({owner.id}, &error_), owner.live);
+        return;
+      case RELEASE_MODEL_OR_RUN:
         return random_.below(2) ? release(MODEL, ebb->release_model) : run_step();
-      case 11:
+      case RELEASE_RESULT:
         return release(RESULT, ebb->release_result);
-      case 12:
+      case RELEASE_VALUE:
         return release(VALUE, ebb->release_value);
-      case 13:
+      case RELEASE_TOKEN:
         return release(TOKEN, ebb->release_token);
       default:
         return run_step();
@@ -178,7 +200,10 @@ ENGINE_CASE(random_shapes) {
   for (int i = 0; i < 20000; i++) {
     Shape shape(random.below(2) ? 2 : random.below(6));
     uint64_t bytes = sizeof(float);
-    for (int64_t &size : shape) bytes *= size = sizes[random.below(COUNT(sizes))];
+    for (int64_t &size : shape) {
+      size = sizes[random.below(COUNT(sizes))];
+      bytes *= size;
+    }
     const int32_t dtype = random.below(4) ? EBB_FLOAT32 : int32_t(random.below(32)) - 2;
     // The size may be wrong, but never claims memory that is not there.
     const uint64_t claimed = std::min(random.below(4) ? bytes : random.below(64), memory.view().size_bytes);
@@ -191,7 +216,8 @@ ENGINE_CASE(random_shapes) {
       FAILS(EBB_INVALID_ARGUMENT, "x", run, model, &input, 1, nullptr, &result);
       continue;
     }
-    CHECK(is_filled(tensor_of(result = run(model, input), "sum"), shape[0] * 4, 2));
+    result = run(model, input);
+    CHECK(is_filled(tensor_of(result, "sum"), shape[0] * 4, 2));
     OK(release_result, result);
     accepted++;
   }
@@ -242,8 +268,9 @@ static void vary_options(int rounds, Call call) {
 
 template <class Report, class Subject>
 static void vary_report(ebb_status (*entry)(Subject, Report *, ebb_error *), Subject subject) {
-  for (uint32_t size = 0;
-       size<sizeof(Report) + 40; size += size> 200 && size < sizeof(Report) - 100 ? 97 : 1) {
+  // Every size is tried, but for the middle of a long struct.
+  const auto stride = [](uint32_t size) { return size > 200 && size < sizeof(Report) - 100 ? 97 : 1; };
+  for (uint32_t size = 0; size < sizeof(Report) + 40; size += stride(size)) {
     const AtEdge report(size);
     report.fill_from(4, 0x55);
     const ebb_status status = entry(subject, reinterpret_cast<Report *>(report.bytes()), nullptr);

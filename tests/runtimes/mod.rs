@@ -29,6 +29,26 @@ fn hex(text: &str) -> u64 {
     u64::from_str_radix(text, 16).expect("a hexadecimal number")
 }
 
+/// A line of `/proc/self/maps`.
+#[derive(Debug)]
+struct Mapping<'a> {
+    start: u64,
+    permissions: &'a str,
+    offset: u64,
+    path: &'a str,
+}
+
+impl<'a> Mapping<'a> {
+    fn parse(line: &'a str) -> Self {
+        let [range, permissions, offset, _device, _inode, path] = line.splitn(6, ' ').collect::<Vec<_>>()[..]
+        else {
+            panic!("not a mapping: {line}");
+        };
+        let (start, _end) = range.split_once('-').unwrap();
+        Self { start: hex(start), permissions, offset: hex(offset), path: path.trim() }
+    }
+}
+
 /// Checks one `module` line against the kernel's mappings and the file's notes, and returns the file.
 fn check_module(module: &str, output: &str) -> PathBuf {
     let [base, size, build_id, path] = module.splitn(4, ' ').collect::<Vec<_>>()[..] else {
@@ -37,15 +57,16 @@ fn check_module(module: &str, output: &str) -> PathBuf {
     let file = fs::canonicalize(path).unwrap();
     // The host may have the same file mapped elsewhere, so look only inside the module's range.
     let range = hex(base)..hex(base) + hex(size);
-    let inside: Vec<Vec<&str>> = tagged(output, "map")
-        .filter(|line| range.contains(&hex(line.split('-').next().unwrap())))
-        .map(|line| line.splitn(6, ' ').map(str::trim).collect())
-        .collect();
+    let inside: Vec<Mapping> =
+        tagged(output, "map").map(Mapping::parse).filter(|mapping| range.contains(&mapping.start)).collect();
     let name = file.to_str().unwrap();
-    assert!(inside[0][0].starts_with(&format!("{base}-")), "{module}: {inside:?}");
-    assert_eq!((hex(inside[0][2]), inside[0][5]), (0, name), "the base is the file's first byte");
-    assert!(inside.iter().all(|mapping| ["", name].contains(&mapping[5])), "{module}: {inside:?}");
-    assert!(inside.iter().any(|mapping| mapping[1] == "rw-p"), "the data, which comes last, is inside");
+    assert_eq!(inside[0].start, range.start, "{module}: {inside:?}");
+    assert_eq!((inside[0].offset, inside[0].path), (0, name), "the base is the file's first byte");
+    assert!(inside.iter().all(|mapping| ["", name].contains(&mapping.path)), "{module}: {inside:?}");
+    assert!(
+        inside.iter().any(|mapping| mapping.permissions == "rw-p"),
+        "the data, which comes last, is inside"
+    );
 
     let notes = readelf("--notes", &file);
     let noted = notes.split_once("Build ID: ").and_then(|(_, rest)| rest.split_whitespace().next());
@@ -94,7 +115,8 @@ fn put_runtime(folder: &Path, version: &str, name: &str) {
 /// Fills each place in turn, from the last to the first. Each must win over all that are filled already.
 fn runtimes_are_found_in_the_documented_order() {
     let home = scratch("search_order");
-    let (beside, system) = (home.join("app"), home.join("system"));
+    let beside = home.join("app");
+    let system = home.join("system");
     fs::create_dir(&beside).unwrap();
     fs::copy(plugin(), beside.join("libebb.so")).unwrap();
     let host = |name: &str| {

@@ -15,7 +15,8 @@ pub const CASES: &[Case] = &[
 /// runtime's telemetry off. Returns the system calls that make a socket, a process or a file.
 fn side_effects(args: &[&str]) -> Vec<String> {
     let folder = scratch(&format!("side_effects/{}", args.join("-")));
-    let (home, trace) = (folder.join("home"), folder.join("trace"));
+    let home = folder.join("home");
+    let trace = folder.join("trace");
     fs::create_dir(&home).unwrap();
 
     let mut traced = command("unshare");

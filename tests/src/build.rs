@@ -67,7 +67,8 @@ impl Build {
         let name = self.source.file_stem().expect("a source file").to_string_lossy();
         let shared = self.flags.iter().any(|flag| flag == "-shared");
         let output = folder.join(if shared { format!("lib{name}.so") } else { name.into_owned() });
-        let (partial, rules) = (folder.join("partial"), folder.join("rules.d"));
+        let partial = folder.join("partial");
+        let rules = folder.join("rules.d");
         if !self.is_fresh(&output, &rules) {
             Command::new(self.compiler)
                 .arg(if is_c(&self.source) { "-std=gnu11" } else { "-std=c++17" })
