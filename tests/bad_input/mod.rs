@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use ebb_ffi::{EBB_INVALID_MODEL, EBB_IO};
-use ebb_tests::{Build, Run, iris, model, runtime, runtime_too_old, scratch};
+use ebb_tests::{Build, Need, Run, iris, model, runtime, runtime_too_old, scratch};
 
 use crate::harness::{Case, case, readelf, scenario, source};
 
@@ -13,7 +13,7 @@ pub const CASES: &[Case] = &[
     case!(missing_runtime),
     case!(runtime_cut_short),
     case!(runtime_of_another_architecture),
-    case!(runtime_that_is_too_old),
+    case!(runtime_that_is_too_old).needs(&[Need::Conda]),
     case!(runtime_that_is_another_library),
     case!(runtime_that_is_no_library),
     case!(runtime_with_an_unknown_import),

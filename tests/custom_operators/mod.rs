@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use ebb_tests::{Build, command};
+use ebb_tests::{Build, Need, command};
 
 use crate::harness::{Case, case, engine_host, generated, run_in_scratch, source};
 
 pub const CASES: &[Case] = &[
-    case!(an_operator_runs_fails_and_unloads),
-    case!(a_library_that_cannot_unload_keeps_its_runtime),
-    case!(a_library_that_cannot_unload_keeps_its_runtime_after_failing_to_register),
-    case!(the_same_library_unloads_without_unique_symbols),
+    case!(an_operator_runs_fails_and_unloads).needs(&[Need::Conda]),
+    case!(a_library_that_cannot_unload_keeps_its_runtime).needs(&[Need::Conda]),
+    case!(a_library_that_cannot_unload_keeps_its_runtime_after_failing_to_register).needs(&[Need::Conda]),
+    case!(the_same_library_unloads_without_unique_symbols).needs(&[Need::Conda]),
 ];
 
 #[track_caller]

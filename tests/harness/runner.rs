@@ -4,7 +4,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use libtest_mimic::{Arguments, Trial};
+use ebb_tests::Need;
+use libtest_mimic::{Arguments, Completion, Trial};
 
 use super::hosts::Host;
 
@@ -13,6 +14,7 @@ use super::hosts::Host;
 pub struct Case {
     path: &'static str,
     body: fn(),
+    needs: &'static [Need],
     ignored: bool,
 }
 
@@ -26,7 +28,12 @@ pub(crate) use case;
 
 impl Case {
     pub const fn new(path: &'static str, body: fn()) -> Self {
-        Self { path, body, ignored: false }
+        Self { path, body, needs: &[], ignored: false }
+    }
+
+    /// Makes it skip where one of these is missing.
+    pub const fn needs(self, needs: &'static [Need]) -> Self {
+        Self { needs, ..self }
     }
 
     /// Makes it run only with `--ignored`.
@@ -36,9 +43,12 @@ impl Case {
 
     fn into_trial(self) -> Trial {
         let (_crate, name) = self.path.split_once("::").unwrap();
-        let trial = Trial::test(name, move || {
+        let trial = Trial::ignorable_test(name, move || {
+            if let Some(need) = self.needs.iter().find(|need| need.is_missing()) {
+                return Ok(Completion::ignored_with(format!("skipped: needs {}", need.name())));
+            }
             (self.body)();
-            Ok(())
+            Ok(Completion::Completed)
         });
         trial.with_ignored_flag(self.ignored)
     }

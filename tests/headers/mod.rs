@@ -1,15 +1,15 @@
 //! The headers as C and C++ users meet them: alone, in the examples, and as they were when released.
 
-use ebb_tests::{Build, Run, command, iris, plugin, root, scratch};
+use ebb_tests::{Build, Need, Run, command, iris, plugin, root, scratch};
 
 use crate::harness::{Case, case, generated, source};
 
 pub const CASES: &[Case] = &[
     case!(each_header_compiles_alone_with_gcc),
-    case!(each_header_compiles_alone_with_clang),
+    case!(each_header_compiles_alone_with_clang).needs(&[Need::Clang]),
     case!(the_examples_classify_flowers),
     case!(the_wrapper_works_with_exceptions),
-    case!(the_wrapper_works_without_exceptions),
+    case!(the_wrapper_works_without_exceptions).needs(&[Need::Clang]),
     case!(a_program_built_for_the_released_header_still_runs),
 ];
 

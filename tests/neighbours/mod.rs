@@ -2,22 +2,22 @@
 
 use std::fs;
 
-use ebb_tests::{Build, Run, command, plugin, python, runtime_version, scratch};
+use ebb_tests::{Build, Need, Run, command, plugin, python, runtime_version, scratch};
 
 use crate::harness::{Case, case, scenario, source};
 
 pub const CASES: &[Case] = &[
     case!(two_runtime_versions_at_once),
     case!(old_and_new_plugin_overlap),
-    case!(host_loads_its_own_runtime_first),
-    case!(host_loads_its_own_runtime_later),
+    case!(host_loads_its_own_runtime_first).needs(&[Need::Conda]),
+    case!(host_loads_its_own_runtime_later).needs(&[Need::Conda]),
     case!(python_with_onnxruntime_imported),
     case!(cxx_host_with_libstdcxx),
-    case!(cxx_host_with_libcxx),
+    case!(cxx_host_with_libcxx).needs(&[Need::Clang]),
     case!(cxx_host_replaces_operator_new),
-    case!(host_under_jemalloc),
-    case!(host_under_tcmalloc),
-    case!(host_under_address_sanitizer),
+    case!(host_under_jemalloc).needs(&[Need::Jemalloc]),
+    case!(host_under_tcmalloc).needs(&[Need::Tcmalloc]),
+    case!(host_under_address_sanitizer).needs(&[Need::Asan]),
 ];
 
 fn two_runtime_versions_at_once() {

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use ebb_ffi::{
     EBB_FOUND_BESIDE_PLUGIN, EBB_FOUND_ENVIRONMENT, EBB_FOUND_OPTION, EBB_FOUND_SYSTEM, EBB_FOUND_USER_CACHE,
 };
-use ebb_tests::{Build, RUNTIME_VERSIONS, Run, plugin, runtime_version, runtime_with_rpath, scratch};
+use ebb_tests::{Build, Need, RUNTIME_VERSIONS, Run, plugin, runtime_version, runtime_with_rpath, scratch};
 
 use crate::harness::{Case, case, readelf, scenario, source};
 
 pub const CASES: &[Case] = &[
     case!(official_runtimes_work_and_import_nothing_unreviewed),
-    case!(runtime_gets_its_own_libstdcxx_through_its_rpath),
+    case!(runtime_gets_its_own_libstdcxx_through_its_rpath).needs(&[Need::Conda]),
     case!(an_unreviewed_import_is_reported),
     case!(runtimes_are_found_in_the_documented_order),
 ];

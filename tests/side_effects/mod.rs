@@ -2,13 +2,13 @@
 
 use std::fs;
 
-use ebb_tests::{Build, Run, command, scratch};
+use ebb_tests::{Build, Need, Run, command, scratch};
 
 use crate::harness::{Case, case, source};
 
 pub const CASES: &[Case] = &[
-    case!(no_socket_child_or_file_and_no_setting_changed),
-    case!(the_trace_sees_a_socket_a_file_and_a_child),
+    case!(no_socket_child_or_file_and_no_setting_changed).needs(&[Need::Namespaces, Need::Strace]),
+    case!(the_trace_sees_a_socket_a_file_and_a_child).needs(&[Need::Namespaces, Need::Strace]),
 ];
 
 /// Runs a scenario with no network and a bare environment, because CI's variables would switch the

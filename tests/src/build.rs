@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::paths::target;
-use crate::{Run, fixture, root};
+use crate::{Run, fixtures, root};
 
 /// One program or shared library. `ebb.h`, `harness.h` and ONNX Runtime's headers are on its include path.
+/// A case that includes the last needs [`Need::Conda`](crate::Need::Conda).
 #[derive(Clone, Hash)]
 pub struct Build {
     source: PathBuf,
@@ -74,7 +75,7 @@ impl Build {
                 .arg(if is_c(&self.source) { "-std=gnu11" } else { "-std=c++17" })
                 .args(["-O1", "-g", "-fPIC", "-pthread", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror"])
                 .args(["-I".into(), root().join("ffi/include"), "-I".into(), root().join("tests/harness")])
-                .args(["-isystem".into(), fixture("include")])
+                .args(["-isystem".into(), fixtures().join("include")])
                 .args([
                     "-MMD".as_ref(),
                     "-MF".as_ref(),

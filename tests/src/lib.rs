@@ -1,6 +1,7 @@
 //! Support for black-box tests: where things are, how to compile a host, and how to run it.
 //!
-//! Nothing here skips. A missing tool or fixture panics with the command that provides it.
+//! A missing tool or fixture panics with the command that provides it. A case may skip only if one of its
+//! [`Need`]s is missing.
 //!
 //! ```no_run
 //! use ebb_tests::{Build, Run, command};
@@ -12,9 +13,11 @@
 #![forbid(unsafe_code)]
 
 mod build;
+mod needs;
 mod paths;
 mod process;
 
 pub use build::Build;
+pub use needs::Need;
 pub use paths::*;
 pub use process::{Finished, Run, command, python};

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use crate::{Build, Need};
+
 /// The official runtimes that are tested, oldest first.
 pub const RUNTIME_VERSIONS: [&str; 4] = ["1.20.1", "1.22.1", "1.28.0", "1.32.0"];
 
@@ -44,8 +46,15 @@ pub fn runtime_with_rpath() -> PathBuf {
     fixture("conda-1.24.2/lib/libonnxruntime.so.1.24.2")
 }
 
-/// Runtime 1.15.1, which the plugin must refuse.
+/// Runtime 1.15.1, which the plugin must refuse. Without conda-forge's build, it is a library that only claims
+/// that version.
 pub fn runtime_too_old() -> PathBuf {
+    if Need::Conda.is_missing() {
+        return Build::library("tests/linking/impostor.c")
+            .flag("-DENTRY")
+            .flag(r#"-DVERSION="1.15.1""#)
+            .compile();
+    }
     fixture("conda-1.15.1/lib/libonnxruntime.so.1.15.1")
 }
 
