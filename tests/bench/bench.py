@@ -1,160 +1,104 @@
-"""Compares Ebb with plain ONNX Runtime in alternating fresh processes, and prints Markdown tables."""
+"""Compares Ebb with plain ONNX Runtime, or with another build of itself, and prints Markdown tables."""
 
 import argparse
-import ctypes.util
-import math
 import os
 import platform
-import shlex
-import subprocess
+import shutil
+import signal
 import sys
 import tempfile
 import time
-from functools import cache
 from pathlib import Path
 
-import onnx
-from plan import EACH_MODEL, PEERS, ROOT, SECTIONS, Case, Section
-from tables import Samples, render
-
-SOURCES = ROOT / "tests/bench"
-BUILD = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve() / "bench"
+from cases import EACH_MODEL
+from commands import BUILD, Commands, build, fail
+from plan import PEERS, SECTIONS, STEADY
+from publish import PAGE, publish, split_page
+from schedule import play_until
+from tables import report
+from trials import Choice, Plugins, Trial, arrange
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    add = parser.add_argument
 
-    def names(flags: str, known: list[str]) -> None:
+    def add_names(flags: str, known: list[str]) -> None:
         def parse(text: str) -> list[str]:
             if unknown := set(text.split(",")) - set(known):
                 raise argparse.ArgumentTypeError(f"{', '.join(unknown)} is not one of {', '.join(known)}")
             return text.split(",")
 
-        parser.add_argument(*flags.split(), type=parse, action="extend", metavar="A,B", help=", ".join(known))
+        add(*flags.split(), type=parse, action="extend", default=[], metavar="A,B", help=", ".join(known))
 
-    sized = [case.name().replace(" ", ":") for case in SECTIONS["steady"].cases if case.size]
-    names("-s --section", list(SECTIONS))
-    names("-m --model", [case.model for case in EACH_MODEL] + sized)
-    names("-p --peer", list(PEERS))
+    sized = [f"{case.model}:{case.size}" for case in STEADY.cases if case.size]
     cores = len(os.sched_getaffinity(0))
-    parser.add_argument("-r", "--repetitions", type=int, default=5, help="processes for each figure (5)")
-    parser.add_argument("-t", "--threads", type=int, default=cores, help="threads of one run (the cores)")
-    parser.add_argument("--callers", type=int, default=2 * cores, help="concurrent callers (twice the cores)")
-    parser.add_argument("--seconds", type=float, help="how long each process measures (0.25 to 1)")
-    parser.add_argument("-v", "--verbose", action="store_true", help="show each command, and keep its inputs")
+    add_names("-s --section", list(SECTIONS))
+    add_names("-m --model", [case.model for case in EACH_MODEL] + sized)
+    add_names("-p --peer", list(PEERS))
+    add("--against", type=Path, metavar="LIBEBB_SO", help="compare each of Ebb's rows with this plugin's")
+    add("--budget", type=float, default=480, metavar="SECONDS", help="the most time, once built (480)")
+    add("--precision", type=float, default=2, metavar="PERCENT", help="the margin at which a row stops (2)")
+    add("-r", "--repetitions", type=int, help="play exactly this many rounds, whatever the budget")
+    add("-t", "--threads", type=int, default=cores, help="threads of one run (the cores)")
+    add("--callers", type=int, default=2 * cores, help="concurrent callers (twice the cores)")
+    add("--seconds", type=float, help="the least time for which each process takes turns (0.06 to 1)")
+    add("--publish", action="store_true", help="also put the results into docs/benchmarks.md")
+    add("-v", "--verbose", action="store_true", help="show each command, and keep its inputs")
     options = parser.parse_args()
-    if min(options.repetitions, options.threads, options.callers) < 1:
-        parser.error("repetitions, threads and callers must be at least 1")
+
+    for name in ["budget", "precision", "repetitions", "threads", "callers", "seconds"]:
+        if getattr(options, name) is not None and not getattr(options, name) > 0:
+            parser.error(f"--{name} must be more than 0")
+    if options.against and not options.against.is_file():
+        parser.error(f"--against: {options.against} is not a file")
+    if options.publish and (options.section or options.model or options.peer or options.against):
+        parser.error("--publish needs every row: leave out --section, --model, --peer and --against")
     return options
 
 
-def execute(command: list[str], variables: dict[str, str] | None = None) -> str:
-    environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"} | (variables or {})
-    done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=False)
-    if done.returncode != 0:
-        sys.exit(f"scripts/bench: status {done.returncode} from: {shlex.join(command)}")
-    return done.stdout
+def copy_plugins(other: Path, scratch: Path) -> Plugins:
+    """Puts both on one file system under names of one length, so that only their contents differ."""
+    plugins = Plugins(this=scratch / "a/libebb.so", other=scratch / "b/libebb.so")
+    for source, copy in [(Path(os.environ["EBB_PLUGIN"]), plugins.this), (other, plugins.other)]:
+        copy.parent.mkdir()
+        shutil.copy(source, copy)
+    return plugins
 
 
-@cache
-def program(name: str) -> Path:
-    """Builds a runner when it is first needed."""
-    if name == "rust":
-        manifest = SOURCES / "rust/Cargo.toml"
-        execute(["cargo", "build", "--release", f"--manifest-path={manifest}", f"--target-dir={BUILD}"])
-        return BUILD / "release/ebb-bench"
-    includes = [f"-I{ROOT}/ffi/include", "-isystem", f"{os.environ['EBB_FIXTURES']}/include"]
-    flags = ["-O2", "-g", "-Wall", "-Wextra", "-Werror", *includes, "-o", str(BUILD / name)]
-    execute(["cc", *flags, f"{SOURCES}/runner.c", f"{SOURCES}/{name}.c", "-pthread", "-ldl", "-lm"])
-    return BUILD / name
-
-
-@cache
-def jemalloc() -> str:
-    # The linker only warns of a preload that it cannot find, which would time glibc under jemalloc's name.
-    return ctypes.util.find_library("jemalloc") or sys.exit(
-        "scripts/bench: install libjemalloc2, or use --peer"
+def choose(options: argparse.Namespace, scratch: Path) -> Choice:
+    # Counting is slow, and would surprise someone who asks for a quick look at one model or peer.
+    narrowed = options.model or options.peer
+    return Choice(
+        sections=options.section or [name for name in SECTIONS if not (narrowed and name == "instructions")],
+        models=options.model,
+        peers=options.peer,
+        plugins=copy_plugins(options.against, scratch) if options.against else None,
+        seconds=options.seconds,
+        precision=options.precision / 100,
     )
 
 
-def can_run(peer: str, section: Section, case: Case) -> bool:
-    if PEERS[peer].program == "rust":
-        return peer in section.peers and not case.options
-    return peer != "process" or peer in section.peers
-
-
-class Bench:
-    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
-        self.options = options
-        self.scratch = scratch
-        self.measured: dict[tuple[str, Case], dict[str, list[dict[str, float]]]] = {}
-
-    def case_options(self, case: Case) -> list[str]:
-        model = case.path(Path(os.environ["EBB_FIXTURES"]))
-        words = [
-            f"plugin={os.environ['EBB_PLUGIN']}",
-            f"runtime={os.environ['EBB_RUNTIME']}",
-            f"model={model}",
-        ]
-        words += [f"threads={self.options.threads}", f"output={case.output}", *case.options]
-        for index, (name, array) in enumerate(case.inputs.items()):
-            shape = "x".join(map(str, array.shape))
-            path = self.scratch / f"{case.model}-{shape}-{index}.bin"
-            array.tofile(path)
-            words.append(f"input={onnx.helper.np_dtype_to_tensor_dtype(array.dtype)}:{shape}:{name}:{path}")
-        # Every side starts with the model in the page cache.
-        with model.open("rb") as file:
-            while file.read(1 << 22):
-                pass
-        return words
-
-    def measure(self, section: Section, case: Case, peers: list[str]) -> dict[str, list[dict[str, float]]]:
-        shared = self.case_options(case)
-        shared += [f"seconds={self.options.seconds or section.seconds}", f"callers={self.options.callers}"]
-        commands = {}
-        for peer in peers:
-            mode = "process" if peer == "process" else section.mode
-            runner, words = str(program(PEERS[peer].program)), [*shared, *PEERS[peer].options]
-            if peer == "ebb-prepared":
-                words.append(f"cache={self.scratch}/prepared")
-                # The first load writes the entry. The second fails unless it is served from it.
-                execute([runner, "ready", *words])
-                execute([runner, "steady", *words, "seconds=0"])
-            variables = {"LD_PRELOAD": jemalloc()} if peer == "jemalloc" else {}
-            commands[peer] = ([runner, mode, *words], variables)
-            if self.options.verbose:
-                assignments = [f"{key}={value}" for key, value in variables.items()]
-                print(
-                    shlex.join(["env", "ORT_DISABLE_TELEMETRY=1", *assignments, *commands[peer][0]]),
-                    file=sys.stderr,
-                )
-        samples: dict[str, list[dict[str, float]]] = {peer: [] for peer in peers}
-        for repetition in range(self.options.repetitions):
-            # Each peer takes its turn at going first.
-            first = repetition % len(peers)
-            for peer in peers[first:] + peers[:first]:
-                lines = map(str.split, execute(*commands[peer]).splitlines())
-                samples[peer].append({name: float(value) for name, value in lines})
-        sums = [run["checksum"] for runs in samples.values() for run in runs if "checksum" in run]
-        if not all(math.isclose(value, sums[0], rel_tol=0.02) for value in sums):
-            sys.exit(f"scripts/bench: the peers disagree on the output of {case.name()}: {samples}")
-        return samples
-
-    def section(self, name: str) -> Samples:
-        section, samples = SECTIONS[name], {}
-        for case in section.cases:
-            wanted = self.options.model or [case.model]
-            peers = [
-                peer
-                for peer in dict.fromkeys(self.options.peer or section.peers)
-                if can_run(peer, section, case)
-            ]
-            if peers and (case.model in wanted or f"{case.model}:{case.size}" in wanted):
-                if (section.mode, case) not in self.measured:
-                    print(f"{name}: {case.name()}", file=sys.stderr)
-                    self.measured[section.mode, case] = self.measure(section, case, peers)
-                samples[case] = self.measured[section.mode, case]
-        return samples
+def measure(trials: list[Trial], options: argparse.Namespace, scratch: Path) -> None:
+    for trial in trials:
+        for peer in trial.peers:
+            build(peer.backend, trial.method.counted)
+    start = time.monotonic()
+    limit = f"{options.repetitions} rounds" if options.repetitions else f"at most {options.budget:g} s"
+    print(f"Measuring: {limit}", file=sys.stderr)
+    commands = Commands(scratch, options.threads, options.callers, options.verbose)
+    for trial in trials:
+        trial.set_up(commands)
+    for trial in trials:
+        if trial.method.counted:
+            trial.play_round()
+    timed = [trial for trial in trials if not trial.method.counted]
+    if options.repetitions:
+        for trial in timed * options.repetitions:
+            trial.play_with(trial.peers)
+    else:
+        play_until(start + options.budget, timed)
+    print(f"Done in {time.monotonic() - start:.0f} s", file=sys.stderr)
 
 
 def describe_machine(options: argparse.Namespace) -> str:
@@ -163,30 +107,36 @@ def describe_machine(options: argparse.Namespace) -> str:
     pages = Path("/sys/kernel/mm/transparent_hugepage/enabled")
     huge = pages.read_text().split("[")[1].split("]")[0] if pages.exists() else "absent"
     return (
-        f"{cpu}, {len(os.sched_getaffinity(0))} cores; Linux {platform.release()}, transparent huge pages: {huge}; "
-        f"{' '.join(platform.libc_ver())}; {Path(os.environ['EBB_RUNTIME']).name}.\n"
-        f"{options.threads} threads a run; {options.callers} concurrent callers. "
-        f"Each figure is the median (least–most) of {options.repetitions} processes.\n"
+        f"{cpu}, {len(os.sched_getaffinity(0))} cores; Linux {platform.release()}, "
+        f"transparent huge pages: {huge}; {' '.join(platform.libc_ver())};\n"
+        f"{Path(os.environ['EBB_RUNTIME']).name}; {options.threads} threads a run; "
+        f"{options.callers} concurrent callers. In brackets: the 95% confidence interval.\n"
     )
 
 
 def main() -> None:
-    options, start, printed = parse_arguments(), time.monotonic(), False
+    options = parse_arguments()
+    if options.publish:
+        split_page()  # Fails now, rather than after the measuring.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    # A runner that is stopped between its turns cannot notice that this process has gone, so unwind.
+    signal.signal(signal.SIGTERM, lambda *_: fail("terminated"))
     BUILD.mkdir(parents=True, exist_ok=True)
-    print(describe_machine(options))
     # Not /tmp, which may be held in memory: prepared models should be files like any other.
-    with tempfile.TemporaryDirectory(dir=BUILD) as folder:
-        scratch = BUILD / "kept" if options.verbose else Path(folder)
-        scratch.mkdir(exist_ok=True)
-        bench = Bench(options, scratch)
-        for name in options.section or SECTIONS:
-            samples = bench.section(name)
-            for table in SECTIONS[name].tables if samples else []:
-                print(render(table, samples, show_inputs=SECTIONS[name].mode != "ready"), flush=True)
-                printed = True
-    if not printed:
-        sys.exit("scripts/bench: no row has that section, model and peer")
-    print(f"Done in {time.monotonic() - start:.0f} s", file=sys.stderr)
+    scratch = Path(tempfile.mkdtemp(prefix="inputs-", dir=BUILD))
+    try:
+        trials, rows = arrange(choose(options, scratch))
+        if not rows:
+            fail("no row has that section, model and peer")
+        measure(trials, options, scratch)
+    finally:
+        if not options.verbose:
+            shutil.rmtree(scratch)
+    print(describe_machine(options))
+    print(report(rows, options.precision / 100), flush=True)
+    if options.publish:
+        publish(rows, describe_machine(options))
+        print(f"Wrote {PAGE}. Check its causes of misses, and the figures in README.md.", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -1,117 +1,94 @@
-"""What the benchmark measures: the models with their inputs, the peers, and the tables with their targets."""
+"""What the benchmark measures: the peers, the sections, and the tables with their targets."""
 
 from dataclasses import dataclass, field
+from enum import Enum
 from pathlib import Path
 
-import numpy as np
-import onnx
-
-ROOT = Path(__file__).resolve().parents[2]
-
-
-@dataclass(frozen=True, eq=False)
-class Case:
-    """A model with one set of inputs."""
-
-    model: str
-    size: str
-    inputs: dict[str, np.ndarray]
-    output: str
-    options: tuple[str, ...] = ()
-
-    def name(self) -> str:
-        return f"{self.model} {self.size}".strip()
-
-    def path(self, fixtures: Path) -> Path:
-        elsewhere = {
-            "iris": ROOT / "host/cli/assets/iris.onnx",
-            "resnet50": Path(onnx.__file__).parent / "backend/test/data/light/light_resnet50.onnx",
-        }
-        return elsewhere.get(self.model, fixtures / f"models/{self.model}.onnx")
-
-
-def sentences(model: str, batch: int, length: int) -> Case:
-    ids = np.random.default_rng(1).integers(1000, 20000, (batch, length))
-    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-    return Case(model, f"{batch}x{length}", inputs, "last_hidden_state")
-
-
-FLOWER = {"input": np.array([[6.1, 2.8, 4.7, 1.2]], np.float32)}
-IRIS = Case("iris", "", FLOWER, "output_label")
-IRIS_BUFFER = Case("iris", "into the caller's buffer", FLOWER, "output_label", ("buffer=7:1",))
-MINILM, MINILM_Q = (
-    [sentences(model, *size) for size in [(1, 16), (1, 128), (32, 128)]] for model in ["minilm", "minilm_q"]
-)
-# With no noise, Piper's speech has the same length in every run.
-PIPER = Case(
-    "piper",
-    "",
-    {
-        "input": np.arange(14, 46)[None],
-        "input_lengths": np.array([32]),
-        "scales": np.array([0, 1, 0], np.float32),
-    },
-    "output",
-)
-KOKORO = Case(
-    "kokoro",
-    "",
-    {
-        "input_ids": np.array([[0, 50, 83, 54, 156, 0]]),
-        "style": np.zeros((1, 256), np.float32),
-        "speed": np.ones(1, np.float32),
-    },
-    "waveform",
-)
-RESNET = Case(
-    "resnet50",
-    "",
-    {"gpu_0/data_0": np.random.default_rng(1).random((1, 3, 224, 224), np.float32)},
-    "gpu_0/softmax_1",
-)
-EACH_MODEL = [IRIS, MINILM[0], MINILM_Q[0], PIPER, KOKORO, RESNET]
+from cases import EACH_MODEL, IRIS, IRIS_BUFFER, KOKORO, MINILM, MINILM_Q, PIPER, RESNET, Case
 
 
 @dataclass(frozen=True)
 class Peer:
-    """A way to run a model: a program and its options."""
+    """A way to run a model."""
 
-    program: str
+    name: str
+    # The source that runs it: ebb.c, plain.c or rust/.
+    backend: str
     options: tuple[str, ...] = ()
     is_ebb: bool = False
+    prepared: bool = False
+    # The library to preload, by its name for the linker.
+    preload: str | None = None
+    # The runner's mode in place of the section's.
+    mode: str | None = None
+    # The plugin in place of $EBB_PLUGIN.
+    plugin: Path | None = None
 
 
 PEERS = {
-    "ebb": Peer("ebb", is_ebb=True),
-    "ebb-map": Peer("ebb", ("weights=map",), is_ebb=True),
-    "ebb-prepared": Peer("ebb", ("weights=map",), is_ebb=True),
-    "ebb-rust": Peer("rust", ("host=ebb",), is_ebb=True),
-    "plain": Peer("plain"),
-    "jemalloc": Peer("plain"),
-    "process": Peer("plain"),
-    "ort": Peer("rust", ("host=ort",)),
+    peer.name: peer
+    for peer in [
+        Peer("ebb", "ebb", is_ebb=True),
+        Peer("ebb-map", "ebb", ("weights=map",), is_ebb=True),
+        Peer("ebb-prepared", "ebb", ("weights=map",), is_ebb=True, prepared=True),
+        Peer("ebb-rust", "rust", ("host=ebb",), is_ebb=True),
+        Peer("plain", "plain"),
+        Peer("jemalloc", "plain", preload="jemalloc"),
+        Peer("process", "plain", mode="process"),
+        Peer("ort", "rust", ("host=ort",)),
+    ]
 }
 
 
 @dataclass(frozen=True)
+class Method:
+    """How one round is played."""
+
+    # A mode of runner.c, or of counter.c if `counted`.
+    mode: str
+    # The least time for which each process takes turns. With none, it only starts.
+    seconds: float = 0.0
+    # How many turns that time is cut into.
+    turns: int = 10
+    # Whether starting, or what follows at once, is measured. The processes then start one after another.
+    timed_start: bool = False
+    # Whether all peers call from the same core. A virtual machine's cores can differ in speed for seconds.
+    same_core: bool = False
+    # Whether instructions are counted. One round is then enough.
+    counted: bool = False
+
+
+class Unit(Enum):
+    SECONDS = "seconds"
+    BYTES = "bytes"
+    INSTRUCTIONS = "instructions"
+    # The only one of which more is better.
+    RUNS_PER_SECOND = "runs a second"
+    # The only one whose target bounds the figure itself, and not its ratio to plain.
+    CORE_SHARE = "share of a core"
+
+
+@dataclass(frozen=True, eq=False)
 class Table:
     """One figure of the runner's, with a row for each case and each of Ebb's peers."""
 
     title: str
+    method: Method
+    cases: list[Case]
     figure: str
-    # The bound on the ratio to plain, by peer and model.
+    unit: Unit
+    # By peer and model.
     targets: dict[tuple[str, str], float] = field(default_factory=dict)
+    # Whether the figure depends on the inputs, so that the rows name them.
+    runs_model: bool = True
 
 
 @dataclass(frozen=True)
 class Section:
-    """Tables that are filled from the same processes."""
+    """What --section selects, with the peers that it has unless --peer names others."""
 
-    mode: str
-    cases: list[Case]
     peers: list[str]
     tables: list[Table]
-    seconds: float = 0.5
 
 
 def bound(peer: str, limit: float, *models: str) -> dict[tuple[str, str], float]:
@@ -119,71 +96,116 @@ def bound(peer: str, limit: float, *models: str) -> dict[tuple[str, str], float]
 
 
 SPEECH_AND_TEXT = ("minilm", "kokoro", "piper")
-LOADS = ["ebb", "ebb-map", "ebb-prepared", "plain", "jemalloc"]
-RUNS = ["ebb", "plain", "jemalloc"]
+LOAD = Method("ready", timed_start=True)
+CYCLES = Method("cycle", seconds=0.1, timed_start=True)
+
+READY = Table(
+    "From dlopen to model ready",
+    LOAD,
+    EACH_MODEL,
+    "seconds",
+    Unit.SECONDS,
+    bound("ebb-map", 0.4, "minilm", "kokoro") | bound("ebb-prepared", 0.2, *SPEECH_AND_TEXT),
+    runs_model=False,
+)
+PEAK = Table(
+    "Peak RSS during the load",
+    LOAD,
+    EACH_MODEL,
+    "peak_bytes",
+    Unit.BYTES,
+    bound("ebb", 1.0) | bound("ebb", 0.85, "minilm"),
+    runs_model=False,
+)
+ANONYMOUS = Table(
+    "Anonymous memory after the load",
+    LOAD,
+    EACH_MODEL,
+    "anonymous_bytes",
+    Unit.BYTES,
+    bound("ebb-map", 0.5, *SPEECH_AND_TEXT) | bound("ebb-prepared", 0.2, "minilm", "kokoro"),
+    runs_model=False,
+)
+STEADY = Table(
+    "Steady run time",
+    Method("steady", seconds=0.3),
+    [*MINILM, *MINILM_Q, PIPER, KOKORO, RESNET],
+    "seconds",
+    Unit.SECONDS,
+    bound("ebb", 1.0),
+)
+TINY = Table(
+    "One tiny call",
+    Method("steady", seconds=0.06, turns=20, same_core=True),
+    [IRIS, IRIS_BUFFER],
+    "seconds",
+    Unit.SECONDS,
+    bound("ebb", 1.15) | bound("ebb-rust", 1.15),
+)
+CALL_INSTRUCTIONS = Table(
+    "Instructions of one tiny call",
+    Method("run", counted=True),
+    [IRIS, IRIS_BUFFER],
+    "instructions",
+    Unit.INSTRUCTIONS,
+)
+LOAD_INSTRUCTIONS = Table(
+    "Instructions from dlopen to model ready",
+    Method("ready", counted=True),
+    [IRIS],
+    "instructions",
+    Unit.INSTRUCTIONS,
+    runs_model=False,
+)
+CONCURRENT = Table(
+    "Throughput of concurrent callers",
+    Method("concurrent", seconds=0.4, turns=4),
+    [IRIS, MINILM[0], MINILM_Q[1]],
+    "runs_per_second",
+    Unit.RUNS_PER_SECOND,
+    bound("ebb", 1.0),
+)
+FIRST_CYCLE = Table(
+    "Load, run and unload: a process's first cycle",
+    CYCLES,
+    [IRIS, MINILM[0]],
+    "first_seconds",
+    Unit.SECONDS,
+    bound("ebb", 1.0, "iris"),
+)
+LATER_CYCLES = Table(
+    "Load, run and unload: later cycles",
+    CYCLES,
+    [IRIS, MINILM[0]],
+    "seconds",
+    Unit.SECONDS,
+    bound("ebb", 1.0, "iris"),
+)
+IDLE = Table(
+    "CPU at 20 runs a second",
+    Method("paced", seconds=1.0, turns=1, timed_start=True),
+    [IRIS],
+    "core_share",
+    Unit.CORE_SHARE,
+    bound("ebb", 0.02),
+)
+
+LOADERS = ["ebb", "ebb-map", "ebb-prepared", "plain", "jemalloc"]
 SECTIONS = {
-    "ready": Section(
-        "ready",
-        EACH_MODEL,
-        LOADS,
-        [
-            Table(
-                "From dlopen to model ready",
-                "seconds",
-                bound("ebb-map", 0.4, "minilm", "kokoro") | bound("ebb-prepared", 0.2, *SPEECH_AND_TEXT),
-            )
-        ],
-    ),
-    "memory": Section(
-        "ready",
-        EACH_MODEL,
-        LOADS,
-        [
-            Table("Peak RSS during the load", "peak_bytes", bound("ebb", 1.0) | bound("ebb", 0.85, "minilm")),
-            Table(
-                "Anonymous memory after the load",
-                "anonymous_bytes",
-                bound("ebb-map", 0.5, *SPEECH_AND_TEXT) | bound("ebb-prepared", 0.2, "minilm", "kokoro"),
-            ),
-        ],
-    ),
-    "steady": Section(
-        "steady",
-        [*MINILM, *MINILM_Q, PIPER, KOKORO, RESNET],
-        RUNS,
-        [Table("Steady run time", "seconds", bound("ebb", 1.0))],
-        seconds=0.4,
-    ),
-    "tiny": Section(
-        "steady",
-        [IRIS, IRIS_BUFFER],
-        ["ebb", "ebb-rust", "plain", "jemalloc", "ort"],
-        [Table("One tiny call", "seconds", bound("ebb", 1.15) | bound("ebb-rust", 1.15))],
-        seconds=0.25,
-    ),
-    "concurrent": Section(
-        "concurrent",
-        [IRIS, MINILM[0], MINILM_Q[1]],
-        RUNS,
-        [Table("Throughput of concurrent callers", "runs_per_second", bound("ebb", 1.0))],
-    ),
-    "cycle": Section(
-        "cycle",
-        [IRIS, MINILM[0]],
-        ["ebb", "ebb-prepared", "plain", "jemalloc", "process"],
-        [
-            Table(
-                "Load, run and unload: a process's first cycle", "first_seconds", bound("ebb", 1.0, "iris")
-            ),
-            Table("Load, run and unload: later cycles", "seconds", bound("ebb", 1.0, "iris")),
-        ],
-        seconds=0.25,
-    ),
-    "idle": Section(
-        "paced",
-        [IRIS],
-        RUNS,
-        [Table("CPU at 20 runs a second", "core_share", bound("ebb", 0.02))],
-        seconds=1.0,
-    ),
+    "ready": Section(LOADERS, [READY]),
+    "memory": Section(LOADERS, [PEAK, ANONYMOUS]),
+    "steady": Section(["ebb", "plain"], [STEADY]),
+    "tiny": Section(["ebb", "ebb-rust", "plain", "jemalloc", "ort"], [TINY]),
+    "instructions": Section(["ebb", "plain"], [CALL_INSTRUCTIONS, LOAD_INSTRUCTIONS]),
+    "concurrent": Section(["ebb", "plain"], [CONCURRENT]),
+    "cycle": Section(["ebb", "ebb-prepared", "plain", "jemalloc", "process"], [FIRST_CYCLE, LATER_CYCLES]),
+    "idle": Section(["ebb", "plain"], [IDLE]),
 }
+
+
+def can_play(peer: Peer, section: Section, table: Table, case: Case) -> bool:
+    if peer.backend == "rust":
+        return peer.name in section.peers and not case.options
+    if peer.mode:
+        return peer.name in section.peers
+    return not (table.method.counted and peer.preload)

@@ -1,55 +1,109 @@
-"""Turns samples into Markdown: medians with their range, ratios, and whether each target is met."""
+"""Writes rows as Markdown."""
 
+import math
+from collections import Counter
+from itertools import groupby
 from statistics import median
 
-from plan import PEERS, Case, Table
+from intervals import Interval
+from plan import Peer, Unit
+from rows import Row
 
-# For each case and peer, the figures of each repetition.
-Samples = dict[Case, dict[str, list[dict[str, float]]]]
+BAD_VERDICTS = ("missed", "worse")
+
+
+def markdown(head: list[str], lines: list[list[str]]) -> str:
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in [head, ["---"] * len(head), *lines])
 
 
 def digits(value: float) -> str:
     return f"{value:,.{(value < 100) + (value < 10)}f}"
 
 
-def spread(figure: str, values: list[float]) -> str:
-    middle = median(values)
-    scale, unit = {
-        "peak_bytes": (2**-20, " MiB"),
-        "anonymous_bytes": (2**-20, " MiB"),
-        "runs_per_second": (1, "/s"),
-        "core_share": (100, "%"),
-    }.get(figure, (1e6, " µs") if middle < 1e-3 else (1e3, " ms"))
-    return f"{digits(middle * scale)}{unit} ({digits(min(values) * scale)}–{digits(max(values) * scale)})"
+def quantity(value: float, unit: Unit) -> str:
+    match unit:
+        case Unit.SECONDS:
+            return f"{digits(value * 1e6)} µs" if value < 1e-3 else f"{digits(value * 1e3)} ms"
+        case Unit.BYTES:
+            return f"{digits(value / 2**20)} MiB"
+        case Unit.INSTRUCTIONS:
+            return f"{value:,.0f}"
+        case Unit.RUNS_PER_SECOND:
+            return f"{digits(value)}/s"
+        case Unit.CORE_SHARE:
+            return f"{digits(value * 100)}%"
 
 
-def verdict(figure: str, target: float | None, own: float, plain: float | None) -> str:
-    if target is None:
+def figure(row: Row, peer: Peer) -> str:
+    """The median of the rounds. Where the figure itself is judged, its interval follows."""
+    unit = row.table.unit
+    if peer != row.peer or row.judges_ratio() or row.table.method.counted or len(row.rounds) == 1:
+        return quantity(median(row.values(peer)), unit)
+    judged = row.judged()
+    return f"{quantity(judged.middle, unit)} ({quantity(judged.low, unit)}–{quantity(judged.high, unit)})"
+
+
+def ratio(interval: Interval, places: int = 3) -> str:
+    low, middle, high = (f"{value:.{places}f}" for value in [interval.low, interval.middle, interval.high])
+    return middle if low == high or math.isinf(interval.high) else f"{middle} ({low}–{high})"
+
+
+def verdict(row: Row) -> str:
+    word = row.verdict()
+    if word is None:
         return ""
-    if figure == "core_share":
-        text, met = f"< {target:.0%}", own < target
-    elif plain is None:
-        return ""
-    elif figure == "runs_per_second":
-        text, met = f"≥ {target}", own / plain >= target
-    else:
-        text, met = f"≤ {target}", own / plain <= target
-    return f"{text}, {'met' if met else '**missed**'}"
+    if word in BAD_VERDICTS:
+        word = f"**{word}**"
+    if row.compares_plugins():
+        return word
+    match row.table.unit:
+        case Unit.CORE_SHARE:
+            return f"< {row.target():.0%}, {word}"
+        case Unit.RUNS_PER_SECOND:
+            return f"≥ {row.target()}, {word}"
+        case _:
+            return f"≤ {row.target()}, {word}"
 
 
-def render(table: Table, samples: Samples, show_inputs: bool) -> str:
-    measured = dict.fromkeys(peer for peers in samples.values() for peer in peers)
-    others = [peer for peer in measured if not PEERS[peer].is_ebb]
-    head = ["Model", "Peer", "Ebb", *others, *(f"Ratio to {peer}" for peer in others), "Target"]
-    rows = [head, ["---"] * len(head)]
-    for case, peers in samples.items():
-        values = {peer: [run[table.figure] for run in runs] for peer, runs in peers.items()}
-        medians = {peer: median(figures) for peer, figures in values.items()}
-        cells = {peer: spread(table.figure, figures) for peer, figures in values.items()}
-        for own in [peer for peer in peers if PEERS[peer].is_ebb] or [""]:
-            row = [case.name() if show_inputs else case.model, own, cells.get(own, "")]
-            row += [cells.get(peer, "") for peer in others]
-            row += [f"{medians[own] / medians[peer]:.2f}" if own and peer in peers else "" for peer in others]
-            target = table.targets.get((own, case.model))
-            rows.append([*row, verdict(table.figure, target, medians.get(own, 0), medians.get("plain"))])
-    return "\n".join([f"### {table.title}", "", *(f"| {' | '.join(row)} |" for row in rows), ""])
+def is_wide_tie(row: Row, precision: float) -> bool:
+    return row.verdict() == "tie" and row.shortfall(precision) > 1
+
+
+def line(row: Row, others: list[Peer | None], precision: float) -> list[str]:
+    """`others` has None for a column whose peer cannot play this row."""
+    cells = [row.case_name(), row.peer.name, figure(row, row.peer)]
+    cells += [figure(row, peer) if peer else "" for peer in others]
+    cells += [ratio(row.ratio_to(peer)) if peer else "" for peer in others]
+    return [*cells, str(len(row.rounds)), verdict(row) + (" (wide)" if is_wide_tie(row, precision) else "")]
+
+
+def table(rows: list[Row], precision: float) -> str:
+    if rows[0].compares_plugins():
+        head = ["Model", "Peer", "This plugin", "The other", "Ratio", "Rounds", "Verdict"]
+        return markdown(head, [line(row, [row.reference], precision) for row in rows])
+    others = list(dict.fromkeys(peer for row in rows if row.peer.is_ebb for peer in row.others()))
+    names = [peer.name for peer in others]
+    head = ["Model", "Peer", "Figure", *names, *(f"Ratio to {name}" for name in names), "Rounds", "Target"]
+    lines = [
+        line(row, [peer if peer in row.others() else None for peer in others], precision) for row in rows
+    ]
+    return markdown(head, lines)
+
+
+def tally(rows: list[Row]) -> str:
+    counts = Counter(word for row in rows if (word := row.verdict()))
+    return ", ".join(f"{count} {word}" for word, count in counts.most_common()) or "none"
+
+
+def report(rows: list[Row], precision: float) -> str:
+    parts = [
+        f"### {title}\n\n{table(list(group), precision)}"
+        for title, group in groupby(rows, lambda row: row.table.title)
+    ]
+    summary = [f"Verdicts: {tally(rows)}."]
+    if wide := sum(is_wide_tie(row, precision) for row in rows):
+        summary.append(f"Ties that are wider than ±{precision * 100:g}%, and may hide a difference: {wide}.")
+    for row in rows:
+        if row.verdict() in BAD_VERDICTS:
+            summary.append(f"- {row.table.title}, {row.case_name()}, {row.peer.name}: {verdict(row)}")
+    return "\n".join([*parts, *summary])

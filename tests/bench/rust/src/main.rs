@@ -1,6 +1,7 @@
 //! Times one iris row through `ebb-host` or the `ort` crate, each used as its documentation shows.
 //!
-//! It takes the options of `runner.c`, with `host=ebb` or `host=ort`, and prints the same figures.
+//! It takes the options of `runner.c`, with `host=ebb` or `host=ort`, and speaks the protocol of its
+//! `steady` mode.
 
 use std::collections::HashMap;
 use std::error::Error;
@@ -22,13 +23,12 @@ fn main() -> Result<()> {
     let option = |key: &str| options.get(key).copied().ok_or(format!("{key}= is missing"));
     let (runtime, model, output) = (option("runtime")?, option("model")?, option("output")?);
     let threads: u32 = option("threads")?.parse()?;
-    let duration = Duration::from_secs_f64(option("seconds")?.parse()?);
 
     if option("host")? == "ebb" {
         let plugin = Plugin::open(option("plugin")?)?;
         let model =
             plugin.start_with(&EngineOptions::new().runtime(runtime).threads(threads))?.load(model)?;
-        measure(duration, || {
+        take_turns(|| {
             let outputs =
                 model.request().input("input", TensorView::new(&[1, 4], &FLOWER)?).output(output).run()?;
             Ok(outputs.tensor::<i64>(output)?.data()[0])
@@ -38,7 +38,7 @@ fn main() -> Result<()> {
         let mut session =
             Session::builder(&environment)?.with_intra_threads(threads as usize)?.commit_from_file(model)?;
         let chosen = RunOptions::new()?.with_outputs(OutputSelector::no_default().with(output));
-        measure(duration, || {
+        take_turns(|| {
             let flower = TensorRef::from_array_view(([1usize, 4], &FLOWER[..]))?;
             let outputs = session.run_with_options(ort::inputs!["input" => flower], &chosen)?;
             Ok(outputs[output].try_extract_tensor::<i64>()?.1[0])
@@ -46,15 +46,18 @@ fn main() -> Result<()> {
     }
 }
 
-fn measure(duration: Duration, mut run: impl FnMut() -> Result<i64>) -> Result<()> {
-    println!("checksum {}", run()?);
-    let (mut times, end) = (Vec::new(), Instant::now() + duration);
-    while times.is_empty() || Instant::now() < end {
-        let start = Instant::now();
-        black_box(run()?);
-        times.push(start.elapsed());
+fn take_turns(mut run: impl FnMut() -> Result<i64>) -> Result<()> {
+    println!("checksum={}", run()?);
+    for line in std::io::stdin().lines() {
+        let end = Instant::now() + Duration::from_secs_f64(line?.parse()?);
+        let mut times = Vec::new();
+        while times.is_empty() || Instant::now() < end {
+            let start = Instant::now();
+            black_box(run()?);
+            times.push(start.elapsed());
+        }
+        times.sort_unstable();
+        println!("seconds={}", times[times.len() / 2].as_secs_f64());
     }
-    times.sort_unstable();
-    println!("seconds {}", times[times.len() / 2].as_secs_f64());
     Ok(())
 }

@@ -1,0 +1,104 @@
+"""Builds the runners, writes their inputs and prepared models, and makes their command lines."""
+
+import ctypes.util
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NoReturn
+
+import onnx
+from cases import ROOT, Case
+from plan import Method, Peer
+
+SOURCES = ROOT / "tests/bench"
+BUILD = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve() / "bench"
+
+
+def fail(message: str) -> NoReturn:
+    sys.exit(f"scripts/bench: {message}")
+
+
+def execute(command: list[str]) -> None:
+    status = subprocess.call(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+    if status != 0:
+        fail(f"status {status} from: {shlex.join(command)}")
+
+
+@cache
+def build(backend: str, counted: bool) -> Path:
+    if backend == "rust":
+        manifest = SOURCES / "rust/Cargo.toml"
+        execute(["cargo", "build", "--release", f"--manifest-path={manifest}", f"--target-dir={BUILD}"])
+        return BUILD / "release/ebb-bench"
+    if counted and not shutil.which("valgrind"):
+        fail("counting instructions needs valgrind; install it, or choose other sections with --section")
+    driver = "counter" if counted else "runner"
+    program = BUILD / f"{backend}-{driver}"
+    sources = [f"{SOURCES}/{name}.c" for name in [driver, "job", backend]]
+    includes = [f"-I{ROOT}/ffi/include", "-isystem", f"{os.environ['EBB_FIXTURES']}/include"]
+    flags = ["-O2", "-g", "-Wall", "-Wextra", "-Werror", *includes]
+    execute(["cc", *flags, *sources, "-pthread", "-ldl", "-lm", "-o", str(program)])
+    return program
+
+
+@cache
+def find_library(name: str) -> str:
+    # The linker only warns of a preload that it cannot find, which would time glibc under another name.
+    return ctypes.util.find_library(name) or fail(f"install lib{name}, or choose other peers with --peer")
+
+
+@cache
+def read_into_page_cache(path: Path) -> None:
+    with path.open("rb") as file:
+        while file.read(1 << 22):
+            pass
+
+
+@cache
+def prepare(runner: Path, options: tuple[str, ...]) -> None:
+    # The first load writes the entry. The second fails unless it is served from it.
+    execute([str(runner), "ready", *options])
+    execute([str(runner), "steady", *options])
+
+
+@dataclass(frozen=True)
+class Commands:
+    """Makes command lines that are ready to run: the files that they name exist."""
+
+    scratch: Path
+    threads: int
+    callers: int
+    verbose: bool
+
+    def make(self, method: Method, case: Case, peer: Peer) -> list[str]:
+        plugin = peer.plugin or Path(os.environ["EBB_PLUGIN"])
+        # A worker that waits for work spins, for a number of instructions that depends on timing.
+        threads = 1 if method.counted else self.threads
+        options = [f"plugin={plugin}", f"runtime={os.environ['EBB_RUNTIME']}", f"threads={threads}"]
+        options += [f"callers={self.callers}", *self.case_options(case), *peer.options]
+        if peer.prepared:
+            # Two plugins must not read each other's entries.
+            options.append(f"cache={peer.plugin.parent if peer.plugin else self.scratch}/prepared")
+            prepare(build(peer.backend, False), tuple(options))
+        command = [str(build(peer.backend, method.counted)), peer.mode or method.mode, *options]
+        if peer.preload:
+            command = ["env", f"LD_PRELOAD={find_library(peer.preload)}", *command]
+        if self.verbose:
+            print(f"ORT_DISABLE_TELEMETRY=1 {shlex.join(command)}", file=sys.stderr)
+        return command
+
+    def case_options(self, case: Case) -> list[str]:
+        model = case.path(Path(os.environ["EBB_FIXTURES"]))
+        read_into_page_cache(model)
+        options = [f"model={model}", f"output={case.output}", *case.options]
+        for index, (name, array) in enumerate(case.inputs.items()):
+            shape = "x".join(map(str, array.shape))
+            path = self.scratch / f"{case.model}-{shape}-{index}.bin"
+            array.tofile(path)
+            options.append(f"input={onnx.helper.np_dtype_to_tensor_dtype(array.dtype)}:{shape}:{name}:{path}")
+        return options

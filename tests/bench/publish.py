@@ -1,0 +1,71 @@
+"""Puts the rows that a user needs, and every missed target, into docs/benchmarks.md."""
+
+import plan
+from cases import IRIS, IRIS_BUFFER, KOKORO, MINILM, MINILM_Q, PIPER, RESNET, ROOT, Case
+from commands import fail
+from plan import PEERS, Table
+from rows import Row
+from tables import figure, markdown, ratio, tally, verdict
+
+PAGE = ROOT / "docs/benchmarks.md"
+BEGIN = "<!-- scripts/bench --publish writes from here -->\n"
+END = "<!-- to here -->\n"
+
+LOADING = [plan.READY, plan.PEAK, plan.ANONYMOUS]
+LOADED_CASES = [MINILM[0], PIPER, KOKORO]
+RUNNING: dict[Table, list[Case]] = {
+    plan.STEADY: [MINILM[0], MINILM_Q[1], KOKORO, RESNET],
+    plan.TINY: [IRIS, IRIS_BUFFER],
+    plan.CALL_INSTRUCTIONS: [IRIS],
+    plan.CONCURRENT: [IRIS, MINILM[0]],
+    plan.LATER_CYCLES: [IRIS, MINILM[0]],
+    plan.IDLE: [IRIS],
+}
+PLAIN = PEERS["plain"]
+
+
+def ratio_to_plain(row: Row) -> str:
+    interval = row.ratio_to(PLAIN)
+    # Two places would hide why a narrow miss is one.
+    return ratio(interval, 3 if row.verdict() == "missed" else 2)
+
+
+def loading(rows: list[Row]) -> str:
+    lines = []
+    for table in LOADING:
+        for case in table.cases:
+            modes = [row for row in rows if row.table == table and row.case == case]
+            if case in LOADED_CASES or any(row.verdict() == "missed" for row in modes):
+                others = [figure(modes[0], peer) for peer in [PLAIN, PEERS["jemalloc"]]]
+                ratios = ["; ".join(filter(None, [ratio_to_plain(row), verdict(row)])) for row in modes]
+                lines.append([table.title, case.model, *others, *ratios])
+    return markdown(
+        ["Loading", "Model", "`plain`", "`jemalloc`", "`ebb`", "`ebb-map`", "`ebb-prepared`"], lines
+    )
+
+
+def running(rows: list[Row]) -> str:
+    lines = []
+    for row in rows:
+        wanted = row.peer.name == "ebb" and row.case in RUNNING.get(row.table, [])
+        if row.table not in LOADING and (wanted or row.verdict() == "missed"):
+            model = row.case_name() + ("" if row.peer.name == "ebb" else f", `{row.peer.name}`")
+            rest = ", ".join(f"`{peer.name}` {figure(row, peer)}" for peer in row.others() if peer != PLAIN)
+            figures = [figure(row, row.peer), figure(row, PLAIN), ratio_to_plain(row)]
+            lines.append([row.table.title, model, *figures, verdict(row), rest])
+    return markdown(["Running", "Model", "`ebb`", "`plain`", "Ratio", "Target", "Others"], lines)
+
+
+def split_page() -> tuple[str, str]:
+    """The text before the results, and after them."""
+    before, _, rest = PAGE.read_text().partition(BEGIN)
+    _, end, after = rest.partition(END)
+    if not end:
+        fail(f"{PAGE} needs the line {BEGIN.strip()} and, after it, {END.strip()}")
+    return before, after
+
+
+def publish(rows: list[Row], machine: str) -> None:
+    before, after = split_page()
+    verdicts = f"The verdicts on all targets: {tally(rows)}. Every missed one is in these tables.\n"
+    PAGE.write_text("\n".join([before + BEGIN, machine, loading(rows), running(rows), verdicts, END + after]))
