@@ -1,5 +1,7 @@
 """Puts the rows that a user needs, and every missed target, into docs/benchmarks.md."""
 
+from dataclasses import replace
+
 import plan
 from cases import IRIS, IRIS_BUFFER, KOKORO, MINILM, MINILM_Q, PIPER, RESNET, ROOT, Case
 from commands import fail
@@ -36,7 +38,8 @@ def loading(rows: list[Row]) -> str:
         for case in table.cases:
             modes = [row for row in rows if row.table == table and row.case == case]
             if case in LOADED_CASES or any(row.verdict() == "missed" for row in modes):
-                others = [figure(modes[0], peer) for peer in [PLAIN, PEERS["jemalloc"]]]
+                jemalloc = replace(modes[0], peer=PEERS["jemalloc"])
+                others = [figure(modes[0], PLAIN), ratio_to_plain(jemalloc)]
                 ratios = ["; ".join(filter(None, [ratio_to_plain(row), verdict(row)])) for row in modes]
                 lines.append([table.title, case.model, *others, *ratios])
     return markdown(
@@ -50,10 +53,11 @@ def running(rows: list[Row]) -> str:
         wanted = row.peer.name == "ebb" and row.case in RUNNING.get(row.table, [])
         if row.table not in LOADING and (wanted or row.verdict() == "missed"):
             model = row.case_name() + ("" if row.peer.name == "ebb" else f", `{row.peer.name}`")
-            rest = ", ".join(f"`{peer.name}` {figure(row, peer)}" for peer in row.others() if peer != PLAIN)
+            others = [peer for peer in row.others() if peer != PLAIN]
+            rest = ", ".join(f"`{peer.name}` {ratio(row.ratio_to(peer), 2)}" for peer in others)
             figures = [figure(row, row.peer), figure(row, PLAIN), ratio_to_plain(row)]
             lines.append([row.table.title, model, *figures, verdict(row), rest])
-    return markdown(["Running", "Model", "`ebb`", "`plain`", "Ratio", "Target", "Others"], lines)
+    return markdown(["Running", "Model", "`ebb`", "`plain`", "Ratio", "Target", "Ratio to others"], lines)
 
 
 def split_page() -> tuple[str, str]:
