@@ -39,7 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--against", type=Path, metavar="LIBEBB_SO", help="compare each of Ebb's rows with this plugin's")
     add("--budget", type=float, default=480, metavar="SECONDS", help="the most time, once built (480)")
     add("--precision", type=float, default=2, metavar="PERCENT", help="the margin at which a row stops (2)")
-    add("-r", "--repetitions", type=int, help="play exactly this many rounds, whatever the budget")
+    add("-r", "--repetitions", type=int, help="time exactly this many rounds, whatever the budget")
     add("-t", "--threads", type=int, default=cores, help="threads of one run (the cores)")
     add("--callers", type=int, default=2 * cores, help="concurrent callers (twice the cores)")
     add("--seconds", type=float, help="the least time for which each process takes turns (0.06 to 1)")
@@ -90,7 +90,7 @@ def measure(trials: list[Trial], options: argparse.Namespace, scratch: Path) -> 
     for trial in trials:
         trial.set_up(commands)
     for trial in trials:
-        if trial.method.counted:
+        for _ in range(trial.method.counted_rounds):
             trial.play_round()
     timed = [trial for trial in trials if not trial.method.counted]
     if options.repetitions:

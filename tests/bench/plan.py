@@ -54,8 +54,12 @@ class Method:
     timed_start: bool = False
     # Whether all peers call from the same core. A virtual machine's cores can differ in speed for seconds.
     same_core: bool = False
-    # Whether instructions are counted. One round is then enough.
-    counted: bool = False
+    # In how many rounds instructions are counted. With none, the rounds are timed and scheduled.
+    counted_rounds: int = 0
+
+    @property
+    def counted(self) -> bool:
+        return self.counted_rounds > 0
 
 
 class Unit(Enum):
@@ -144,14 +148,15 @@ TINY = Table(
 )
 CALL_INSTRUCTIONS = Table(
     "Instructions of one tiny call",
-    Method("run", counted=True),
-    [IRIS, IRIS_BUFFER],
+    # Now and then a process needs about 1% more for every call.
+    Method("run", counted_rounds=3),
+    [IRIS],
     "instructions",
     Unit.INSTRUCTIONS,
 )
 LOAD_INSTRUCTIONS = Table(
     "Instructions from dlopen to model ready",
-    Method("ready", counted=True),
+    Method("ready", counted_rounds=1),
     [IRIS],
     "instructions",
     Unit.INSTRUCTIONS,

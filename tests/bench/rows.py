@@ -38,9 +38,13 @@ class Row:
         figure = self.table.figure
         shared = [played for played in self.rounds if other in played and self.peer in played]
         ratios = [paired_ratio(played[self.peer][figure], played[other][figure]) for played in shared]
-        if self.table.method.counted:
-            return Interval(min(ratios), median(ratios), max(ratios))
+        if self.is_single_count():
+            return Interval(ratios[0], ratios[0], ratios[0])
         return estimate(ratios)
+
+    def is_single_count(self) -> bool:
+        """Such a count is taken as exact: it repeats to far less than NEGLIGIBLE."""
+        return self.table.method.counted_rounds == 1
 
     def compares_plugins(self) -> bool:
         return self.reference is not None and self.reference.is_ebb
@@ -64,7 +68,7 @@ class Row:
         return self.table.targets.get((self.peer.name, self.case.model))
 
     def shortfall(self, precision: float) -> float:
-        if self.table.method.counted:
+        if self.is_single_count():
             return 0
         return shortfall_of(self.judged(), self.target() or 1.0, precision)
 
@@ -72,7 +76,7 @@ class Row:
         target = self.target()
         if target is None:
             return None
-        if len(self.rounds) == 1 and not self.table.method.counted:
+        if len(self.rounds) == 1 and not self.is_single_count():
             return "unjudged"
         side = self.judged().side_of(target, NEGLIGIBLE if self.compares_plugins() else 0)
         if side == Side.ACROSS:

@@ -37,7 +37,7 @@ def quantity(value: float, unit: Unit) -> str:
 def figure(row: Row, peer: Peer) -> str:
     """The median of the rounds. Where the figure itself is judged, its interval follows."""
     unit = row.table.unit
-    if peer != row.peer or row.judges_ratio() or row.table.method.counted or len(row.rounds) == 1:
+    if peer != row.peer or row.judges_ratio() or len(row.rounds) == 1:
         return quantity(median(row.values(peer)), unit)
     judged = row.judged()
     return f"{quantity(judged.middle, unit)} ({quantity(judged.low, unit)}–{quantity(judged.high, unit)})"

@@ -24,7 +24,7 @@ def normal(spread: float) -> Noise:
 def interrupted(random: np.random.Generator) -> float:
     """Each of the two processes is now and then slowed by much more than the usual noise."""
     own, other = (random.random(2) < 0.05) * random.exponential(0.5, 2)
-    return random.normal(0, 0.04) + own - other
+    return float(random.normal(0, 0.04) + own - other)
 
 
 def holds(interval: Interval, truth: float) -> bool:
