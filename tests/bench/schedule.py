@@ -12,6 +12,8 @@ from intervals import Interval
 FIRST_ROUNDS = 3
 # With fewer rounds than this, a narrow interval is too often luck, and does not end a trial.
 ROUNDS_TO_STOP = 8
+# A trial that has taken less than this plays up to ROUNDS_TO_STOP before the widths decide.
+QUICK_SECONDS = 5
 # The margin that is enough for a ratio which is far from its bound.
 LOOSEST_MARGIN = 0.1
 
@@ -50,10 +52,11 @@ class Progress:
     def fits_in(self, seconds: float) -> bool:
         return self.seconds / self.rounds <= seconds
 
-    def priority(self) -> tuple[int, float]:
+    def priority(self) -> tuple[int, bool, float]:
         """Gives each trial time in proportion to its shortfall, so that a slow one cannot starve the rest."""
         first_rounds_left = max(FIRST_ROUNDS - self.rounds, 0)
-        return first_rounds_left, max(self.shortfall, 1) / self.seconds
+        soon_done = self.rounds < ROUNDS_TO_STOP and self.seconds < QUICK_SECONDS
+        return first_rounds_left, soon_done, max(self.shortfall, 1) / self.seconds
 
 
 def play_until(

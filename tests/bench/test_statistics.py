@@ -64,7 +64,8 @@ def simulate(noise: Noise, truth: float, rounds_each: int, runs: int) -> list[In
     machine = Machine(np.random.default_rng(1))
     intervals = []
     for _ in range(runs):
-        intervals += play([SimulatedTrial(machine, noise, truth) for _ in range(10)], 10 * rounds_each)
+        trials = [SimulatedTrial(machine, noise, truth, cost=10) for _ in range(10)]
+        intervals += play(trials, budget=rounds_each * sum(trial.cost for trial in trials))
     return intervals
 
 
@@ -117,6 +118,12 @@ class Schedule(unittest.TestCase):
         play([quiet, noisy], budget=100)
         self.assertEqual(len(quiet.ratios), ROUNDS_TO_STOP)
         self.assertEqual(machine.time, 100)
+
+    def test_a_quick_trial_finishes_beside_a_far_wider_one(self) -> None:
+        machine = Machine(np.random.default_rng(1))
+        quick, noisy = SimulatedTrial(machine, normal(0.005), cost=0.5), SimulatedTrial(machine, normal(1.0))
+        play([quick, noisy], budget=12)
+        self.assertEqual(len(quick.ratios), ROUNDS_TO_STOP)
 
     def test_a_slow_trial_neither_starves_a_quick_one_nor_overruns(self) -> None:
         machine = Machine(np.random.default_rng(1))
