@@ -110,26 +110,43 @@ pub enum Dimension {
     Free,
 }
 
+/// Copies a C array of reports.
+///
+/// # Safety
+/// Unless `count` is 0, `array` is that many elements, each of which `copy` may be called on.
+unsafe fn copy_all<R, T, C: FromIterator<T>>(array: *const R, count: usize, copy: unsafe fn(&R) -> T) -> C {
+    // SAFETY: the array has `count` elements, and the slice does not outlive this call.
+    let elements = unsafe { raw::slice(array, count) };
+    // SAFETY: the caller vouches that each element is what `copy` requires.
+    elements.iter().map(|element| unsafe { copy(element) }).collect()
+}
+
 impl EngineInfo {
     /// # Safety
-    /// The report's pointers are valid.
+    /// The plugin gave the report, and its engine has not shut down.
     pub(crate) unsafe fn from_raw(info: &ebb_engine_info) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: each text of a live report is terminated, and its array has the stated length.
         unsafe {
-            let module = |m: &ebb_module| Module {
-                path: raw::path(m.path),
-                build_id: raw::text(m.build_id),
-                base: m.base,
-                size: m.size,
-            };
             Self {
                 plugin_version: raw::text(info.plugin_version),
                 runtime_version: raw::text(info.runtime_version),
                 runtime_path: raw::path(info.runtime_path),
                 threads: info.threads,
-                modules: raw::slice(info.modules, info.module_count).iter().map(module).collect(),
+                modules: copy_all(info.modules, info.module_count, Module::from_raw),
             }
         }
+    }
+}
+
+impl Module {
+    /// # Safety
+    /// The module is part of a live report.
+    unsafe fn from_raw(module: &ebb_module) -> Self {
+        // SAFETY: the path in a live report is terminated text.
+        let path = unsafe { raw::path(module.path) };
+        // SAFETY: the build id in a live report is terminated text.
+        let build_id = unsafe { raw::text(module.build_id) };
+        Self { path, build_id, base: module.base, size: module.size }
     }
 }
 
@@ -145,60 +162,75 @@ impl ModelInfo {
     }
 
     /// # Safety
-    /// The report's pointers are valid.
+    /// The plugin gave the report, and its model has not been released.
     pub(crate) unsafe fn from_raw(info: &ebb_model_info) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: each text of a live report is terminated, and each array has the stated length.
         unsafe {
-            let port = |p: &ebb_port| Port {
-                name: raw::text(p.name),
-                value_type: ValueType::from_raw(p.value_type),
-            };
-            let opset = |opset: &ebb_number| (raw::text(opset.name), opset.value);
-            let pair = |pair: &ebb_pair| (raw::text(pair.key), raw::text(pair.value));
             Self {
-                inputs: raw::slice(info.inputs, info.input_count).iter().map(port).collect(),
-                outputs: raw::slice(info.outputs, info.output_count).iter().map(port).collect(),
+                inputs: copy_all(info.inputs, info.input_count, Port::from_raw),
+                outputs: copy_all(info.outputs, info.output_count, Port::from_raw),
                 producer: raw::text(info.producer),
                 graph_name: raw::text(info.graph_name),
                 domain: raw::text(info.domain),
                 description: raw::text(info.description),
                 version: info.version,
-                opsets: raw::slice(info.opsets, info.opset_count).iter().map(opset).collect(),
-                metadata: raw::slice(info.metadata, info.metadata_count).iter().map(pair).collect(),
+                opsets: copy_all(info.opsets, info.opset_count, |opset| (raw::text(opset.name), opset.value)),
+                metadata: copy_all(info.metadata, info.metadata_count, |pair| {
+                    (raw::text(pair.key), raw::text(pair.value))
+                }),
                 prepared: info.prepared != 0,
             }
         }
     }
 }
 
+impl Port {
+    /// # Safety
+    /// The port is part of a live report.
+    unsafe fn from_raw(port: &ebb_port) -> Self {
+        // SAFETY: the name in a live report is terminated text.
+        let name = unsafe { raw::text(port.name) };
+        // SAFETY: the port's type is null or part of the same report.
+        let value_type = unsafe { ValueType::from_raw(port.value_type) };
+        Self { name, value_type }
+    }
+}
+
 impl ValueType {
     /// # Safety
-    /// `pointer` is null, or a type whose pointers are valid.
+    /// `pointer` is null, or part of a live report.
     unsafe fn from_raw(pointer: *const ebb_type) -> Self {
-        // SAFETY: the caller's promise.
-        unsafe {
-            let Some(declared) = pointer.as_ref() else { return Self::Other };
-            let element = || Box::new(Self::from_raw(declared.element));
-            let dimension = |(&size, &name)| match (usize::try_from(size), raw::text(name)) {
-                (Ok(size), _) => Dimension::Fixed(size),
-                (_, name) if name.is_empty() => Dimension::Free,
-                (_, name) => Dimension::Named(name),
-            };
-            let shape = |rank| {
-                let names = raw::slice(declared.dimension_names, rank);
-                raw::slice(declared.shape, rank).iter().zip(names).map(dimension).collect()
-            };
-            match (declared.kind, DType::from_code(declared.dtype)) {
-                (EBB_KIND_TENSOR, Some(dtype)) => {
-                    Self::Tensor { dtype, shape: usize::try_from(declared.rank).ok().map(shape) }
-                }
-                (EBB_KIND_MAP, Some(key)) => Self::Map { key, value: element() },
-                (EBB_KIND_SEQUENCE, _) => Self::Sequence(element()),
-                (EBB_KIND_OPTIONAL, _) => Self::Optional(element()),
-                _ => Self::Other,
-            }
+        // SAFETY: unless it is null, it points into a report that outlives this call.
+        let Some(declared) = (unsafe { pointer.as_ref() }) else { return Self::Other };
+        // SAFETY: the type of a container's elements is null or part of the same report.
+        let element = || Box::new(unsafe { Self::from_raw(declared.element) });
+        match (declared.kind, DType::from_code(declared.dtype)) {
+            // SAFETY: the type is a tensor's, and part of a live report.
+            (EBB_KIND_TENSOR, Some(dtype)) => Self::Tensor { dtype, shape: unsafe { copy_shape(declared) } },
+            (EBB_KIND_MAP, Some(key)) => Self::Map { key, value: element() },
+            (EBB_KIND_SEQUENCE, _) => Self::Sequence(element()),
+            (EBB_KIND_OPTIONAL, _) => Self::Optional(element()),
+            _ => Self::Other,
         }
     }
+}
+
+/// The ABI gives a negative rank for "any rank", and a negative size for a free dimension.
+///
+/// # Safety
+/// `declared` is the type of a tensor, and part of a live report.
+unsafe fn copy_shape(declared: &ebb_type) -> Option<Vec<Dimension>> {
+    let rank = usize::try_from(declared.rank).ok()?;
+    // SAFETY: a tensor's type has a size for each dimension.
+    let sizes = unsafe { raw::slice(declared.shape, rank) };
+    // SAFETY: a tensor's type has a name for each dimension, which is null or terminated text.
+    let names: Vec<String> = unsafe { copy_all(declared.dimension_names, rank, |&name| raw::text(name)) };
+    let dimension = |(&size, name): (&i64, String)| match usize::try_from(size) {
+        Ok(size) => Dimension::Fixed(size),
+        Err(_) if name.is_empty() => Dimension::Free,
+        Err(_) => Dimension::Named(name),
+    };
+    Some(sizes.iter().zip(names).map(dimension).collect())
 }
 
 impl fmt::Display for ValueType {

@@ -4,13 +4,15 @@ use crate::{Error, ErrorKind, Result, raw};
 use abi_stable::abi_stability::abi_checking::{CheckingGlobals, check_layout_compatibility_with_globals};
 use abi_stable::type_layout::TypeLayout;
 use ebb_ffi::{EBB_ABI_MINOR, EBB_ABI_VERSION, ebb_api, ebb_get_api_fn};
-use libc::Elf64_Ehdr;
 use libloading::os::unix::{self, RTLD_LAZY, RTLD_LOCAL, RTLD_NOW};
+use object::{LittleEndian as LE, elf};
 use std::fmt::Display;
 use std::fs::File;
 use std::mem::offset_of;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+
+type ElfHeader = elf::FileHeader64<LE>;
 
 macro_rules! entries {
     ($($name:ident)*) => { [$((stringify!($name), offset_of!(ebb_api, $name))),*] };
@@ -95,31 +97,40 @@ pub fn is_loaded(name: &Path) -> bool {
     unsafe { unix::Library::open(Some(name), RTLD_LAZY | libc::RTLD_NOLOAD) }.is_ok()
 }
 
+/// The name that the system linker has for the library of `symbol`, which must be open.
 fn linker_name(symbol: ebb_get_api_fn) -> Option<PathBuf> {
-    // SAFETY: `Dl_info` is pointers only, and `dladdr` fills it with text that lives while the library does.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(symbol as *const _, &mut info) != 0).then(|| raw::path(info.dli_fname))
+    // SAFETY: `Dl_info` holds only pointers, for which zero is valid.
+    let mut info: libc::Dl_info = unsafe { std::mem::zeroed() };
+    // SAFETY: `dladdr` takes any address, and writes only to `info`.
+    if unsafe { libc::dladdr(symbol as *const _, &mut info) } == 0 {
+        return None;
     }
+    // SAFETY: the name is terminated text that lives while the library is open.
+    Some(unsafe { raw::path(info.dli_fname) })
 }
 
-/// What `dlopen` handles badly: it dies of SIGBUS on a half-copied library, and calls a foreign one missing.
+/// Finds the faults that `dlopen` handles badly: it dies of SIGBUS on a half-copied library, and reports one
+/// for another processor as missing. Any other fault is left to it.
 fn defect(path: &Path) -> Option<&'static str> {
-    const MACHINE: u16 = if cfg!(target_arch = "aarch64") { libc::EM_AARCH64 } else { libc::EM_X86_64 };
-    if !path.metadata().ok()?.is_file() {
+    let metadata = path.metadata().ok()?;
+    if !metadata.is_file() {
         return Some("it is not a regular file");
     }
-    let (file, mut header) = (File::open(path).ok()?, [0; 64]);
-    file.read_exact_at(&mut header, 0).ok().filter(|()| header.starts_with(b"\x7fELF"))?;
-    let number = |at: usize, size| header[at..at + size].iter().rfold(0, |n, &b| n << 8 | u64::from(b));
-    if number(offset_of!(Elf64_Ehdr, e_machine), 2) != MACHINE.into() {
+    let mut bytes = [0; size_of::<ElfHeader>()];
+    File::open(path).ok()?.read_exact_at(&mut bytes, 0).ok()?;
+    // `FileHeader::parse` would refuse a 32-bit library, which should be named as another processor's.
+    let (header, _) = object::pod::from_bytes::<ElfHeader>(&bytes).ok()?;
+    if header.e_ident.magic != elf::ELFMAG {
+        return None;
+    }
+    let machine = if cfg!(target_arch = "aarch64") { elf::EM_AARCH64 } else { elf::EM_X86_64 };
+    if header.e_machine.get(LE) != machine {
         return Some("it was built for another processor");
     }
-    // Linkers put the section table last.
-    let sections =
-        number(offset_of!(Elf64_Ehdr, e_shnum), 2) * number(offset_of!(Elf64_Ehdr, e_shentsize), 2);
-    let end = number(offset_of!(Elf64_Ehdr, e_shoff), 8).saturating_add(sections);
-    (end > file.metadata().ok()?.len()).then_some("the file is truncated")
+    // Linkers put the section table last, so a file that is cut anywhere lacks its end.
+    let table_size = u64::from(header.e_shnum.get(LE)) * u64::from(header.e_shentsize.get(LE));
+    let table_end = header.e_shoff.get(LE).saturating_add(table_size);
+    (table_end > metadata.len()).then_some("the file is truncated")
 }
 
 /// libloading keeps the linker's own words in the error's source.
@@ -149,6 +160,6 @@ mod tests {
     #[test]
     fn entries_cover_the_table() {
         let offsets = (offset_of!(ebb_api, start)..size_of::<ebb_api>()).step_by(size_of::<usize>());
-        assert!(ENTRIES.iter().map(|entry| entry.1).eq(offsets));
+        assert!(ENTRIES.iter().map(|&(_, offset)| offset).eq(offsets));
     }
 }

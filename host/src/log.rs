@@ -6,7 +6,8 @@ use std::ffi::c_void;
 use tracing::Level;
 use tracing::level_filters::LevelFilter;
 
-/// The ABI's level for a filter. With none, only what some subscriber wants is formatted at all.
+/// The ABI's level for a filter, or `None` for no log. The default filter is what the current subscribers
+/// want, so that the plugin formats no event that nobody reads.
 pub fn level(filter: Option<LevelFilter>) -> Option<u32> {
     // With no subscriber yet, one that is installed later should still hear of trouble.
     let current = || LevelFilter::current().max(LevelFilter::WARN);
@@ -31,10 +32,12 @@ macro_rules! emit {
 }
 
 pub unsafe extern "C" fn forward(_user: *mut c_void, event: *const ebb_log_event) {
-    // SAFETY: the event and its text are valid during the callback.
-    let (level, source, message) =
-        unsafe { ((*event).level, raw::bytes((*event).source), raw::bytes((*event).message)) };
-    let message = String::from_utf8_lossy(message);
+    // SAFETY: the plugin passes an event that is valid during the callback.
+    let ebb_log_event { level, source, message, .. } = unsafe { *event };
+    // SAFETY: the event's source is terminated text, and is not kept past the callback.
+    let source = unsafe { raw::bytes(source) };
+    // SAFETY: the event's message is terminated text, and is not kept past the callback.
+    let message = String::from_utf8_lossy(unsafe { raw::bytes(message) });
     // A subscriber's panic has been reported by the panic hook, and must not unwind through the plugin.
     let _ = std::panic::catch_unwind(|| match source {
         b"onnxruntime" => emit!("onnxruntime", level, message),

@@ -32,9 +32,7 @@ pub fn absolute(path: &Path) -> io::Result<PathBuf> {
 
 pub fn read_link(link: &CStr) -> io::Result<PathBuf> {
     let mut buffer = [0u8; LONGEST];
-    // SAFETY: the name is terminated, and the length is the buffer's.
-    let length = unsafe { libc::readlink(link.as_ptr(), buffer.as_mut_ptr().cast(), LONGEST) };
-    let length = usize::try_from(length).map_err(|_| io::Error::last_os_error())?;
+    let length = rustix::fs::readlinkat_raw(rustix::fs::CWD, link, &mut buffer[..])?;
     Ok(OsStr::from_bytes(&buffer[..length]).into())
 }
 

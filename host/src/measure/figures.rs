@@ -1,102 +1,10 @@
-//! The numbers that describe a process, and how they are printed.
+//! The numbers that describe a process.
 
 use std::ops::{Index, IndexMut, Sub};
 use std::{fmt, io};
 
-use super::probes;
-
-/// One thing that is measured.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Metric {
-    /// Bytes of address space. The main stack is left out, since it grows with the deepest call and never shrinks.
-    VirtualSize,
-    /// Resident bytes that no file backs.
-    AnonymousMemory,
-    /// Resident bytes of mapped files and shared memory.
-    FileMemory,
-    /// Bytes in use in glibc's `malloc`. It does not see a replacement such as jemalloc.
-    LibcHeap,
-    /// Lines of `/proc/self/maps`, the main stack aside.
-    Mappings,
-    /// Threads that have not begun to exit.
-    Threads,
-    /// Open file descriptors.
-    Descriptors,
-    /// Keys from `pthread_key_create`.
-    Keys,
-}
-
-impl Metric {
-    /// Every metric, in the order of reports.
-    pub const ALL: &[Metric] = &[
-        Self::VirtualSize,
-        Self::AnonymousMemory,
-        Self::FileMemory,
-        Self::LibcHeap,
-        Self::Mappings,
-        Self::Threads,
-        Self::Descriptors,
-        Self::Keys,
-    ];
-
-    /// A stable name for machines, such as `virtual_bytes`.
-    pub fn key(self) -> &'static str {
-        self.names().0
-    }
-
-    /// Whether it counts bytes rather than things.
-    pub fn is_bytes(self) -> bool {
-        self.key().ends_with("_bytes")
-    }
-
-    /// Wraps a value of this metric for printing.
-    pub fn amount(self, value: i64) -> Amount {
-        Amount { value, bytes: self.is_bytes() }
-    }
-
-    fn names(self) -> (&'static str, &'static str) {
-        match self {
-            Self::VirtualSize => ("virtual_bytes", "virtual size"),
-            Self::AnonymousMemory => ("anonymous_bytes", "anonymous memory"),
-            Self::FileMemory => ("file_bytes", "file-backed memory"),
-            Self::LibcHeap => ("heap_bytes", "libc heap"),
-            Self::Mappings => ("mappings", "mappings"),
-            Self::Threads => ("threads", "threads"),
-            Self::Descriptors => ("descriptors", "descriptors"),
-            Self::Keys => ("keys", "pthread keys"),
-        }
-    }
-}
-
-impl fmt::Display for Metric {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.names().1)
-    }
-}
-
-/// A value that prints with its unit: `1.5 MiB`, or with `{:+}`, `+1.5 MiB`.
-#[derive(Clone, Copy, Debug)]
-pub struct Amount {
-    value: i64,
-    bytes: bool,
-}
-
-impl fmt::Display for Amount {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let size = self.value.unsigned_abs();
-        let scaled = |shift: u32| size as f64 / (1u64 << shift) as f64;
-        let text = match size {
-            _ if !self.bytes || size == 0 => size.to_string(),
-            ..0x400 => format!("{size} B"),
-            0x400..0x2800 if !size.is_multiple_of(1024) => format!("{:.1} KiB", scaled(10)),
-            0x400..0x10_0000 => format!("{:.0} KiB", scaled(10)),
-            0x10_0000..0x4000_0000 => format!("{:.1} MiB", scaled(20)),
-            _ => format!("{:.2} GiB", scaled(30)),
-        };
-        f.pad_integral(self.value >= 0, "", &text)
-    }
-}
+use super::Metric;
+use super::probes::{self, Visitor};
 
 /// A value for each [`Metric`]: the state of the process or, after a subtraction, a change.
 ///
@@ -115,7 +23,24 @@ impl Figures {
     /// # Errors
     /// When `/proc` is not mounted or no descriptor is free.
     pub fn now() -> io::Result<Self> {
-        probes::measure(&mut |_| Ok(()))
+        Self::measure(&mut |_| Ok(()))
+    }
+
+    /// Measures this process, and shows `visit` each item that it counts.
+    pub(super) fn measure(visit: Visitor<'_>) -> io::Result<Self> {
+        let mut figures = Self::default();
+        figures[Metric::LibcHeap] = probes::libc_heap() as i64;
+        figures[Metric::Threads] = probes::threads(visit)?;
+        figures[Metric::Descriptors] = probes::descriptors(visit)?;
+        figures[Metric::Keys] = probes::keys(visit)?;
+        let address_space = probes::address_space(visit)?;
+        figures[Metric::VirtualSize] = address_space.bytes;
+        figures[Metric::Mappings] = address_space.mappings;
+        // Last, so that the stack pages that the other probes touch are part of every baseline.
+        let resident = probes::resident()?;
+        figures[Metric::AnonymousMemory] = resident.anonymous;
+        figures[Metric::FileMemory] = resident.file_backed;
+        Ok(figures)
     }
 
     /// Resident memory, anonymous and file-backed together, in bytes.
@@ -165,17 +90,5 @@ impl fmt::Display for Figures {
             metric.amount(value).fmt(f)?;
         }
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn amounts_print_with_sign_unit_and_width() {
-        let bytes = |value| Metric::LibcHeap.amount(value);
-        assert_eq!(format!("{:+} {} {:+}", bytes(0), bytes(1536), bytes(-4096)), "+0 1.5 KiB -4 KiB");
-        assert_eq!(format!("{:>+10}|{}", bytes(64 << 20), Metric::Keys.amount(2048)), " +64.0 MiB|2048");
     }
 }

@@ -5,8 +5,9 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use super::Leftover;
+use super::pinning::{self, Survivor};
 use super::procfs::number;
-use super::{Leftover, pinning};
 
 /// The size and alignment of a thread's arena in 64-bit glibc.
 const ARENA: u64 = 64 << 20;
@@ -24,9 +25,11 @@ pub struct Mapping<'a> {
 
 impl<'a> Mapping<'a> {
     pub fn parse(line: &'a [u8]) -> Option<Self> {
+        // The fields are the range, the permissions, the offset, the device, the inode and the name.
         let mut fields = line.splitn(6, |&byte| byte == b' ');
         let mut range = fields.next()?.split(|&byte| byte == b'-');
-        let (start, end) = (number(range.next()?, 16)?, number(range.next()?, 16)?);
+        let start = number(range.next()?, 16)?;
+        let end = number(range.next()?, 16)?;
         let permissions = fields.next()?;
         let name = fields.nth(3).unwrap_or_default().trim_ascii_start();
         (start < end).then_some(Self { start, end, permissions, name })
@@ -72,8 +75,14 @@ fn subtract<'a>(before: &[Mapping<'_>], after: &[Mapping<'a>]) -> Vec<Mapping<'a
     new
 }
 
-/// Names what is new in `after`. `threads` has the id and stack pointer of each thread.
-pub fn name_new(before: &[Mapping<'_>], after: &[Mapping<'_>], threads: &[(i32, u64)]) -> Vec<Leftover> {
+/// Where a thread's stack is in use.
+pub struct ThreadStack {
+    pub id: i32,
+    pub pointer: u64,
+}
+
+/// Names what is new in `after`.
+pub fn name_new(before: &[Mapping<'_>], after: &[Mapping<'_>], threads: &[ThreadStack]) -> Vec<Leftover> {
     let images = pinning::loaded_images();
     let mut libraries = BTreeMap::new();
     let mut files = BTreeMap::new();
@@ -88,7 +97,7 @@ pub fn name_new(before: &[Mapping<'_>], after: &[Mapping<'_>], threads: &[(i32, 
                 mapping.end = image.range.end;
             }
             let path = mapping.path().unwrap_or(&image.path);
-            libraries.entry(image.range.start).or_insert((path, 0)).1 += mapping.size();
+            libraries.entry(image.range.start).or_insert(Survivor { path, bytes: 0 }).bytes += mapping.size();
         } else if let Some(path) = mapping.path() {
             *files.entry(path).or_insert(0) += mapping.size();
         } else {
@@ -101,8 +110,9 @@ pub fn name_new(before: &[Mapping<'_>], after: &[Mapping<'_>], threads: &[(i32, 
     leftovers
 }
 
-/// Recognizes glibc's arenas and stacks by their shape, and takes their second half off the end of `rest`.
-fn name_anonymous(mapping: Mapping<'_>, rest: &mut Vec<Mapping<'_>>, threads: &[(i32, u64)]) -> Leftover {
+/// Recognizes glibc's arenas and stacks, which are two adjacent mappings each. `rest` is the mappings still
+/// to be named, the next one last; the second of a pair is removed from it.
+fn name_anonymous(mapping: Mapping<'_>, rest: &mut Vec<Mapping<'_>>, threads: &[ThreadStack]) -> Leftover {
     if mapping.name == b"[heap]" {
         return Leftover::HeapGrowth { bytes: mapping.size() };
     }
@@ -120,7 +130,8 @@ fn name_anonymous(mapping: Mapping<'_>, rest: &mut Vec<Mapping<'_>>, threads: &[
         if mapping.is_anonymous(b"---p") && mapping.size() <= LARGEST_GUARD && next.is_anonymous(b"rw-p") {
             let range = mapping.start..next.end;
             rest.pop();
-            let thread = threads.iter().find(|(_, stack)| range.contains(stack)).map(|&(id, _)| id);
+            let thread =
+                threads.iter().find(|thread| range.contains(&thread.pointer)).map(|thread| thread.id);
             return Leftover::Stack { bytes: range.end - range.start, thread };
         }
     }
@@ -131,6 +142,11 @@ fn name_anonymous(mapping: Mapping<'_>, rest: &mut Vec<Mapping<'_>>, threads: &[
 
 #[cfg(test)]
 mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     const AFTER: &str = "\
@@ -156,7 +172,10 @@ mod tests {
             Leftover::MallocArena { bytes: ARENA },
             Leftover::Stack { bytes: 0x80_1000, thread: Some(7) },
         ];
-        assert_eq!(name_new(&before, &parse(AFTER.as_bytes()), &[(7, 0x980_0000)]), expected);
+        assert_eq!(
+            name_new(&before, &parse(AFTER.as_bytes()), &[ThreadStack { id: 7, pointer: 0x980_0000 }]),
+            expected
+        );
     }
 
     #[test]
@@ -165,18 +184,25 @@ mod tests {
         assert_eq!(name_new(&before, &parse(b"40000-42000 r--p 0 fe:00 7 /bin/host (deleted)"), &[]), []);
     }
 
-    #[test]
-    fn mutated_lists_are_named_without_losing_a_byte() {
-        let mut seed = 1u64;
-        for _ in 0..2000 {
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 2000,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn mutated_lists_are_named_without_losing_a_byte(
+            changes in vec((0..AFTER.len(), select(&b"0148f- \n/\xff"[..])), 4),
+        ) {
             let mut text = AFTER.as_bytes().to_vec();
-            for _ in 0..4 {
-                seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1);
-                text[(seed >> 40) as usize % AFTER.len()] = b"0148f- \n/\xff"[(seed >> 20) as usize % 10];
+            for (place, byte) in changes {
+                text[place] = byte;
             }
             let after = parse(&text);
             let named: u64 = name_new(&[], &after, &[]).iter().filter_map(Leftover::bytes).sum();
-            assert_eq!(named, after.iter().map(Mapping::size).sum(), "{}", text.escape_ascii());
+            prop_assert_eq!(named, after.iter().map(Mapping::size).sum::<u64>(), "{}", text.escape_ascii());
         }
     }
 }

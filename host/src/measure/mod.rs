@@ -19,13 +19,16 @@
 mod figures;
 mod leftover;
 mod mappings;
+mod metric;
 mod pinning;
 mod probes;
 mod procfs;
+mod record;
 mod snapshot;
 mod thresholds;
 
-pub use figures::{Amount, Figures, Metric};
+pub use figures::Figures;
 pub use leftover::{Leftover, Pin};
+pub use metric::{Amount, Metric};
 pub use snapshot::{Difference, Snapshot};
 pub use thresholds::{Excess, Thresholds};

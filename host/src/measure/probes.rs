@@ -7,14 +7,13 @@ use std::os::fd::AsRawFd;
 use once_cell::sync::Lazy;
 
 use super::mappings::Mapping;
-use super::procfs::{self, number, words};
-use super::{Figures, Metric};
+use super::procfs::{self, PathBuffer, number, words};
 
 /// The name of the memory files that hold snapshots. Their descriptors are not counted.
 pub const RECORD_NAME: &CStr = c"ebb-snapshot";
 
 /// One thing that the process holds.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Item<'a> {
     /// A line of `/proc/self/maps`.
     Mapping(&'a [u8]),
@@ -31,33 +30,40 @@ pub enum Item<'a> {
     Key(u32),
 }
 
-type Visitor<'a> = &'a mut dyn FnMut(Item<'_>) -> io::Result<()>;
+/// Is shown each item that a probe counts.
+pub type Visitor<'a> = &'a mut dyn FnMut(Item<'_>) -> io::Result<()>;
 
-/// Measures the process, and shows `visit` each item that it counts.
-pub fn measure(visit: Visitor<'_>) -> io::Result<Figures> {
-    let mut figures = Figures::default();
-    figures[Metric::LibcHeap] = libc_heap() as i64;
-    figures[Metric::Threads] = threads(visit)?;
-    figures[Metric::Descriptors] = descriptors(visit)?;
-    figures[Metric::Keys] = keys(visit)?;
+#[derive(Default)]
+pub struct AddressSpace {
+    pub bytes: i64,
+    pub mappings: i64,
+}
+
+pub fn address_space(visit: Visitor<'_>) -> io::Result<AddressSpace> {
+    let mut space = AddressSpace::default();
     procfs::lines(procfs::open(c"/proc/self/maps")?, |line| match Mapping::parse(line) {
         Some(mapping) if !matches!(mapping.name, b"[stack]" | b"[vsyscall]") => {
-            figures[Metric::VirtualSize] += mapping.size() as i64;
-            figures[Metric::Mappings] += 1;
+            space.bytes += mapping.size() as i64;
+            space.mappings += 1;
             visit(Item::Mapping(line))
         }
         _ => Ok(()),
     })?;
-    // Last, so that the stack pages that the other probes touch are part of every baseline.
-    (figures[Metric::AnonymousMemory], figures[Metric::FileMemory]) = resident()?;
-    Ok(figures)
+    Ok(space)
 }
 
-/// Anonymous and file-backed bytes. `smaps_rollup` walks the page tables, while `status`, the fallback for
-/// kernels without it, has counters that lag by some pages for each core.
-fn resident() -> io::Result<(i64, i64)> {
+/// Resident memory, in bytes.
+pub struct Resident {
+    pub anonymous: i64,
+    pub file_backed: i64,
+}
+
+/// Prefers `smaps_rollup`, which walks the page tables. `status`, the fallback for kernels without it, has
+/// counters that lag by some pages for each core.
+pub fn resident() -> io::Result<Resident> {
     let file = procfs::open(c"/proc/self/smaps_rollup").or_else(|_| procfs::open(c"/proc/self/status"))?;
-    let (mut total, mut anonymous) = (None, None);
+    let mut total = None;
+    let mut anonymous = None;
     procfs::lines(file, |line| {
         let mut words = words(line);
         let figure = match words.next() {
@@ -69,20 +75,17 @@ fn resident() -> io::Result<(i64, i64)> {
         Ok(())
     })?;
     let (total, anonymous) = total.zip(anonymous).ok_or(io::ErrorKind::Unsupported)?;
-    Ok((anonymous, total - anonymous))
+    Ok(Resident { anonymous, file_backed: total - anonymous })
 }
 
-fn libc_heap() -> usize {
+pub fn libc_heap() -> usize {
     type Mallinfo2 = unsafe extern "C" fn() -> libc::mallinfo2;
     // Looked up rather than linked, since glibc has it only from 2.33.
     static MALLINFO2: Lazy<Option<Mallinfo2>> = Lazy::new(|| {
-        // SAFETY: the symbol, if there is one, is a function of this type.
-        unsafe {
-            std::mem::transmute::<*mut c_void, Option<Mallinfo2>>(libc::dlsym(
-                libc::RTLD_DEFAULT,
-                c"mallinfo2".as_ptr(),
-            ))
-        }
+        // SAFETY: the name is terminated.
+        let symbol = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"mallinfo2".as_ptr()) };
+        // SAFETY: the symbol is null, which is `None`, or a function of this type.
+        unsafe { std::mem::transmute::<*mut c_void, Option<Mallinfo2>>(symbol) }
     });
     if let Some(mallinfo2) = *MALLINFO2 {
         // SAFETY: it has no preconditions.
@@ -95,42 +98,48 @@ fn libc_heap() -> usize {
     }
 }
 
-fn threads(visit: Visitor<'_>) -> io::Result<i64> {
+pub fn threads(visit: Visitor<'_>) -> io::Result<i64> {
     /// The kernel's flag for a thread that has begun to exit. `pthread_join` returns before it is unlisted.
     const PF_EXITING: u64 = 4;
+    /// The place of the flags among the words of `stat` that follow the name.
+    const FLAGS_FIELD: usize = 6;
     let mut count = 0;
     procfs::numbers(&procfs::open(c"/proc/self/task")?, |id| {
-        let (mut path, mut stat, mut call) = ([0; 64], [0; 256], [0; 256]);
-        let stat =
-            match procfs::head(procfs::path(&mut path, format_args!("/proc/self/task/{id}/stat")), &mut stat)
-            {
-                Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => {
-                    return Ok(());
-                }
-                stat => stat?,
-            };
+        let mut path = PathBuffer::default();
+        let mut stat = [0; 256];
+        let stat = match procfs::head(path.format(format_args!("/proc/self/task/{id}/stat")), &mut stat) {
+            // The thread has ended since it was listed.
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => return Ok(()),
+            stat => stat?,
+        };
         // The name may itself hold brackets and spaces.
         let open = stat.iter().position(|&byte| byte == b'(').ok_or(io::ErrorKind::InvalidData)?;
         let close = stat.iter().rposition(|&byte| byte == b')').ok_or(io::ErrorKind::InvalidData)?;
-        let flags = words(&stat[close + 1..]).nth(6).and_then(|word| number(word, 10));
+        let flags = words(&stat[close + 1..]).nth(FLAGS_FIELD).and_then(|word| number(word, 10));
         if flags.is_some_and(|flags| flags & PF_EXITING != 0) {
             return Ok(());
         }
-        let call =
-            procfs::head(procfs::path(&mut path, format_args!("/proc/self/task/{id}/syscall")), &mut call);
-        let stack = call.ok().and_then(|call| number(words(call).nth_back(1)?.strip_prefix(b"0x")?, 16));
         count += 1;
-        visit(Item::Thread { id, stack: stack.unwrap_or(0), name: &stat[open + 1..close] })
+        visit(Item::Thread { id, stack: stack_pointer(id).unwrap_or(0), name: &stat[open + 1..close] })
     })?;
     Ok(count)
 }
 
-fn descriptors(visit: Visitor<'_>) -> io::Result<i64> {
+/// The stack pointer of a thread that is waiting: the last word but one of its `syscall` file.
+fn stack_pointer(thread: i32) -> Option<u64> {
+    let mut path = PathBuffer::default();
+    let mut line = [0; 256];
+    let line = procfs::head(path.format(format_args!("/proc/self/task/{thread}/syscall")), &mut line).ok()?;
+    number(words(line).nth_back(1)?.strip_prefix(b"0x")?, 16)
+}
+
+pub fn descriptors(visit: Visitor<'_>) -> io::Result<i64> {
     let folder = procfs::open(c"/proc/self/fd")?;
     let mut count = 0;
     procfs::numbers(&folder, |number| {
-        let (mut path, mut target) = ([0; 64], [0; 4096]);
-        let path = procfs::path(&mut path, format_args!("/proc/self/fd/{number}"));
+        let mut path = PathBuffer::default();
+        let mut target = [0; libc::PATH_MAX as usize];
+        let path = path.format(format_args!("/proc/self/fd/{number}"));
         // Another thread may have closed it since it was listed.
         let Ok(target) = procfs::link(path, &mut target) else { return Ok(()) };
         let is_record =
@@ -144,8 +153,9 @@ fn descriptors(visit: Visitor<'_>) -> io::Result<i64> {
     Ok(count)
 }
 
-/// Counting by creating keys until none is left would make another thread's `pthread_key_create` fail.
-fn keys(visit: Visitor<'_>) -> io::Result<i64> {
+/// Asks glibc about each possible key. Creating keys until none is left would make another thread's
+/// `pthread_key_create` fail.
+pub fn keys(visit: Visitor<'_>) -> io::Result<i64> {
     const PTHREAD_KEYS_MAX: u32 = 1024;
     let mut count = 0;
     for key in 0..PTHREAD_KEYS_MAX {

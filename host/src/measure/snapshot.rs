@@ -1,13 +1,12 @@
 //! A record of all that the process holds, and the difference between two records.
 
-use std::fmt;
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
+use std::collections::HashSet;
+use std::{fmt, io};
 
-use super::mappings::{self, Mapping};
-use super::probes::{self, Item, RECORD_NAME};
-use super::{Figures, Leftover, Thresholds, procfs};
+use super::mappings::{self, Mapping, ThreadStack};
+use super::probes::Item;
+use super::record::{self, Record};
+use super::{Figures, Leftover, Thresholds};
 
 /// The process's [`Figures`], with each mapping, thread, descriptor and key by name.
 ///
@@ -30,7 +29,7 @@ use super::{Figures, Leftover, Thresholds, procfs};
 #[derive(Debug)]
 pub struct Snapshot {
     figures: Figures,
-    record: File,
+    record: Record,
 }
 
 impl Snapshot {
@@ -39,8 +38,8 @@ impl Snapshot {
     /// # Errors
     /// When `/proc` is not mounted or too few descriptors are free.
     pub fn take() -> io::Result<Self> {
-        let record = procfs::memory_file(RECORD_NAME)?;
-        let figures = probes::measure(&mut |item| write_item(&record, item))?;
+        let record = Record::new()?;
+        let figures = Figures::measure(&mut |item| record.append(item))?;
         Ok(Self { figures, record })
     }
 
@@ -55,79 +54,40 @@ impl Snapshot {
     /// # Errors
     /// When something has closed a snapshot's descriptor.
     pub fn since(&self, earlier: &Snapshot) -> io::Result<Difference> {
-        let (before, after) = (earlier.read()?, self.read()?);
-        let (before, after) = (read_items(&before), read_items(&after));
-        let threads: Vec<(i32, u64)> = after
-            .iter()
-            .filter_map(
-                |item| if let Item::Thread { id, stack, .. } = *item { Some((id, stack)) } else { None },
-            )
-            .collect();
-        let mut leftovers = mappings::name_new(&mappings_in(&before), &mappings_in(&after), &threads);
-        let old: std::collections::HashSet<_> = before.iter().map(identity).collect();
+        let earlier_bytes = earlier.record.read()?;
+        let later_bytes = self.record.read()?;
+        let before = record::parse(&earlier_bytes);
+        let after = record::parse(&later_bytes);
+        let mut leftovers =
+            mappings::name_new(&mappings_in(&before), &mappings_in(&after), &stacks_in(&after));
+        let old: HashSet<_> = before.iter().map(identity).collect();
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        leftovers.extend(after.iter().filter(|item| !old.contains(&identity(item))).filter_map(|item| {
-            match *item {
-                Item::Mapping(_) => None,
-                Item::Thread { id, name, .. } => Some(Leftover::Thread { id, name: text(name) }),
-                Item::Descriptor { number, target } => {
-                    Some(Leftover::Descriptor { number, target: text(target) })
-                }
-                Item::Key(number) => Some(Leftover::Key { number }),
-            }
-        }));
+        for item in after.iter().filter(|item| !old.contains(&identity(item))) {
+            leftovers.push(match *item {
+                Item::Mapping(_) => continue,
+                Item::Thread { id, name, .. } => Leftover::Thread { id, name: text(name) },
+                Item::Descriptor { number, target } => Leftover::Descriptor { number, target: text(target) },
+                Item::Key(number) => Leftover::Key { number },
+            });
+        }
         Ok(Difference { change: self.figures - earlier.figures, leftovers })
     }
-
-    fn read(&self) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; self.record.metadata()?.len() as usize];
-        self.record.read_exact_at(&mut bytes, 0)?;
-        Ok(bytes)
-    }
 }
 
-/// A record is a tag, two numbers and a text with its length.
-const HEADER: usize = 1 + 4 + 8 + 2;
-
-fn write_item(mut record: &File, item: Item<'_>) -> io::Result<()> {
-    let (tag, number, text) = identity(&item);
-    let (stack, text) = if let Item::Thread { stack, name, .. } = item { (stack, name) } else { (0, text) };
-    let mut header = [tag; HEADER];
-    header[1..5].copy_from_slice(&number.to_ne_bytes());
-    header[5..13].copy_from_slice(&stack.to_ne_bytes());
-    header[13..].copy_from_slice(&(text.len() as u16).to_ne_bytes());
-    record.write_all(&header)?;
-    record.write_all(text)
-}
-
-fn read_items(mut bytes: &[u8]) -> Vec<Item<'_>> {
-    fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
-        bytes.split_off(..N)?.try_into().ok()
-    }
-    std::iter::from_fn(|| {
-        let [tag] = take(&mut bytes)?;
-        let number = i32::from_ne_bytes(take(&mut bytes)?);
-        let stack = u64::from_ne_bytes(take(&mut bytes)?);
-        let length = u16::from_ne_bytes(take(&mut bytes)?);
-        let text = bytes.split_off(..length.into())?;
-        Some(match tag {
-            b'm' => Item::Mapping(text),
-            b't' => Item::Thread { id: number, stack, name: text },
-            b'd' => Item::Descriptor { number, target: text },
-            _ => Item::Key(number as u32),
-        })
-    })
-    .collect()
-}
-
-/// What makes two items the same one. A thread that changes its name is still the same thread.
-fn identity<'a>(item: &Item<'a>) -> (u8, i32, &'a [u8]) {
+/// The item without what may change while it stays the same one: a thread's name and stack pointer.
+fn identity<'a>(item: &Item<'a>) -> Item<'a> {
     match *item {
-        Item::Mapping(line) => (b'm', 0, line),
-        Item::Thread { id, .. } => (b't', id, b""),
-        Item::Descriptor { number, target } => (b'd', number, target),
-        Item::Key(number) => (b'k', number as i32, b""),
+        Item::Thread { id, .. } => Item::Thread { id, stack: 0, name: b"" },
+        other => other,
     }
+}
+
+fn stacks_in(items: &[Item<'_>]) -> Vec<ThreadStack> {
+    let stack = |item: &Item<'_>| match *item {
+        Item::Thread { id, stack, .. } => Some(ThreadStack { id, pointer: stack }),
+        _ => None,
+    };
+    items.iter().filter_map(stack).collect()
 }
 
 fn mappings_in<'a>(items: &[Item<'a>]) -> Vec<Mapping<'a>> {
