@@ -7,6 +7,7 @@ use std::{env, fs};
 
 fn main() -> ExitCode {
     println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rustc-check-cfg=cfg(loom)");
     let target = |name: &str| env::var(format!("CARGO_CFG_TARGET_{name}")).unwrap_or_default();
     if [target("OS"), target("ENV")] != ["linux", "gnu"] || !["x86_64", "aarch64"].contains(&&*target("ARCH"))
     {

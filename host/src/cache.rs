@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::library::Library;
-use crate::raw::{self, Callback, Texts};
+use crate::raw::{self, CStrings, Callback};
 use ebb_ffi::*;
 use std::ffi::c_void;
 use std::path::{Path, PathBuf};
@@ -44,23 +44,26 @@ pub enum CacheState {
 
 /// Shows `remove` each entry, and removes those that it asks to.
 pub fn visit(library: &Library, folder: &Path, remove: &mut dyn FnMut(CacheEntry) -> bool) -> Result<()> {
-    let mut texts = Texts::default();
+    let mut texts = CStrings::default();
     let folder = texts.add(folder)?;
     let mut callback = Callback::new(remove);
     // SAFETY: the library is open, and the folder and the callback live for the call.
     let outcome = raw::checked(|error| unsafe {
-        (library.api.visit_cache)(folder, Some(see), callback.as_user(), error)
+        (library.api.visit_cache)(folder, Some(on_entry), callback.as_user(), error)
     });
     callback.finish();
     outcome
 }
 
-unsafe extern "C" fn see(user: *mut c_void, entry: *const ebb_cache_entry) -> i32 {
-    // SAFETY: the entry and its text are valid during the callback.
-    let (entry, name, source, version) = unsafe {
-        let entry = &*entry;
-        (entry, raw::text(entry.name), raw::path(entry.source), raw::text(entry.runtime_version))
-    };
+unsafe extern "C" fn on_entry(user: *mut c_void, entry: *const ebb_cache_entry) -> i32 {
+    // SAFETY: the plugin passes an entry that is valid during the callback.
+    let entry = unsafe { &*entry };
+    // SAFETY: the entry's name is terminated text.
+    let name = unsafe { raw::text(entry.name) };
+    // SAFETY: the entry's source is null or terminated text.
+    let source = unsafe { raw::path(entry.source) };
+    // SAFETY: the entry's version is null or terminated text.
+    let version = unsafe { raw::text(entry.runtime_version) };
     let entry = CacheEntry {
         name,
         state: match entry.state {

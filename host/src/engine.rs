@@ -1,5 +1,6 @@
 //! An engine: one private ONNX Runtime and its heap.
 
+use crate::lifecycle::Shutdown;
 use crate::shared::Shared;
 use crate::{
     CancelToken, DType, DynView, EngineInfo, Error, ErrorKind, Loader, Memory, Model, ModelOptions, Result,
@@ -20,10 +21,12 @@ pub struct Engine {
 
 impl Engine {
     pub(crate) fn new(shared: Arc<Shared>) -> Result<Self> {
-        // SAFETY: the report lives for the call.
-        let info = shared.get(|api, info, error| unsafe { (api.engine_info)(shared.id, info, error) })?;
-        // SAFETY: the report's pointers are valid until shutdown, which `copy` holds off.
-        let info = shared.copy(|| unsafe { EngineInfo::from_raw(&info) })?;
+        let info = shared.get_copy(
+            // SAFETY: the report lives for the call.
+            |api, info, error| unsafe { (api.engine_info)(shared.id, info, error) },
+            // SAFETY: the report's pointers are valid until shutdown, which `get_copy` holds off.
+            |info| unsafe { EngineInfo::from_raw(info) },
+        )?;
         Ok(Self { shared, info })
     }
 
@@ -82,7 +85,8 @@ impl Engine {
         keys: impl Into<DynView<'a>>,
         values: impl Into<DynView<'a>>,
     ) -> Result<Value> {
-        let (keys, values) = (keys.into().to_raw(), values.into().to_raw());
+        let keys = keys.into().to_raw();
+        let values = values.into().to_raw();
         // SAFETY: both tensors are borrowed for the call.
         Value::new(&self.shared, |api, id, error| unsafe {
             (api.create_map)(self.shared.id, &keys, &values, id, error)
@@ -111,17 +115,19 @@ impl Engine {
     }
 
     /// Cancels and awaits running calls, and gives back the engine's memory, threads and mappings. Models,
-    /// outputs and values that remain give [`ErrorKind::InvalidHandle`].
+    /// outputs and values that remain give [`ErrorKind::InvalidHandle`]. If another thread is shutting the
+    /// engine down, this waits until it is done.
     ///
     /// While a [`TensorRef`](crate::TensorRef) or [`DynRef`](crate::DynRef) points into the engine, this gives
     /// [`ErrorKind::Busy`], and the engine shuts down when the last one is dropped.
     pub fn shutdown(self) -> Result<()> {
-        if self.shared.shut_down()? {
-            return Ok(());
+        match self.shared.shut_down()? {
+            Shutdown::Done => Ok(()),
+            Shutdown::Deferred => Err(Error::new(
+                ErrorKind::Busy,
+                "an output is still borrowed; the engine shuts down when its last TensorRef or DynRef is dropped",
+            )),
         }
-        let message =
-            "an output is still borrowed; the engine shuts down when its last TensorRef or DynRef is dropped";
-        Err(Error::new(ErrorKind::Busy, message))
     }
 }
 

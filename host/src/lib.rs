@@ -38,12 +38,15 @@
 //! - `half`: `half::f16` and `half::bf16` as tensor elements.
 //! - `ndarray`: conversions between tensors and arrays, with no copy.
 
+#[cfg(feature = "bundled")]
+mod bundled;
 mod cache;
 mod cancel;
 mod engine;
 mod error;
 mod info;
 mod library;
+mod lifecycle;
 mod load;
 mod log;
 pub mod measure;
@@ -52,12 +55,14 @@ mod model;
 mod names;
 mod on_demand;
 mod options;
+mod outputs;
 mod paths;
 mod plugin;
 mod raw;
-mod run;
+mod request;
 mod search;
 mod shared;
+mod sync;
 mod tensor;
 mod value;
 
@@ -71,8 +76,9 @@ pub use memory::Memory;
 pub use model::Model;
 pub use on_demand::{Lease, OnDemand, OnDemandBuilder};
 pub use options::{EngineOptions, ModelOptions, Optimization};
+pub use outputs::Outputs;
 pub use plugin::{Plugin, RuntimeLocation, RuntimeOrigin, Unloaded};
-pub use run::{Input, Outputs, Request};
+pub use request::{Input, Request};
 pub use search::PluginOrigin;
 pub use tensor::{Buffer, DType, DynRef, DynTensor, DynView, Element, Tensor, TensorRef, TensorView};
 pub use value::{OwnedValue, Value, ValueKind};

@@ -1,6 +1,6 @@
 //! One load of a model: its source, its progress and its cancel token.
 
-use crate::raw::{Callback, Texts};
+use crate::raw::{CStrings, Callback};
 use crate::shared::Shared;
 use crate::{CancelToken, Model, ModelOptions, Result};
 use ebb_ffi::*;
@@ -64,7 +64,7 @@ impl<'a> Loader<'a> {
 
     /// Loads an `.onnx` or `.ort` file, and its external data.
     pub fn file(self, path: impl AsRef<Path>) -> Result<Model> {
-        let mut texts = Texts::default();
+        let mut texts = CStrings::default();
         let path = texts.add(path.as_ref())?;
         // SAFETY: the arguments live for the call.
         self.load(|api, engine, options, id, error| unsafe {
@@ -103,7 +103,7 @@ impl<'a> Loader<'a> {
             }
             self.shared.get(|api, id, error| entry(api, self.shared.id, &options, id, error))
         });
-        // First give the handle an owner, so that a panic releases it.
+        // `finish` may resume the callback's panic, so the handle needs an owner before that.
         let model = id.and_then(|id| Model::new(self.shared.clone(), id));
         if let Some(callback) = callback {
             callback.finish();

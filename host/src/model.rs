@@ -22,20 +22,22 @@ struct Handle {
 
 impl Model {
     pub(crate) fn new(shared: Arc<Shared>, id: ebb_model) -> Result<Self> {
-        // It is made first, so that a failure below releases the model.
+        // The handle is made before anything can fail, because dropping it is what releases the model.
         let info = ModelInfo::default();
         let mut handle = Handle { names: Names::new(shared.clone(), &info), id, info };
-        // SAFETY: the report lives for the call.
-        let info = shared.get(|api, info, error| unsafe { (api.model_info)(id, info, error) })?;
-        // SAFETY: the report's pointers are valid while we hold the model and `copy` holds off shutdown.
-        handle.info = shared.copy(|| unsafe { ModelInfo::from_raw(&info) })?;
+        handle.info = shared.get_copy(
+            // SAFETY: the report lives for the call.
+            |api, info, error| unsafe { (api.model_info)(id, info, error) },
+            // SAFETY: the report's pointers are valid while we hold the model and `get_copy` holds off
+            // shutdown.
+            |info| unsafe { ModelInfo::from_raw(info) },
+        )?;
         handle.names = Names::new(shared, &handle.info);
         Ok(Self(Arc::new(handle)))
     }
 
-    #[inline]
-    pub(crate) fn parts(&self) -> (&Arc<Names>, ebb_model) {
-        (&self.0.names, self.0.id)
+    fn shared(&self) -> &Arc<Shared> {
+        &self.0.names.shared
     }
 
     /// Its inputs, outputs and metadata.
@@ -56,37 +58,34 @@ impl Model {
     /// Begins a run with chosen outputs, buffers of your own, a timeout or a cancel token.
     #[inline]
     pub fn request(&self) -> Request<'_> {
-        Request::new(self)
+        Request::new(&self.0.names, self.0.id)
     }
 
     /// Makes a token that stops loads and runs in this model's engine.
     pub fn cancel_token(&self) -> Result<CancelToken> {
-        CancelToken::new(&self.0.names.shared)
+        CancelToken::new(self.shared())
     }
 
     /// What this model costs.
     pub fn memory(&self) -> Result<Memory> {
         // SAFETY: the report lives for the call.
-        let memory = self
-            .0
-            .names
-            .shared
-            .get(|api, memory, error| unsafe { (api.model_memory)(self.0.id, memory, error) });
+        let memory =
+            self.shared().get(|api, memory, error| unsafe { (api.model_memory)(self.0.id, memory, error) });
         memory.map(Memory::from_raw)
     }
 
     /// Sets [`Memory::peak_bytes`] to what is live now.
     pub fn reset_peak(&self) -> Result<()> {
         // SAFETY: the plugin checks the handle.
-        self.0.names.shared.call(|api, error| unsafe { (api.reset_model_peak)(self.0.id, error) })
+        self.shared().call(|api, error| unsafe { (api.reset_model_peak)(self.0.id, error) })
     }
 
     /// Stops the profiler that [`ModelOptions::profile`](crate::ModelOptions::profile) turned on, and gives the
     /// file that it wrote.
     pub fn end_profiling(&self) -> Result<PathBuf> {
-        let mut path = [0; 4096];
+        let mut path = [0; libc::PATH_MAX as usize];
         // SAFETY: the buffer has the capacity that we state.
-        self.0.names.shared.call(|api, error| unsafe {
+        self.shared().call(|api, error| unsafe {
             (api.end_profiling)(self.0.id, path.as_mut_ptr(), path.len(), error)
         })?;
         // SAFETY: the plugin terminated the path.

@@ -1,6 +1,6 @@
 //! A model's input and output names as C strings, so that a run converts and allocates nothing.
 
-use crate::raw::Texts;
+use crate::raw::CStrings;
 use crate::shared::Shared;
 use crate::{ModelInfo, Result};
 use std::ffi::{CString, c_char};
@@ -20,7 +20,7 @@ impl Names {
 
     /// The pointer is valid for as long as both `self` and `others` are.
     #[inline]
-    pub fn get(&self, name: &str, others: &mut Texts) -> Result<*const c_char> {
+    pub fn get(&self, name: &str, others: &mut CStrings) -> Result<*const c_char> {
         let known = self.known.iter().find(|known| known.as_bytes() == name.as_bytes());
         known.map_or_else(|| others.add(name), |known| Ok(known.as_ptr()))
     }

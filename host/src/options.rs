@@ -1,6 +1,6 @@
 //! Options of engines and models. They are plain data, so they can be kept and used again.
 
-use crate::raw::Texts;
+use crate::raw::CStrings;
 use crate::{Result, log};
 use ebb_ffi::*;
 use std::path::PathBuf;
@@ -63,7 +63,7 @@ impl EngineOptions {
     }
 
     pub(crate) fn with_raw(&self, call: impl FnOnce(&ebb_engine_options) -> Result<()>) -> Result<()> {
-        let mut texts = Texts::default();
+        let mut texts = CStrings::default();
         let log_level = log::level(self.log_level);
         call(&ebb_engine_options {
             threads: self.threads,
@@ -182,15 +182,17 @@ impl ModelOptions {
     }
 
     pub(crate) fn with_raw<T>(&self, call: impl FnOnce(ebb_model_options) -> Result<T>) -> Result<T> {
-        let mut texts = Texts::default();
-        let (mut dimensions, mut settings, mut libraries) = (Vec::new(), Vec::new(), Vec::new());
+        let mut texts = CStrings::default();
+        let mut dimensions = Vec::new();
         for (name, size) in &self.dimensions {
             // A size past `i64::MAX` turns negative, which the plugin refuses.
             dimensions.push(ebb_number { name: texts.add(name)?, value: *size as i64 });
         }
+        let mut settings = Vec::new();
         for (key, value) in &self.settings {
             settings.push(ebb_pair { key: texts.add(key)?, value: texts.add(value)? });
         }
+        let mut libraries = Vec::new();
         for path in &self.operator_libraries {
             libraries.push(texts.add(path)?);
         }

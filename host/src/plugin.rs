@@ -1,8 +1,9 @@
 //! The loaded plugin.
 
 use crate::library::Library;
-use crate::raw::{self, Texts};
-use crate::shared::{Shared, lock};
+use crate::raw::{self, CStrings};
+use crate::shared::Shared;
+use crate::sync::lock;
 use crate::{CacheEntry, Engine, EngineOptions, PluginOrigin, Result, cache, search};
 use ebb_ffi::*;
 use std::fmt;
@@ -35,7 +36,7 @@ pub enum Unloaded {
     /// Our engines are shut down and our reference is closed, but someone else has the library open.
     InUseElsewhere,
     /// A [`TensorRef`](crate::TensorRef) or [`DynRef`](crate::DynRef) still points into an engine, or another
-    /// thread is shutting one down. The library is closed when that ends.
+    /// thread is dropping the last handle of one. The library is closed when that ends.
     Deferred,
 }
 
@@ -98,7 +99,7 @@ impl Plugin {
     /// Loads a copy of its own of the plugin that this crate carries, with no search.
     #[cfg(feature = "bundled")]
     pub fn bundled() -> Result<Self> {
-        Ok(Self::new(search::open_bundled()?, PluginOrigin::Bundled))
+        Ok(Self::new(crate::bundled::open()?, PluginOrigin::Bundled))
     }
 
     fn new(library: Library, origin: PluginOrigin) -> Self {
@@ -142,7 +143,7 @@ impl Plugin {
 
     /// Says which runtime an engine would use, given this value of [`EngineOptions::runtime`].
     pub fn find_runtime(&self, runtime: Option<&Path>) -> Result<RuntimeLocation> {
-        let mut texts = Texts::default();
+        let mut texts = CStrings::default();
         let runtime = texts.add_optional(runtime)?;
         let mut location = ebb_runtime_location::default();
         // SAFETY: the library is open, and the arguments live for the call.
@@ -179,7 +180,9 @@ impl Plugin {
         let mut removed = Vec::new();
         cache::visit(&self.library, folder.as_ref(), &mut |entry| {
             let chosen = entry.state != crate::CacheState::Writing && remove(&entry);
-            removed.extend(chosen.then_some(entry));
+            if chosen {
+                removed.push(entry);
+            }
             chosen
         })?;
         Ok(removed)
@@ -190,18 +193,19 @@ impl Plugin {
     /// [`InvalidHandle`](crate::ErrorKind::InvalidHandle).
     pub fn unload(self) -> Result<Unloaded> {
         let engines = std::mem::take(&mut *lock(&self.engines));
-        let mut failure = None;
+        // A failure does not keep the other engines from shutting down.
+        let mut first_error = None;
         for engine in engines.iter().filter_map(Weak::upgrade) {
-            failure = failure.or(engine.shut_down().err());
+            if let Err(error) = engine.shut_down() {
+                first_error.get_or_insert(error);
+            }
         }
-        if let Some(error) = failure {
+        if let Some(error) = first_error {
             return Err(error);
         }
-        Ok(match Arc::into_inner(self.library).map(Library::close).transpose()? {
-            Some(true) => Unloaded::Gone,
-            Some(false) => Unloaded::InUseElsewhere,
-            None => Unloaded::Deferred,
-        })
+        let Some(library) = Arc::into_inner(self.library) else { return Ok(Unloaded::Deferred) };
+        let has_left = library.close()?;
+        Ok(if has_left { Unloaded::Gone } else { Unloaded::InUseElsewhere })
     }
 }
 

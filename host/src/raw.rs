@@ -17,7 +17,7 @@ pub fn checked(call: impl FnOnce(*mut ebb_error) -> ebb_status) -> Result<()> {
     let error = error.as_mut_ptr();
     // SAFETY: the field lies inside `error`.
     let message = unsafe { &raw mut (*error).message }.cast::<c_char>();
-    // SAFETY: as above.
+    // SAFETY: `message` points to the first byte of an array in `error`.
     unsafe { message.write(0) };
     match call(error) {
         EBB_OK => Ok(()),
@@ -29,29 +29,35 @@ pub fn checked(call: impl FnOnce(*mut ebb_error) -> ebb_status) -> Result<()> {
 /// # Safety
 /// `pointer` is null, or terminated text that lives for `'a`.
 pub unsafe fn bytes<'a>(pointer: *const c_char) -> &'a [u8] {
-    // SAFETY: the caller's promise.
-    if pointer.is_null() { &[] } else { unsafe { CStr::from_ptr(pointer) }.to_bytes() }
+    if pointer.is_null() {
+        return &[];
+    }
+    // SAFETY: it is not null, so the caller vouches for terminated text that lives for `'a`.
+    unsafe { CStr::from_ptr(pointer) }.to_bytes()
 }
 
 /// # Safety
 /// `pointer` is null or terminated text.
 pub unsafe fn text(pointer: *const c_char) -> String {
-    // SAFETY: the caller's promise.
+    // SAFETY: the pointer is null or terminated text, which is copied before this returns.
     String::from_utf8_lossy(unsafe { bytes(pointer) }).into_owned()
 }
 
 /// # Safety
 /// `pointer` is null or terminated text.
 pub unsafe fn path(pointer: *const c_char) -> PathBuf {
-    // SAFETY: the caller's promise.
+    // SAFETY: the pointer is null or terminated text, which is copied before this returns.
     OsStr::from_bytes(unsafe { bytes(pointer) }).into()
 }
 
 /// # Safety
 /// Unless `count` is 0, `pointer` is that many elements, which stay unchanged for `'a`.
 pub unsafe fn slice<'a, T>(pointer: *const T, count: usize) -> &'a [T] {
-    // SAFETY: the caller's promise.
-    if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(pointer, count) } }
+    if count == 0 {
+        return &[];
+    }
+    // SAFETY: the count is not 0, so the caller vouches for that many elements, unchanged for `'a`.
+    unsafe { std::slice::from_raw_parts(pointer, count) }
 }
 
 #[cold]
@@ -61,9 +67,9 @@ fn holds_nul(text: &OsStr) -> Error {
 
 /// Keeps the text of one call's arguments alive.
 #[derive(Default)]
-pub struct Texts(Vec<CString>);
+pub struct CStrings(Vec<CString>);
 
-impl Texts {
+impl CStrings {
     /// The pointer is valid for as long as `self` is.
     pub fn add(&mut self, text: impl AsRef<OsStr>) -> Result<*const c_char> {
         let text = text.as_ref();
@@ -95,12 +101,18 @@ impl<'a, A, R> Callback<'a, A, R> {
     /// # Safety
     /// `user` is from `as_user` on a live callback of this type, which nothing else is using.
     pub unsafe fn invoke(user: *mut c_void, argument: A) -> Option<R> {
-        // SAFETY: the caller's promise.
+        // SAFETY: `as_user` made the pointer from a `&mut Self` that is still live, and nothing else uses it.
         let this = unsafe { &mut *user.cast::<Self>() };
         if this.panic.is_some() {
             return None;
         }
-        catch_unwind(AssertUnwindSafe(|| (this.closure)(argument))).map_err(|p| this.panic = Some(p)).ok()
+        match catch_unwind(AssertUnwindSafe(|| (this.closure)(argument))) {
+            Ok(answer) => Some(answer),
+            Err(panic) => {
+                this.panic = Some(panic);
+                None
+            }
+        }
     }
 
     /// Lets a panic go on, now that the plugin has returned.

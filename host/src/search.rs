@@ -1,7 +1,7 @@
 //! Finds the plugin.
 
 use crate::library::{Library, unusable};
-use crate::{Error, ErrorKind, Result, paths};
+use crate::{Error, Result, paths};
 use std::path::{Path, PathBuf};
 
 /// The versioned name comes first, since the bare one may be a link to another major version.
@@ -38,7 +38,7 @@ pub fn search() -> Result<(Library, PluginOrigin)> {
         let library = library.map_err(|e| Error::new(e.kind(), format!("{e} (named by EBB_PLUGIN)")))?;
         return Ok((library, PluginOrigin::Environment));
     }
-    // A hard link lets anybody choose the folder of a set-user-id program.
+    // A set-user-id program must not trust its own folder, which anybody can choose with a hard link.
     if !privileged && let Some(path) = beside_executable() {
         return Ok((open_path(&path)?, PluginOrigin::BesideExecutable));
     }
@@ -61,47 +61,10 @@ fn last_resort(system: Error) -> Result<(Library, PluginOrigin)> {
         "no plugin beside the executable, in its ../lib or on the library path ({system}). \
          Set EBB_PLUGIN to the path of libebb.so, or turn on the `bundled` feature of ebb-host"
     );
-    Err(Error::new(ErrorKind::PluginUnavailable, message))
+    Err(Error::new(crate::ErrorKind::PluginUnavailable, message))
 }
 
 #[cfg(feature = "bundled")]
 fn last_resort(_system: Error) -> Result<(Library, PluginOrigin)> {
-    Ok((open_bundled()?, PluginOrigin::Bundled))
-}
-
-/// Loads the carried plugin from a memory file, which needs no writable folder and vanishes with it.
-#[cfg(feature = "bundled")]
-pub fn open_bundled() -> Result<Library> {
-    use std::io::Write;
-    use std::os::fd::{AsRawFd, FromRawFd};
-
-    static IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libebb.so"));
-
-    let stage = || {
-        // SAFETY: the name is terminated.
-        let create = |flags| unsafe { libc::memfd_create(c"libebb.so".as_ptr(), libc::MFD_CLOEXEC | flags) };
-        // Linux 6.3 and later may need MFD_EXEC, and earlier kernels refuse it.
-        let fd = [libc::MFD_EXEC, 0].into_iter().map(create).find(|&fd| fd >= 0);
-        let fd = fd.ok_or_else(std::io::Error::last_os_error)?;
-        // SAFETY: the descriptor is new, and ours alone.
-        let mut file = unsafe { std::fs::File::from_raw_fd(fd) };
-        file.write_all(IMAGE)?;
-        // With the process's number in place of "self", a debugger can follow the path too.
-        Ok((file, paths::join(&paths::join("/proc".as_ref(), paths::read_link(c"/proc/self")?), "fd")))
-    };
-    let (file, mut folder) = stage().map_err(|error: std::io::Error| {
-        let message = format!(
-            "cannot unpack the bundled plugin, which needs memfd_create and /proc: {error}. \
-             Set EBB_PLUGIN to the path of libebb.so"
-        );
-        Error::new(ErrorKind::PluginUnavailable, message)
-    })?;
-    // The linker matches libraries by name, and an earlier one may have had this descriptor number.
-    let number = file.as_raw_fd().to_string();
-    while crate::library::is_loaded(&paths::join(&folder, &number)) {
-        folder.push(".");
-    }
-    let mut library = Library::open(&paths::join(&folder, number))??;
-    library.backing = Some(file);
-    Ok(library)
+    Ok((crate::bundled::open()?, PluginOrigin::Bundled))
 }

@@ -48,6 +48,15 @@ pub enum OwnedValue {
     },
 }
 
+/// The ABI gives a map as a container of two tensors, at these indices.
+const MAP_KEYS: u64 = 0;
+const MAP_VALUES: u64 = 1;
+
+struct Description {
+    kind: ValueKind,
+    element_count: u64,
+}
+
 impl Value {
     pub(crate) fn new(
         shared: &Arc<Shared>,
@@ -56,7 +65,7 @@ impl Value {
         Ok(Self { id: shared.get(create)?, shared: shared.clone() })
     }
 
-    fn describe(&self) -> Result<(ValueKind, u64)> {
+    fn describe(&self) -> Result<Description> {
         // SAFETY: the report lives for the call.
         let info: ebb_value_info =
             self.shared.get(|api, info, error| unsafe { (api.value_info)(self.id, info, error) })?;
@@ -67,15 +76,14 @@ impl Value {
             EBB_KIND_MAP => ValueKind::Map,
             _ => ValueKind::Other,
         };
-        Ok((kind, info.count))
+        Ok(Description { kind, element_count: info.count })
     }
 
-    fn expect_kind(&self, expected: ValueKind) -> Result<u64> {
-        match self.describe()? {
-            (kind, count) if kind == expected => Ok(count),
-            (kind, _) => {
-                Err(Error::argument(format!("expected a value of kind {expected:?}, found {kind:?}")))
-            }
+    fn expect_kind(&self, expected: ValueKind) -> Result<Description> {
+        let description = self.describe()?;
+        match description.kind {
+            kind if kind == expected => Ok(description),
+            kind => Err(Error::argument(format!("expected a value of kind {expected:?}, found {kind:?}"))),
         }
     }
 
@@ -86,7 +94,7 @@ impl Value {
 
     /// What kind of value this is.
     pub fn kind(&self) -> Result<ValueKind> {
-        Ok(self.describe()?.0)
+        Ok(self.describe()?.kind)
     }
 
     /// Views a tensor of `T`, with no copy.
@@ -102,7 +110,7 @@ impl Value {
 
     /// The elements of a sequence. Each is copied, inside the engine, when the iterator comes to it.
     pub fn elements(&self) -> Result<impl ExactSizeIterator<Item = Result<Value>>> {
-        let count = self.expect_kind(ValueKind::Sequence)? as usize;
+        let count = self.expect_kind(ValueKind::Sequence)?.element_count as usize;
         Ok((0..count).map(|index| self.part(index as u64)))
     }
 
@@ -110,7 +118,7 @@ impl Value {
     pub fn entries(&self) -> Result<(DynTensor, DynTensor)> {
         self.expect_kind(ValueKind::Map)?;
         let copy = |index| Ok(self.part(index)?.dyn_tensor()?.to_tensor());
-        Ok((copy(0)?, copy(1)?))
+        Ok((copy(MAP_KEYS)?, copy(MAP_VALUES)?))
     }
 
     /// Copies the whole value out of the engine.

@@ -5,7 +5,7 @@
 
 mod interface;
 
-use crate::shared::lock;
+use crate::sync::lock;
 use crate::{
     EngineOptions, Error, ErrorKind, Input, Model, ModelInfo, ModelOptions, Outputs, Plugin, Result,
 };
@@ -65,6 +65,8 @@ struct Inner {
     changed: Condvar,
     /// Lets one swap at a time load its candidate.
     swapping: Mutex<()>,
+    /// How many loads have failed. A caller reads it before it waits for `state`, to learn of a failure
+    /// meanwhile.
     failures: AtomicU64,
 }
 
@@ -117,17 +119,26 @@ impl OnDemandBuilder {
             loads: 0,
             ending: false,
         };
-        let (changed, swapping, failures) = Default::default();
-        let inner =
-            Arc::new(Inner { recipe: self.recipe, state: Mutex::new(state), changed, swapping, failures });
-        let timer = self.idle_time.map(|idle_time| {
-            let inner = inner.clone();
-            std::thread::Builder::new().name("ebb-idle".into()).spawn(move || inner.watch(idle_time))
+        let inner = Arc::new(Inner {
+            recipe: self.recipe,
+            state: Mutex::new(state),
+            changed: Condvar::new(),
+            swapping: Mutex::new(()),
+            failures: AtomicU64::new(0),
         });
-        let refused =
-            |error| Error::new(ErrorKind::Busy, format!("cannot start the idle timer's thread: {error}"));
-        Ok(OnDemand { inner, timer: timer.transpose().map_err(refused)? })
+        let timer = match self.idle_time {
+            Some(idle_time) => Some(start_timer(inner.clone(), idle_time)?),
+            None => None,
+        };
+        Ok(OnDemand { inner, timer })
     }
+}
+
+fn start_timer(inner: Arc<Inner>, idle_time: Duration) -> Result<JoinHandle<()>> {
+    let timer = std::thread::Builder::new().name("ebb-idle".into()).spawn(move || inner.watch(idle_time));
+    timer.map_err(|error| {
+        Error::new(ErrorKind::Busy, format!("cannot start the idle timer's thread: {error}"))
+    })
 }
 
 /// The file is opened again much later, when the working folder may be another.
@@ -145,22 +156,17 @@ impl OnDemand {
     /// share its outcome; after a failure, the next caller tries again.
     pub fn get(&self) -> Result<Lease<'_>> {
         let inner = &*self.inner;
-        let failures = inner.failures.load(SeqCst);
+        let failures_on_arrival = inner.failures.load(SeqCst);
         let mut state = lock(&inner.state);
         let model = match (&state.model, &state.failure) {
             (Some(model), _) => model.clone(),
-            (None, Some(error)) if inner.failures.load(SeqCst) != failures => return Err(error.clone()),
-            (None, _) => {
-                let model = inner.recipe.load(&state.path).inspect_err(|error| {
-                    state.failure = Some(error.clone());
-                    inner.failures.fetch_add(1, SeqCst);
-                })?;
-                inner.install(&mut state, model.clone());
-                model
+            (None, Some(error)) if inner.failures.load(SeqCst) != failures_on_arrival => {
+                return Err(error.clone());
             }
+            (None, _) => inner.load(&mut state)?,
         };
         state.leases += 1;
-        Ok(Lease { model, _count: Count(inner) })
+        Ok(Lease { model, _count: LeaseCount(inner) })
     }
 
     /// As [`Model::run`], loading first if need be.
@@ -235,11 +241,30 @@ impl Recipe {
 
 impl State {
     fn unload_if_idle(&mut self, idle_time: Duration) -> bool {
-        self.leases == 0 && self.last_used.elapsed() >= idle_time && self.model.take().is_some()
+        let is_idle = self.model.is_some() && self.leases == 0 && self.last_used.elapsed() >= idle_time;
+        if is_idle {
+            self.model = None;
+        }
+        is_idle
     }
 }
 
 impl Inner {
+    /// Loads the model, or records the failure for the callers that are waiting for it.
+    fn load(&self, state: &mut State) -> Result<Model> {
+        let outcome = self.recipe.load(&state.path);
+        match &outcome {
+            Ok(model) => {
+                self.install(state, model.clone());
+            }
+            Err(error) => {
+                state.failure = Some(error.clone());
+                self.failures.fetch_add(1, SeqCst);
+            }
+        }
+        outcome
+    }
+
     /// Gives the model that was there before.
     fn install(&self, state: &mut State, model: Model) -> Option<Model> {
         state.interface = Some(model.info().clone());
@@ -284,14 +309,15 @@ impl fmt::Debug for OnDemand {
 
 /// An [`OnDemand`]'s model, in use. The idle time starts when the last lease is dropped.
 pub struct Lease<'a> {
-    /// Dropped first, so that an unload finds the last reference.
+    /// Must drop before the count falls. Otherwise an unload could return while this still holds the model.
     model: Model,
-    _count: Count<'a>,
+    _count: LeaseCount<'a>,
 }
 
-struct Count<'a>(&'a Inner);
+/// One of `State::leases`.
+struct LeaseCount<'a>(&'a Inner);
 
-impl Drop for Count<'_> {
+impl Drop for LeaseCount<'_> {
     fn drop(&mut self) {
         let mut state = lock(&self.0.state);
         state.leases -= 1;

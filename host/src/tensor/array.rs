@@ -30,7 +30,8 @@ impl<T: Element> TensorRef<'_, T> {
 impl<T: Element> Tensor<T> {
     /// Takes over an array's elements, and reorders them if they are not in row-major order.
     pub fn from_array<D: Dimension>(array: Array<T, D>) -> Result<Self> {
-        let (shape, count) = (array.shape().to_vec(), array.len());
+        let shape = array.shape().to_vec();
+        let count = array.len();
         if !array.is_standard_layout() {
             return Self::new(shape, array.iter().copied().collect::<Vec<_>>());
         }

@@ -1,6 +1,7 @@
 //! The caller's own memory, lent to a run for an output.
 
-use super::{DType, Element, check_bytes, check_count};
+use super::shape::check_count;
+use super::{DType, Element};
 use crate::Result;
 use ebb_ffi::ebb_buffer;
 use std::fmt;
@@ -24,12 +25,13 @@ impl<'a> Buffer<'a> {
     /// For an element type that is known only at run time. Fails for strings, and unless `bytes` are aligned
     /// for `dtype` and exactly fill `shape`.
     pub fn from_bytes(dtype: DType, shape: &'a [usize], bytes: &'a mut [u8]) -> Result<Self> {
-        check_bytes(dtype, shape, bytes)?;
+        dtype.check_size_and_alignment(shape, bytes)?;
         Ok(Self { dtype, shape, data: bytes })
     }
 
     pub(super) fn of_checked<T: Element>(shape: &'a [usize], data: &'a mut [T]) -> Self {
-        // SAFETY: elements have no padding, and take any bits. `restore_validity` sees to `bool`.
+        // SAFETY: elements have no padding, and take any bits but for `bool`, whose bytes
+        // `restore_validity` puts right after each run.
         let data = unsafe { std::slice::from_raw_parts_mut(data.as_mut_ptr().cast(), size_of_val(data)) };
         Self { dtype: T::DTYPE, shape, data }
     }
@@ -49,7 +51,9 @@ impl<'a> Buffer<'a> {
     #[inline]
     pub(crate) fn restore_validity(&mut self) {
         if self.dtype == DType::Bool {
-            self.data.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+            for byte in self.data.iter_mut() {
+                *byte = u8::from(*byte != 0);
+            }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Element types, at run time and at compile time.
 
+use super::shape;
 use crate::{Error, Result};
 use ebb_ffi::*;
 use std::fmt;
@@ -84,19 +85,26 @@ dtypes! {
     Int2 = EBB_INT2,
 }
 
+struct Description {
+    name: &'static str,
+    /// For a string, those of its `ebb_bytes`.
+    bits: u32,
+}
+
 impl DType {
     /// Its number in ONNX's `TensorProto.DataType`.
     pub const fn code(self) -> i32 {
         self as i32
     }
 
-    const fn describe(self) -> (&'static str, u32) {
-        element_type(self.code()).expect("every variant is a type of the ABI")
+    const fn describe(self) -> Description {
+        let (name, bits) = element_type(self.code()).expect("every variant is a type of the ABI");
+        Description { name, bits }
     }
 
     /// Its name, such as `float32`.
     pub const fn name(self) -> &'static str {
-        self.describe().0
+        self.describe().name
     }
 
     /// The type with this [`name`](Self::name).
@@ -106,19 +114,41 @@ impl DType {
 
     /// The width of one element. Strings have none.
     pub const fn bits(self) -> Option<u32> {
-        if matches!(self, Self::String) { None } else { Some(self.describe().1) }
+        if matches!(self, Self::String) { None } else { Some(self.describe().bits) }
     }
 
     /// The size of a tensor of this shape, rounded up to a whole byte. Fails for strings, and on overflow.
     pub fn size_bytes(self, shape: &[usize]) -> Result<usize> {
         let bits = self.bits().ok_or_else(|| Error::argument("strings have no form as plain bytes"))?;
-        let bytes = (super::element_count(shape)? as u128 * u128::from(bits)).div_ceil(8);
-        isize::try_from(bytes).map(|bytes| bytes as usize).map_err(|_| super::overflow(shape))
+        let bytes = (shape::element_count(shape)? as u128 * u128::from(bits)).div_ceil(8);
+        isize::try_from(bytes).map(|bytes| bytes as usize).map_err(|_| shape::overflow(shape))
     }
 
-    pub(super) fn alignment(self) -> usize {
+    /// Checks that `bytes` are as many as a tensor of this type and shape has.
+    pub(super) fn check_size(self, shape: &[usize], bytes: &[u8]) -> Result<()> {
+        let needed = self.size_bytes(shape)?;
+        let found = bytes.len();
+        if needed != found {
+            return Err(Error::argument(format!("{self}{shape:?} needs {needed} bytes, but got {found}")));
+        }
+        Ok(())
+    }
+
+    /// Checks that `bytes` can serve as such a tensor's data without being copied.
+    pub(super) fn check_size_and_alignment(self, shape: &[usize], bytes: &[u8]) -> Result<()> {
+        self.check_size(shape, bytes)?;
+        let alignment = self.alignment();
+        if !bytes.is_empty() && !bytes.as_ptr().addr().is_multiple_of(alignment) {
+            return Err(Error::argument(format!(
+                "{self} data must start at a multiple of {alignment} bytes"
+            )));
+        }
+        Ok(())
+    }
+
+    fn alignment(self) -> usize {
         let parts = if matches!(self, Self::Complex64 | Self::Complex128 | Self::String) { 2 } else { 1 };
-        (self.describe().1 as usize / parts).div_ceil(8)
+        (self.describe().bits as usize / parts).div_ceil(8)
     }
 }
 
@@ -139,6 +169,11 @@ pub trait Element:
 {
     /// Its element type.
     const DTYPE: DType;
+}
+
+pub(super) fn as_bytes<T: Element>(data: &[T]) -> &[u8] {
+    // SAFETY: elements have no padding, so every byte is initialized.
+    unsafe { std::slice::from_raw_parts(data.as_ptr().cast(), size_of_val(data)) }
 }
 
 macro_rules! elements {

@@ -1,6 +1,9 @@
 //! Tensors whose element type is known only at run time. Strings, 8-bit floats and packed types have no other.
 
-use super::{DType, Element, Tensor, TensorView, as_bytes, check_bytes, check_count, check_size};
+use super::dtype::as_bytes;
+use super::shape::check_count;
+use super::storage::{Aligned, Storage, Strings};
+use super::{DType, Element, Tensor, TensorView};
 use crate::{Error, ErrorKind, Result, raw};
 use ebb_ffi::{ebb_bytes, ebb_tensor};
 use std::fmt;
@@ -19,7 +22,7 @@ impl<'a> DynView<'a> {
     /// Views `bytes`, which are in this machine's byte order. Fails for strings, and unless they are aligned
     /// for `dtype` and exactly fill `shape`.
     pub fn from_bytes(dtype: DType, shape: &'a [usize], bytes: &'a [u8]) -> Result<Self> {
-        check_bytes(dtype, shape, bytes)?;
+        dtype.check_size_and_alignment(shape, bytes)?;
         Ok(Self { dtype, shape, data: bytes })
     }
 
@@ -33,11 +36,12 @@ impl<'a> DynView<'a> {
                 format!("element type {} needs a newer ebb-host", tensor.dtype),
             )
         })?;
-        // SAFETY: the caller's promise. A value's sizes are not negative, so they read the same as `usize`.
-        unsafe {
-            let shape = raw::slice(tensor.shape.cast(), tensor.rank as usize);
-            Ok(Self { dtype, shape, data: raw::slice(tensor.data.cast(), tensor.size_bytes as usize) })
-        }
+        // SAFETY: the view has `rank` sizes, valid for `'a`. None is negative, so they read the same as
+        // `usize`.
+        let shape = unsafe { raw::slice(tensor.shape.cast(), tensor.rank as usize) };
+        // SAFETY: the view has `size_bytes` of data, valid for `'a`.
+        let data = unsafe { raw::slice(tensor.data.cast(), tensor.size_bytes as usize) };
+        Ok(Self { dtype, shape, data })
     }
 
     #[inline]
@@ -81,9 +85,9 @@ impl<'a> DynView<'a> {
         if self.dtype != DType::String {
             return None;
         }
-        // SAFETY: this is what `data` holds for strings.
+        // SAFETY: for strings, `data` is an aligned array with one `ebb_bytes` for each element.
         let elements: &[ebb_bytes] = unsafe { raw::slice(self.data.as_ptr().cast(), self.len()) };
-        // SAFETY: as above.
+        // SAFETY: each `ebb_bytes` in `data` points to that many bytes, which live for `'a`.
         Some(elements.iter().map(|text| unsafe { raw::slice(text.data.cast(), text.size as usize) }))
     }
 
@@ -130,7 +134,7 @@ impl DynTensor {
     /// unless they exactly fill `shape`.
     pub fn from_bytes(dtype: DType, shape: impl Into<Vec<usize>>, bytes: &[u8]) -> Result<Self> {
         let shape = shape.into();
-        check_size(dtype, &shape, bytes)?;
+        dtype.check_size(&shape, bytes)?;
         Ok(Self { dtype, shape, storage: Arc::new(Aligned::new(bytes)) })
     }
 
@@ -139,8 +143,9 @@ impl DynTensor {
         shape: impl Into<Vec<usize>>,
         strings: impl IntoIterator<Item: AsRef<[u8]>>,
     ) -> Result<Self> {
-        let (shape, strings) = (shape.into(), Strings::new(strings));
-        check_count(&shape, strings.elements.len())?;
+        let shape = shape.into();
+        let strings = Strings::new(strings);
+        check_count(&shape, strings.count())?;
         Ok(Self { dtype: DType::String, shape, storage: Arc::new(strings) })
     }
 
@@ -228,8 +233,13 @@ impl<'a, T: Element> From<&'a Tensor<T>> for DynView<'a> {
 
 impl PartialEq for DynView<'_> {
     fn eq(&self, other: &Self) -> bool {
-        (self.dtype, self.shape) == (other.dtype, other.shape)
-            && self.strings().zip(other.strings()).map_or_else(|| self.data == other.data, |(a, b)| a.eq(b))
+        if self.dtype != other.dtype || self.shape != other.shape {
+            return false;
+        }
+        match (self.strings(), other.strings()) {
+            (Some(ours), Some(theirs)) => ours.eq(theirs),
+            _ => self.data == other.data,
+        }
     }
 }
 
@@ -242,69 +252,5 @@ impl PartialEq for DynTensor {
 impl fmt::Debug for DynView<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{:?}", self.dtype, self.shape)
-    }
-}
-
-/// Whatever owns the `data` of a [`DynView`].
-trait Storage: Send + Sync + std::panic::RefUnwindSafe {
-    fn bytes(&self) -> &[u8];
-}
-
-impl<T: Element> Storage for Vec<T> {
-    fn bytes(&self) -> &[u8] {
-        as_bytes(self)
-    }
-}
-
-/// Bytes that are aligned for every element type.
-struct Aligned {
-    words: Vec<u64>,
-    size: usize,
-}
-
-impl Aligned {
-    fn new(bytes: &[u8]) -> Self {
-        let mut words = vec![0u64; bytes.len().div_ceil(8)];
-        // SAFETY: the words are new, and have room for the bytes.
-        unsafe { std::ptr::copy_nonoverlapping(bytes.as_ptr(), words.as_mut_ptr().cast(), bytes.len()) };
-        Self { words, size: bytes.len() }
-    }
-}
-
-impl Storage for Aligned {
-    fn bytes(&self) -> &[u8] {
-        &as_bytes(&self.words)[..self.size]
-    }
-}
-
-/// Strings in the form that the ABI takes, so that passing them to a run converts nothing.
-struct Strings {
-    elements: Vec<ebb_bytes>,
-    /// What `elements` point into.
-    _text: Vec<u8>,
-}
-
-// SAFETY: the pointers lead into `_text`, which is owned and never changes.
-unsafe impl Send for Strings {}
-// SAFETY: as above.
-unsafe impl Sync for Strings {}
-
-impl Strings {
-    fn new(strings: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
-        let (mut text, mut spans) = (Vec::new(), Vec::new());
-        for string in strings {
-            let start = text.len();
-            text.extend_from_slice(string.as_ref());
-            spans.push(start..text.len());
-        }
-        let element = |bytes: &[u8]| ebb_bytes { data: bytes.as_ptr().cast(), size: bytes.len() as u64 };
-        Self { elements: spans.into_iter().map(|span| element(&text[span])).collect(), _text: text }
-    }
-}
-
-impl Storage for Strings {
-    fn bytes(&self) -> &[u8] {
-        // SAFETY: `ebb_bytes` has no padding.
-        unsafe { raw::slice(self.elements.as_ptr().cast(), size_of_val(&self.elements[..])) }
     }
 }

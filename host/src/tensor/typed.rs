@@ -1,6 +1,7 @@
 //! Tensors whose element type is known at compile time.
 
-use super::{Element, check_count};
+use super::Element;
+use super::shape::check_count;
 use crate::{Buffer, Result};
 
 /// A tensor that owns its elements.
@@ -13,7 +14,8 @@ pub struct Tensor<T> {
 impl<T: Element> Tensor<T> {
     /// Fails unless `data`, in row-major order, exactly fills `shape`.
     pub fn new(shape: impl Into<Vec<usize>>, data: impl Into<Vec<T>>) -> Result<Self> {
-        let (shape, data) = (shape.into(), data.into());
+        let shape = shape.into();
+        let data = data.into();
         check_count(&shape, data.len())?;
         Ok(Self { shape, data })
     }

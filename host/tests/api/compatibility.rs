@@ -1,36 +1,14 @@
 //! Plugins of other ages, and files that are no plugin.
 
+use crate::mock::Mock;
 use crate::*;
 use abi_stable::StableAbi;
-use abi_stable::type_layout::TypeLayout;
-use ebb_ffi::{EBB_ABI_MINOR, EBB_ABI_VERSION, ebb_api, ebb_get_api_fn};
+use ebb_ffi::{EBB_ABI_MINOR, ebb_api};
 use ebb_tests::{Build, iris};
-use libloading::Library;
-
-/// `mock.c` in front of the real plugin.
-struct Mock {
-    path: PathBuf,
-    _open: [Library; 2],
-}
-
-impl Mock {
-    fn new(test: &str, struct_size: usize, layout: Option<&'static TypeLayout>) -> Self {
-        type Configure = unsafe extern "C" fn(*const ebb_api, u32, Option<&TypeLayout>);
-        let path = scratch(&format!("host-{test}")).join("libmock.so");
-        std::fs::copy(Build::library("host/tests/api/mock.c").compile(), &path).unwrap();
-        // SAFETY: both libraries are ours, and the symbols have these types.
-        unsafe {
-            let (real, mock) = (Library::new(ebb_tests::plugin()).unwrap(), Library::new(&path).unwrap());
-            let table = real.get::<ebb_get_api_fn>(c"ebb_get_api").unwrap()(EBB_ABI_VERSION);
-            mock.get::<Configure>(c"mock_configure").unwrap()(table, struct_size as u32, layout);
-            Self { path, _open: [mock, real] }
-        }
-    }
-}
 
 #[test]
 fn a_grown_table_passes() {
-    let mock = Mock::new("grown", size_of::<ebb_api>() + 32, None);
+    let mock = Mock::new("grown", |api| api.struct_size += 32);
     let plugin = Plugin::open(&mock.path).unwrap();
     assert_eq!(plugin.abi_version(), (1, EBB_ABI_MINOR + 1));
     assert_labels(&classify(&plugin.start_with(&engine_options()).unwrap().load(iris()).unwrap()).unwrap());
@@ -38,7 +16,8 @@ fn a_grown_table_passes() {
 
 #[test]
 fn a_shorter_table_is_refused_with_what_it_lacks() {
-    let mock = Mock::new("shorter", std::mem::offset_of!(ebb_api, find_runtime), None);
+    let mock =
+        Mock::new("shorter", |api| api.struct_size = std::mem::offset_of!(ebb_api, find_runtime) as u32);
     assert_fails(
         Plugin::open(&mock.path),
         ErrorKind::Unsupported,
@@ -53,13 +32,16 @@ fn another_layout_is_refused() {
     struct Abi1 {
         error: u64,
     }
-    let mock = Mock::new("layout", size_of::<ebb_api>(), Some(Abi1::LAYOUT));
+    extern "C" fn layout() -> *const std::ffi::c_void {
+        std::ptr::from_ref(Abi1::LAYOUT).cast()
+    }
+    let mock = Mock::new("layout", |api| api.layout = layout);
     assert_fails(Plugin::open(&mock.path), ErrorKind::PluginUnavailable, &["laid out differently"]);
 }
 
 #[test]
 fn another_abi_version_is_refused() {
-    let mock = Mock::new("version", 0, None);
+    let mock = Mock::new("version", |api| api.struct_size = 0);
     assert_fails(Plugin::open(&mock.path), ErrorKind::PluginUnavailable, &["ABI version 1"]);
 }
 

@@ -6,8 +6,10 @@ mod lifetimes;
 mod loading;
 mod logs;
 mod memory;
+mod mock;
 mod on_demand;
 mod running;
+mod shutdown;
 mod tensors;
 
 use ebb_host::{Engine, EngineOptions, Error, ErrorKind, Model, Outputs, Plugin, Result, Tensor, TensorView};

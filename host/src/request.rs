@@ -1,8 +1,8 @@
-//! One run: what goes in, and what comes out. A run with a few inputs allocates nothing here.
+//! The request for one run. A run with a few inputs allocates nothing here.
 
 use crate::names::Names;
-use crate::raw::Texts;
-use crate::{Buffer, CancelToken, DynRef, DynView, Element, Error, Model, Result, TensorRef, Value};
+use crate::raw::CStrings;
+use crate::{Buffer, CancelToken, DynView, Outputs, Result, Value};
 use ebb_ffi::*;
 use smallvec::SmallVec;
 use std::fmt;
@@ -12,7 +12,8 @@ use std::time::Duration;
 /// The most inputs, or chosen outputs, that stay on the stack.
 const INLINE: usize = 4;
 
-/// Not a `SmallVec`: its destructor would keep a request from borrowing temporaries of its own statement.
+/// A list whose first items need no allocation. It is not a `SmallVec`, whose destructor would keep a request
+/// from borrowing temporaries of its own statement.
 #[derive(Debug)]
 struct List<T> {
     first: [Option<T>; INLINE],
@@ -62,7 +63,7 @@ impl<'a> From<&'a Value> for Input<'a> {
     }
 }
 
-/// A run, from [`Model::request`].
+/// A run, from [`Model::request`](crate::Model::request).
 ///
 /// ```
 /// use ebb_host::{Buffer, Plugin, TensorView};
@@ -80,10 +81,10 @@ impl<'a> From<&'a Value> for Input<'a> {
 /// assert_eq!(label, [2]);
 /// # Ok::<(), ebb_host::Error>(())
 /// ```
-#[derive(Debug)]
 #[must_use]
 pub struct Request<'a> {
-    model: &'a Model,
+    names: &'a Arc<Names>,
+    model: ebb_model,
     inputs: List<(&'a str, Input<'a>)>,
     outputs: List<(&'a str, Option<Buffer<'a>>)>,
     timeout_ms: u32,
@@ -92,8 +93,8 @@ pub struct Request<'a> {
 
 impl<'a> Request<'a> {
     #[inline]
-    pub(crate) fn new(model: &'a Model) -> Self {
-        Self { model, inputs: List::new(), outputs: List::new(), timeout_ms: 0, token: None }
+    pub(crate) fn new(names: &'a Arc<Names>, model: ebb_model) -> Self {
+        Self { names, model, inputs: List::new(), outputs: List::new(), timeout_ms: 0, token: None }
     }
 
     /// Adds an input. To pass an empty optional, leave it out.
@@ -107,7 +108,9 @@ impl<'a> Request<'a> {
         &mut self,
         inputs: impl IntoIterator<Item = (&'a str, I)>,
     ) -> &mut Self {
-        inputs.into_iter().for_each(|(name, input)| self.inputs.push((name, input.into())));
+        for (name, input) in inputs {
+            self.input(name, input);
+        }
         self
     }
 
@@ -141,7 +144,8 @@ impl<'a> Request<'a> {
     /// Runs the model. The request can be run again.
     #[inline]
     pub fn run(&mut self) -> Result<Outputs> {
-        let ((names, model), mut others) = (self.model.parts(), Texts::default());
+        let names = self.names;
+        let mut others = CStrings::default();
         let mut inputs = SmallVec::<[ebb_input; INLINE]>::new();
         for (name, input) in self.inputs.iter() {
             let name = names.get(name, &mut others)?;
@@ -168,73 +172,23 @@ impl<'a> Request<'a> {
         let result = if all_buffered { std::ptr::null_mut() } else { &raw mut id };
         // SAFETY: the request borrows every tensor, and every buffer exclusively, for longer than the call.
         let outcome = names.shared.call(|api, error| unsafe {
-            (api.run)(model, inputs.as_ptr(), inputs.len(), &options, result, error)
+            (api.run)(self.model, inputs.as_ptr(), inputs.len(), &options, result, error)
         });
-        self.outputs.iter_mut().flat_map(|(_, buffer)| buffer).for_each(Buffer::restore_validity);
-        outcome.map(|()| Outputs((!all_buffered).then(|| (names.clone(), id))))
-    }
-}
-
-/// The outputs of one run, held by the engine. They outlive their model.
-///
-/// A view cannot outlive them:
-///
-/// ```compile_fail,E0505
-/// # fn read(outputs: ebb_host::Outputs) -> ebb_host::Result<()> {
-/// let labels = outputs.tensor::<i64>("output_label")?;
-/// drop(outputs);
-/// println!("{:?}", labels.data());
-/// # Ok(()) }
-/// ```
-pub struct Outputs(Option<(Arc<Names>, ebb_result)>);
-
-impl Outputs {
-    /// Views an output that is a tensor of `T`, with no copy.
-    #[inline]
-    pub fn tensor<T: Element>(&self, name: &str) -> Result<TensorRef<'_, T>> {
-        self.dyn_tensor(name)?.typed().map_err(|error| Error::argument(format!("output {name:?}: {error}")))
-    }
-
-    /// Views an output that is a tensor of any element type, with no copy.
-    #[inline]
-    pub fn dyn_tensor(&self, name: &str) -> Result<DynRef<'_>> {
-        let ((names, id), mut others) = (self.held(name)?, Texts::default());
-        let name = names.get(name, &mut others)?;
-        // SAFETY: the name lives for the call, and the view is valid until `self` releases the result.
-        unsafe {
-            DynRef::new(&names.shared, |api, tensor, error| (api.result_tensor)(*id, name, tensor, error))
+        for buffer in self.outputs.iter_mut().flat_map(|(_, buffer)| buffer) {
+            buffer.restore_validity();
         }
-    }
-
-    /// Takes a handle to an output of any kind, with no copy. It outlives `self`, and can be an input of a
-    /// later run.
-    pub fn value(&self, name: &str) -> Result<Value> {
-        let ((names, id), mut others) = (self.held(name)?, Texts::default());
-        let name = names.get(name, &mut others)?;
-        // SAFETY: the name lives for the call.
-        Value::new(&names.shared, |api, value, error| unsafe { (api.result_value)(*id, name, value, error) })
-    }
-
-    #[inline]
-    fn held(&self, name: &str) -> Result<&(Arc<Names>, ebb_result)> {
-        let missing =
-            || Error::argument(format!("no output {name:?}: this run wrote every output to a buffer"));
-        self.0.as_ref().ok_or_else(missing)
+        outcome?;
+        Ok(if all_buffered { Outputs::none() } else { Outputs::new(names.clone(), id) })
     }
 }
 
-impl Drop for Outputs {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some((names, id)) = &self.0 {
-            // SAFETY: views borrow `self`, so none is left.
-            names.shared.release(|api, error| unsafe { (api.release_result)(*id, error) });
-        }
-    }
-}
-
-impl fmt::Debug for Outputs {
+impl fmt::Debug for Request<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Outputs").finish_non_exhaustive()
+        f.debug_struct("Request")
+            .field("inputs", &self.inputs)
+            .field("outputs", &self.outputs)
+            .field("timeout_ms", &self.timeout_ms)
+            .field("token", &self.token)
+            .finish_non_exhaustive()
     }
 }

@@ -1,12 +1,12 @@
 //! Views into an engine's memory, which hold off its shutdown.
 //!
-//! The inner view claims to live as long as the result does, which is true only while the pin is held. So
+//! The inner view claims to live as long as the result does, which is true only while the guard is held. So
 //! nothing here may hand out that lifetime: every reference is tied to `&self`.
 
 use super::dynamic::view_accessors;
 use super::{DType, DynTensor, DynView, Element, Tensor, TensorView};
 use crate::Result;
-use crate::shared::{Pin, Shared};
+use crate::shared::{Shared, ViewGuard};
 use ebb_ffi::{ebb_api, ebb_error, ebb_status, ebb_tensor};
 use std::fmt;
 use std::ops::Deref;
@@ -14,7 +14,7 @@ use std::ops::Deref;
 /// A tensor of any element type, in an engine's memory. The engine does not shut down while it exists.
 pub struct DynRef<'a> {
     view: DynView<'a>,
-    pin: Pin<'a>,
+    guard: ViewGuard<'a>,
 }
 
 impl<'a> DynRef<'a> {
@@ -23,12 +23,12 @@ impl<'a> DynRef<'a> {
     #[inline]
     pub(crate) unsafe fn new(
         shared: &'a Shared,
-        get: impl FnOnce(&ebb_api, &mut ebb_tensor, *mut ebb_error) -> ebb_status,
+        get: impl Fn(&ebb_api, &mut ebb_tensor, *mut ebb_error) -> ebb_status,
     ) -> Result<Self> {
-        let pin = shared.pin()?;
-        let tensor = shared.get(get)?;
-        // SAFETY: the caller's promise, and the pin.
-        Ok(Self { view: unsafe { DynView::from_raw(&tensor) }?, pin })
+        let (tensor, guard) = shared.get_view(get)?;
+        // SAFETY: only shutdown could end the view within `'a`, and the guard that is kept with it defers
+        // that.
+        Ok(Self { view: unsafe { DynView::from_raw(&tensor) }?, guard })
     }
 
     /// Borrows it.
@@ -39,7 +39,7 @@ impl<'a> DynRef<'a> {
     /// Views it as a tensor of `T`, which must be its element type.
     #[inline]
     pub fn typed<T: Element>(self) -> Result<TensorRef<'a, T>> {
-        Ok(TensorRef { view: self.view.typed()?, _pin: self.pin })
+        Ok(TensorRef { view: self.view.typed()?, _guard: self.guard })
     }
 
     /// Copies it out of the engine.
@@ -62,7 +62,7 @@ view_accessors!(DynRef<'_>);
 /// ```
 pub struct TensorRef<'a, T> {
     view: TensorView<'a, T>,
-    _pin: Pin<'a>,
+    _guard: ViewGuard<'a>,
 }
 
 impl<T: Element> TensorRef<'_, T> {
