@@ -5,21 +5,21 @@
 //!
 //! The files are `onnx/model.onnx` and `vocab.txt` of <https://huggingface.co/Xenova/all-MiniLM-L6-v2>.
 
-mod wordpiece;
+mod tokenizer;
 
 use ebb_host::{Model, Plugin, Tensor};
 use std::error::Error;
-use wordpiece::WordPiece;
 
-fn main() -> Result<(), Box<dyn Error>> {
+fn main() -> Result<(), Box<dyn Error + Send + Sync>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let [model, vocabulary, sentences @ ..] = &arguments[..] else { return Err(USAGE.into()) };
     if sentences.len() < 2 {
         return Err(USAGE.into());
     }
     let vocabulary = std::fs::read_to_string(vocabulary).map_err(|error| format!("{vocabulary}: {error}"))?;
-    let tokenizer = WordPiece::new(&vocabulary)?;
-    let tokens: Vec<_> = sentences.iter().map(|sentence| tokenizer.encode(sentence)).collect();
+    let tokenizer = tokenizer::from_vocabulary(&vocabulary)?;
+    let tokens = sentences.iter().map(|sentence| tokenizer::encode(&tokenizer, sentence));
+    let tokens = tokens.collect::<Result<Vec<_>, _>>()?;
 
     let plugin = Plugin::load()?;
     let vectors = embed(&plugin.start()?.load(model)?, &tokens)?;
@@ -27,7 +27,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let mut ranking: Vec<_> =
         vectors.iter().map(|vector| dot(&vectors[0], vector)).zip(sentences).skip(1).collect();
-    ranking.sort_by(|a, b| b.0.total_cmp(&a.0));
+    ranking.sort_by(|(first, _), (second, _)| second.total_cmp(first));
     for (similarity, sentence) in ranking {
         println!("{similarity:7.4}  {sentence}");
     }
@@ -45,7 +45,9 @@ fn embed(model: &Model, sentences: &[Vec<i64>]) -> ebb_host::Result<Vec<Vec<f32>
             .flat_map(|ids| (0..length).map(move |i| ids.get(i).map_or(0, |&id| element(id))));
         Tensor::new([sentences.len(), length], rows.collect::<Vec<_>>())
     };
-    let (ids, mask, types) = (padded(|id| id)?, padded(|_| 1)?, padded(|_| 0)?);
+    let ids = padded(|id| id)?;
+    let mask = padded(|_| 1)?;
+    let types = padded(|_| 0)?;
     let outputs = model.run([("input_ids", &ids), ("attention_mask", &mask), ("token_type_ids", &types)])?;
 
     let states = outputs.tensor::<f32>("last_hidden_state")?;

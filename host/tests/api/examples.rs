@@ -1,7 +1,7 @@
 //! Runs the examples, which `cargo test` builds unless it is told to build less.
 
-#[path = "../../examples/similarity/wordpiece.rs"]
-mod wordpiece;
+#[path = "../../examples/similarity/tokenizer.rs"]
+mod tokenizer;
 
 use crate::*;
 use ebb_tests::{command, fixture, iris, model};
@@ -64,10 +64,12 @@ fn similarity_and_its_tokenizer_agree_with_python() {
         .map(String::from),
     );
     sentences.extend(["a".repeat(101), "very long ".repeat(100)]);
-    let (alphabet, mut random) = (Vec::from_iter(sentences[..6].concat().chars()), random(4));
+    let alphabet = Vec::from_iter(sentences[..6].concat().chars());
+    let mut random = random(4);
     sentences.extend((0..30).map(|_| (0..40).map(|_| alphabet[random(alphabet.len())]).collect()));
 
-    let (script, vocabulary) = (root().join("host/tests/api/reference.py"), fixture("models/vocab.txt"));
+    let script = root().join("host/tests/api/reference.py");
+    let vocabulary = fixture("models/vocab.txt");
     let expected = python()
         .args([script, fixture("models/tokenizer.json"), model("minilm")])
         .args(&sentences)
@@ -76,9 +78,10 @@ fn similarity_and_its_tokenizer_agree_with_python() {
     assert_eq!(expected.len(), sentences.len());
 
     let pieces = std::fs::read_to_string(&vocabulary).unwrap();
-    let tokenizer = wordpiece::WordPiece::new(&pieces).unwrap();
+    let tokenizer = tokenizer::from_vocabulary(&pieces).unwrap();
     for (sentence, (_, ids)) in sentences.iter().zip(&expected) {
-        let ours: Vec<_> = tokenizer.encode(sentence).iter().map(i64::to_string).collect();
+        let ours: Vec<_> =
+            tokenizer::encode(&tokenizer, sentence).unwrap().iter().map(i64::to_string).collect();
         assert_eq!(ours.join(" "), *ids, "{sentence:?}");
     }
 

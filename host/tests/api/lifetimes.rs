@@ -28,7 +28,8 @@ fn the_library_leaves_with_the_last_handle_in_any_order() {
     let mut random = random(1);
     for last in 0..12 {
         let (plugin, engine, model) = open(&path);
-        let (outputs, token) = (classify(&model).unwrap(), engine.cancel_token().unwrap());
+        let outputs = classify(&model).unwrap();
+        let token = engine.cancel_token().unwrap();
         let value = outputs.value("output_label").unwrap();
         let mut handles: Vec<Box<dyn Any>> = vec![
             Box::new(plugin),
@@ -43,10 +44,13 @@ fn the_library_leaves_with_the_last_handle_in_any_order() {
             handles.remove(random(handles.len()));
         }
         assert!(is_mapped(&path));
-        last.downcast_ref().map(|model| classify(model).unwrap()).inspect(assert_labels);
-        last.downcast_ref().inspect(|outputs| assert_labels(outputs));
-        last.downcast_ref::<Value>()
-            .inspect(|value| assert_eq!(value.tensor::<i64>().unwrap().data(), [1, 0, 2]));
+        if let Some(model) = last.downcast_ref() {
+            assert_labels(&classify(model).unwrap());
+        } else if let Some(outputs) = last.downcast_ref() {
+            assert_labels(outputs);
+        } else if let Some(value) = last.downcast_ref::<Value>() {
+            assert_eq!(value.tensor::<i64>().unwrap().data(), [1, 0, 2]);
+        }
         drop(last);
         assert!(!is_mapped(&path));
     }
@@ -56,7 +60,8 @@ fn the_library_leaves_with_the_last_handle_in_any_order() {
 fn handles_are_stale_after_unload() {
     let path = own_plugin("stale");
     let (plugin, engine, model) = open(&path);
-    let (outputs, token) = (classify(&model).unwrap(), engine.cancel_token().unwrap());
+    let outputs = classify(&model).unwrap();
+    let token = engine.cancel_token().unwrap();
     let value = outputs.value("output_label").unwrap();
     let copy = value.tensor::<i64>().unwrap().to_tensor();
     assert_eq!(plugin.unload(), Ok(Unloaded::Gone));
@@ -90,7 +95,8 @@ fn a_view_defers_unload_until_it_is_dropped() {
 #[test]
 fn unload_tells_of_another_user_and_leaves_it_running() {
     let path = own_plugin("two-users");
-    let ((first, _, _), (second, _, model)) = (open(&path), open(&path));
+    let (first, _, _) = open(&path);
+    let (second, _, model) = open(&path);
     assert_eq!(first.unload(), Ok(Unloaded::InUseElsewhere));
     assert_labels(&classify(&model).unwrap());
     assert_eq!(second.unload(), Ok(Unloaded::Gone));
@@ -139,7 +145,8 @@ fn unload_races_with_threads_that_run_and_read() {
 }
 
 fn processor_time<T>(thread: &thread::JoinHandle<T>) -> Duration {
-    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    let mut clock = 0;
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the thread has not been joined, and both answers go to valid places.
     unsafe {
         assert_eq!(libc::pthread_getcpuclockid(thread.as_pthread_t(), &mut clock), 0);
@@ -163,8 +170,11 @@ fn unload_from_a_callback_is_refused_and_happens_later() {
     let path = own_plugin("from-callback");
     let (plugin, engine, model) = open(&path);
     let mut plugin = Some(plugin);
-    let unload =
-        |_| plugin.take().into_iter().for_each(|plugin| assert_fails(plugin.unload(), ErrorKind::Busy, &[]));
+    let unload = |_| {
+        if let Some(plugin) = plugin.take() {
+            assert_fails(plugin.unload(), ErrorKind::Busy, &[]);
+        }
+    };
     let late = engine.loader(&Default::default()).progress(unload).file(iris());
     assert!(plugin.is_none() && is_mapped(&path));
     assert_eq!(classify(&model).unwrap().tensor::<i64>("output_label").unwrap().data(), [1, 0, 2]);

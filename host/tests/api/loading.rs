@@ -12,7 +12,8 @@ fn mapped() -> ModelOptions {
 
 #[test]
 fn every_source_gives_the_same_model() {
-    let (engine, path) = (engine(), small_model("double"));
+    let engine = engine();
+    let path = small_model("double");
     let bytes = fs::read(&path).unwrap();
     let bundle = scratch("host-region").join("bundle");
     fs::write(&bundle, [&[7; 1001][..], &bytes, &[7; 99]].concat()).unwrap();
@@ -35,7 +36,8 @@ fn every_source_gives_the_same_model() {
 
 #[test]
 fn bad_models_are_refused_and_a_good_one_then_loads() {
-    let (engine, options) = (engine(), ModelOptions::new());
+    let engine = engine();
+    let options = ModelOptions::new();
     assert_fails(engine.load("/no/such/model.onnx"), ErrorKind::Io, &["/no/such/model.onnx"]);
     assert_fails(engine.load("a\0b"), ErrorKind::InvalidArgument, &["NUL"]);
     assert_fails(engine.loader(&options).bytes(&[]), ErrorKind::InvalidModel, &["empty"]);
@@ -75,7 +77,8 @@ fn a_free_dimension_can_be_fixed() {
 
 #[test]
 fn the_profile_shows_the_graph_as_optimized() {
-    let (engine, folder) = (engine(), scratch("host-profile"));
+    let engine = engine();
+    let folder = scratch("host-profile");
     let profile = |optimization| {
         let options =
             ModelOptions::new().optimization(optimization).profile(folder.join(format!("{optimization:?}")));
@@ -107,7 +110,9 @@ fn workers_have_the_chosen_priority_and_cpus() {
 
 #[test]
 fn progress_only_advances_and_can_cancel() {
-    let (engine, options, path) = (engine(), ModelOptions::new(), small_model("double"));
+    let engine = engine();
+    let options = ModelOptions::new();
+    let path = small_model("double");
     let mut events = Vec::new();
     engine.loader(&options).progress(|event| events.push(event)).file(&path).unwrap();
     assert!(events.is_sorted_by_key(|event| (event.stage, event.done_bytes)), "{events:?}");
@@ -127,7 +132,8 @@ fn progress_only_advances_and_can_cancel() {
 
 #[test]
 fn a_panic_in_a_callback_reaches_the_caller_and_releases_the_model() {
-    let (engine, options) = (engine(), ModelOptions::new().threads(2));
+    let engine = engine();
+    let options = ModelOptions::new().threads(2);
     let load =
         || engine.loader(&options).progress(|_| panic!("from the callback")).file(small_model("double"));
     let panic = catch_unwind(AssertUnwindSafe(load)).unwrap_err();
@@ -138,7 +144,9 @@ fn a_panic_in_a_callback_reaches_the_caller_and_releases_the_model() {
 
 #[test]
 fn the_cache_is_written_listed_and_pruned() {
-    let (plugin, engine, folder) = (plugin(), engine(), scratch("host-cache").canonicalize().unwrap());
+    let plugin = plugin();
+    let engine = engine();
+    let folder = scratch("host-cache").canonicalize().unwrap();
     let cache = folder.join("cache");
     assert_eq!(plugin.list_cache(&cache), Ok(Vec::new()));
     let options = ModelOptions::new().cache_dir(&cache);

@@ -70,7 +70,8 @@ fn a_failed_load_leaves_nothing_and_is_tried_again() {
 #[test]
 fn swaps_fail_no_request() {
     let model = builder(&small_model("double"), &ebb_tests::plugin()).build().unwrap();
-    let (done, served) = (AtomicBool::new(false), AtomicUsize::new(0));
+    let done = AtomicBool::new(false);
+    let served = AtomicUsize::new(0);
     let old = model.get().unwrap();
     let swaps = || {
         for (name, expected) in [("triple", 3.0), ("double", 2.0), ("triple", 3.0)] {

@@ -60,7 +60,8 @@ fn every_element_type_and_shape_comes_back_the_same() {
 #[test]
 fn sequences_maps_and_optionals_go_in() {
     let engine = engine();
-    let (first, second) = (floats(&[1.0]), floats(&[2.0, 3.0]));
+    let first = floats(&[1.0]);
+    let second = floats(&[2.0, 3.0]);
     let model = engine.load(small_model("sequence")).unwrap();
     let element = engine.create_tensor(&first).unwrap();
     for elements in [vec![], vec![&element]] {
@@ -86,7 +87,9 @@ fn sequences_maps_and_optionals_go_in() {
 
 #[test]
 fn outputs_can_be_chosen_buffered_and_fed_back() {
-    let (model, a, b) = (load("arithmetic"), floats(&[1.0, 2.0]), floats(&[3.0, 4.0]));
+    let model = load("arithmetic");
+    let a = floats(&[1.0, 2.0]);
+    let b = floats(&[3.0, 4.0]);
     let inputs = [("a", &a), ("b", &b)];
     let mut sum = floats(&[0.0; 2]);
     let outputs =
@@ -112,7 +115,8 @@ fn outputs_can_be_chosen_buffered_and_fed_back() {
 
 #[test]
 fn no_invalid_bool_reaches_rust() {
-    let (model, odd) = (load("bool"), DynTensor::from_bytes(DType::Bool, [3], &[0, 1, 7]).unwrap());
+    let model = load("bool");
+    let odd = DynTensor::from_bytes(DType::Bool, [3], &[0, 1, 7]).unwrap();
     assert_fails(odd.typed::<bool>(), ErrorKind::InvalidArgument, &["0 and 1"]);
     let mut y = Tensor::new([3], [false; 3]).unwrap();
     model.request().input("x", &odd).output_into("y", y.as_buffer()).run().unwrap();
@@ -121,14 +125,16 @@ fn no_invalid_bool_reaches_rust() {
 
 #[test]
 fn many_inputs_with_long_names() {
-    let (model, one) = (load("many"), Tensor::scalar(1f32));
+    let model = load("many");
+    let one = Tensor::scalar(1f32);
     let outputs = model.run(model.info().inputs.iter().map(|port| (&*port.name, &one))).unwrap();
     assert_eq!(outputs.tensor::<f32>("y").unwrap().data(), [12.0]);
 }
 
 #[test]
 fn wrong_inputs_are_named_and_the_model_goes_on() {
-    let (model, wrong) = (load("gather"), ErrorKind::InvalidArgument);
+    let model = load("gather");
+    let wrong = ErrorKind::InvalidArgument;
     assert_fails(model.run([("j", &Tensor::scalar(0i64))]), wrong, &["j"]);
     assert_fails(model.run([("i\0", &Tensor::scalar(0i64))]), wrong, &["NUL"]);
     assert_fails(model.run([("i", &Tensor::scalar(0f32))]), wrong, &["int64", "float32"]);
@@ -144,7 +150,8 @@ fn threads_share_one_model() {
         let model = model.clone();
         thread::spawn(move || {
             for _ in 0..200 {
-                let (input, mut product) = (floats(&[x]), [0f32]);
+                let input = floats(&[x]);
+                let mut product = [0f32];
                 let buffer = Buffer::new(&[1], &mut product).unwrap();
                 model
                     .request()
@@ -156,12 +163,15 @@ fn threads_share_one_model() {
             }
         })
     });
-    threads.into_iter().for_each(|thread| thread.join().unwrap());
+    for thread in threads {
+        thread.join().unwrap();
+    }
 }
 
 #[test]
 fn cancel_and_timeout_stop_a_run_and_the_model_goes_on() {
-    let (model, endless) = (load("count"), Tensor::scalar(i64::MAX));
+    let model = load("count");
+    let endless = Tensor::scalar(i64::MAX);
     for timeout in [Duration::ZERO, Duration::from_millis(20)] {
         assert_fails(model.request().input("n", &endless).timeout(timeout).run(), ErrorKind::TimedOut, &[]);
     }

@@ -28,7 +28,8 @@ pub fn a_run_allocates_nothing_in_the_host() {
     let model = Plugin::load().unwrap().start().unwrap().load(ebb_tests::iris()).unwrap();
     let before = ALLOCATOR.0.load(Relaxed);
     classify(&model);
-    let (flower, mut label) = (TensorView::new(&[1, 4], &[6.1f32, 2.8, 4.7, 1.2]).unwrap(), [0i64]);
+    let flower = TensorView::new(&[1, 4], &[6.1f32, 2.8, 4.7, 1.2]).unwrap();
+    let mut label = [0i64];
     let buffer = Buffer::new(&[1], &mut label).unwrap();
     model.request().input("input", flower).output_into("output_label", buffer).run().unwrap();
     assert!(before > 0, "the counter counts nothing");

@@ -60,7 +60,8 @@ pub fn forgotten_handles() {
         let engine = plugin.start_with(&two_threads()).unwrap();
         let model = engine.load(ebb_tests::iris()).unwrap();
         let outputs = classify(&model);
-        let (value, token) = (outputs.value("output_probability").unwrap(), engine.cancel_token().unwrap());
+        let value = outputs.value("output_probability").unwrap();
+        let token = engine.cancel_token().unwrap();
         std::mem::forget((model.clone(), outputs, value, token));
         engine.shutdown().unwrap();
         assert_eq!(model.memory().unwrap_err().kind(), ErrorKind::InvalidHandle);
