@@ -5,12 +5,19 @@ use std::io::BufReader;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use ebb_cli::error::{Cause, Failure, Result};
+use ebb_cli::formats::ZIP_SIGNATURE;
 use zip::{CompressionMethod, ZipArchive};
 
-use crate::error::{Cause, Failure, Result};
+/// A part of an open file.
+pub struct Region {
+    pub file: File,
+    pub offset: u64,
+    pub length: u64,
+}
 
-/// The open file, and the offset and length of `entry` in it.
-pub fn locate(path: &Path, entry: &str) -> Result<(File, u64, u64)> {
+/// Finds the bytes of `entry` in the zip file at `path`.
+pub fn locate(path: &Path, entry: &str) -> Result<Region> {
     let file = File::open(path).map_err(Failure::file("open", path))?;
     let refuse = |problem: String| Failure::new(Cause::Model, problem).within(path.display());
     let damaged =
@@ -26,7 +33,7 @@ pub fn locate(path: &Path, entry: &str) -> Result<(File, u64, u64)> {
         ))),
         (Some(offset), length @ 1..) => {
             drop(stored);
-            Ok((file, offset, length))
+            Ok(Region { file, offset, length })
         }
         _ => Err(refuse(format!("{entry:?} is empty"))),
     }
@@ -34,13 +41,15 @@ pub fn locate(path: &Path, entry: &str) -> Result<(File, u64, u64)> {
 
 /// Gives a better message for a zip file without `--entry` than the runtime's "protobuf parsing failed".
 pub fn refuse_archive(path: &Path) -> Result<()> {
-    let mut signature = [0; 4];
-    let file = path.is_file().then(|| File::open(path).ok()).flatten();
-    let Some(file) =
-        file.filter(|file| file.read_exact_at(&mut signature, 0).is_ok() && signature == *b"PK\x03\x04")
-    else {
+    // Opening a named pipe could block.
+    if !path.is_file() {
         return Ok(());
-    };
+    }
+    let Ok(file) = File::open(path) else { return Ok(()) };
+    let mut signature = [0; ZIP_SIGNATURE.len()];
+    if file.read_exact_at(&mut signature, 0).is_err() || signature != ZIP_SIGNATURE {
+        return Ok(());
+    }
     let models =
         ZipArchive::new(BufReader::new(&file)).map(|archive| list_models(&archive)).unwrap_or_default();
     let message = format!("{} is a zip file; name the model in it with --entry. {models}", path.display());

@@ -111,7 +111,8 @@ impl From<ebb_host::Error> for Failure {
 }
 
 /// Returns a [`Cause::Input`] failure with a formatted message.
+#[macro_export]
 macro_rules! refuse {
     ($($message:tt)*) => { return Err($crate::error::Failure::input(format!($($message)*))) };
 }
-pub(crate) use refuse;
+pub use refuse;

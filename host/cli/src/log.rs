@@ -28,7 +28,8 @@ impl Subscriber for Printer {
     }
 
     fn event(&self, event: &Event<'_>) {
-        let (source, level) = (event.metadata().target(), event.metadata().level().as_str().to_lowercase());
+        let source = event.metadata().target();
+        let level = event.metadata().level().as_str().to_lowercase();
         event.record(&mut |_: &Field, message: &dyn Debug| {
             note(format_args!("{source}: {level}: {}", printable(&format!("{message:?}"))));
         });

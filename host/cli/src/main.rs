@@ -3,16 +3,14 @@
 mod bundle;
 mod commands;
 mod console;
-mod data;
-mod error;
-mod formats;
 mod inputs;
 mod leakcheck;
 mod log;
 mod options;
+mod pairs;
 mod paths;
 mod report;
-mod units;
+mod table;
 
 use std::process::ExitCode;
 
@@ -20,11 +18,11 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use commands::{bench, cache, completions, inspect, install, prepare, run, which};
 use console::Console;
-use error::{Cause, Failure, Result};
+use ebb_cli::error::{Cause, EXIT_STATUSES, Failure, Result};
 
 /// Run, inspect and measure ONNX models, through a plugin that unloads without a trace
 #[derive(Debug, Parser)]
-#[command(name = "ebb", version, after_help = error::EXIT_STATUSES, max_term_width = 110)]
+#[command(name = "ebb", version, after_help = EXIT_STATUSES, max_term_width = 110)]
 struct Cli {
     #[command(subcommand)]
     command: Command,

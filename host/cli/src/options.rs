@@ -1,32 +1,26 @@
 //! The groups of options that several subcommands share, and how each turns into calls on the plugin.
 
-use std::fmt::Display;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::ValueEnum;
+use ebb_cli::error::{Cause, Failure, Result};
+use ebb_cli::units::{parse_duration, parse_size};
 use ebb_host::{Engine, EngineOptions, Model, ModelOptions, Optimization, Plugin, Progress, Request};
 
-use crate::error::{Cause, Failure, Result};
+use crate::bundle::{self, Region};
 use crate::inputs::Feed;
-use crate::units::{parse_duration, parse_size};
-use crate::{bundle, paths};
+use crate::pairs::named;
+use crate::paths;
 
 /// The model that the command uses when none is named.
 pub const IRIS: &[u8] = include_bytes!("../assets/iris.onnx");
 
-/// A parser of `NAME=VALUE`.
-pub fn named<T, E: Display>(
-    parse: impl Fn(&str) -> std::result::Result<T, E> + Clone,
-) -> impl Fn(&str) -> std::result::Result<(String, T), String> + Clone {
-    move |text| {
-        let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
-        Ok((name.into(), parse(value).map_err(|error| error.to_string())?))
-    }
-}
-
 fn parse_limit(text: &str) -> std::result::Result<u64, String> {
-    match if text == "none" { u64::MAX } else { parse_size(text)? } {
+    if text == "none" {
+        return Ok(u64::MAX);
+    }
+    match parse_size(text)? {
         0 => Err("a limit must be above zero; \"none\" lifts it".into()),
         bytes => Ok(bytes),
     }
@@ -80,10 +74,18 @@ pub struct EngineArgs {
 impl EngineArgs {
     pub fn start(&self, plugin: &Plugin) -> Result<Engine> {
         let mut options = EngineOptions::new().cpus(self.cpus.iter().copied());
-        options = self.runtime.iter().fold(options, EngineOptions::runtime);
-        options = self.threads.into_iter().fold(options, EngineOptions::threads);
-        options = self.memory_limit.into_iter().fold(options, EngineOptions::memory_limit);
-        options = self.nice.into_iter().fold(options, EngineOptions::thread_nice);
+        if let Some(path) = &self.runtime {
+            options = options.runtime(path);
+        }
+        if let Some(threads) = self.threads {
+            options = options.threads(threads);
+        }
+        if let Some(bytes) = self.memory_limit {
+            options = options.memory_limit(bytes);
+        }
+        if let Some(nice) = self.nice {
+            options = options.thread_nice(nice);
+        }
         plugin.start_with(&options).map_err(bad_option)
     }
 }
@@ -182,11 +184,22 @@ impl ModelArgs {
         if self.prepared || self.cache.cache_dir.is_some() {
             options = options.cache_dir(self.cache.folder()?);
         }
-        options = self.data_dir.iter().fold(options, ModelOptions::data_dir);
-        options = self.model_memory_limit.into_iter().fold(options, ModelOptions::memory_limit);
-        options = self.fix_dim.iter().fold(options, |options, (name, size)| options.dimension(name, *size));
-        options = self.setting.iter().fold(options, |options, (key, value)| options.setting(key, value));
-        Ok(self.operators.iter().fold(options, ModelOptions::operator_library))
+        if let Some(folder) = &self.data_dir {
+            options = options.data_dir(folder);
+        }
+        if let Some(bytes) = self.model_memory_limit {
+            options = options.memory_limit(bytes);
+        }
+        for (name, size) in &self.fix_dim {
+            options = options.dimension(name, *size);
+        }
+        for (key, value) in &self.setting {
+            options = options.setting(key, value);
+        }
+        for path in &self.operators {
+            options = options.operator_library(path);
+        }
+        Ok(options)
     }
 
     /// Loads the model, or the built-in iris classifier if none is named.
@@ -200,8 +213,10 @@ impl ModelArgs {
         options: &ModelOptions,
         progress: Option<&mut dyn FnMut(Progress)>,
     ) -> Result<Model> {
-        let loader =
-            progress.into_iter().fold(engine.loader(options), |loader, report| loader.progress(report));
+        let mut loader = engine.loader(options);
+        if let Some(report) = progress {
+            loader = loader.progress(report);
+        }
         let loaded = match (&self.model, &self.entry) {
             (None, _) => loader.bytes(IRIS),
             (Some(path), None) => {
@@ -209,7 +224,7 @@ impl ModelArgs {
                 loader.file(path)
             }
             (Some(path), Some(entry)) => {
-                let (file, offset, length) = bundle::locate(path, entry)?;
+                let Region { file, offset, length } = bundle::locate(path, entry)?;
                 loader.region(file, offset, length)
             }
         };

@@ -3,7 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 
-use crate::error::{Cause, Failure, Result};
+use ebb_cli::error::{Cause, Failure, Result};
 
 /// `ebb/<name>` under `$XDG_CACHE_HOME` or `~/.cache`. `option` is the flag that names another folder.
 pub fn user_cache(name: &str, option: &str) -> Result<PathBuf> {

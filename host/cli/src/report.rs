@@ -6,7 +6,7 @@ use ebb_host::measure::{Figures, Metric};
 use ebb_host::{EngineInfo, Memory};
 use serde_json::{Value, json};
 
-use crate::console::{row, table};
+use crate::table::{row, table};
 
 /// The process's figures at three moments.
 pub struct ProcessMemory {
@@ -58,19 +58,7 @@ pub fn engine_json(info: &EngineInfo) -> Value {
 }
 
 pub fn memory_json(memory: &Memory) -> Value {
-    json!({
-        "live_bytes": memory.live_bytes,
-        "peak_bytes": memory.peak_bytes,
-        "mapped_bytes": memory.mapped_bytes,
-        "weights_bytes": memory.weights_bytes,
-        "scratch_bytes": memory.scratch_bytes,
-        "result_bytes": memory.result_bytes,
-        "cached_bytes": memory.cached_bytes,
-        "committed_bytes": memory.committed_bytes,
-        "reserved_bytes": memory.reserved_bytes,
-        "limit_bytes": memory.limit_bytes,
-        "threads": memory.threads,
-    })
+    memory.fields().collect()
 }
 
 /// Every time in JSON is in milliseconds.

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use ebb_host::measure::Metric;
+use fundu::{CustomDurationParser, CustomTimeUnit, TimeUnit};
 
 /// Bytes as `1.5 MiB`.
 pub fn format_size(bytes: u64) -> String {
@@ -23,49 +25,43 @@ pub fn format_duration(duration: Duration) -> String {
 
 /// Reads `512MiB`, `1.5 GB` or `4096`. A bare `K`, `M`, `G` or `T` is binary, as in `ulimit` and systemd.
 pub fn parse_size(text: &str) -> Result<u64, String> {
-    let bytes = split_quantity(text).and_then(|(number, unit)| {
-        let mut letters = unit.chars();
-        let power = match letters.next() {
-            None => 0,
-            Some('b') if unit == "b" => 0,
-            Some(prefix) => "kmgt".find(prefix)? as i32 + 1,
-        };
-        let base: f64 = match letters.as_str() {
-            "" | "i" | "ib" => 1024.0,
-            "b" => 1000.0,
-            _ => return None,
-        };
-        Some(number * base.powi(power))
-    });
-    match bytes {
-        Some(bytes) if bytes < u64::MAX as f64 => Ok(bytes as u64),
-        Some(_) => Err("the size is too large".into()),
-        None => Err("expected a size such as 512MiB, 2GB or 4096".into()),
+    let text = text.trim().to_lowercase();
+    // `bytesize` takes a bare prefix as decimal, and a fraction only with a unit.
+    let implied = match text.chars().next_back() {
+        Some('b' | 'i') => "",
+        Some('a'..='z') => "i",
+        _ => "b",
+    };
+    match format!("{text}{implied}").parse() {
+        // It saturates.
+        Ok(ByteSize(u64::MAX)) => Err("the size is too large".into()),
+        Ok(ByteSize(bytes)) => Ok(bytes),
+        Err(_) => Err("expected a size such as 512MiB, 2GB or 4096".into()),
     }
 }
 
 /// Reads `250ms`, `1.5s`, `2m`, `12h` or `30d`. A bare number is seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let seconds = split_quantity(text).and_then(|(number, unit)| {
-        let scale = match unit.as_str() {
-            "ms" => 1e-3,
-            "" | "s" => 1.0,
-            "m" | "min" => 60.0,
-            "h" => 3600.0,
-            "d" => 86400.0,
-            _ => return None,
-        };
-        Some(number * scale)
-    });
-    let seconds = seconds.ok_or("expected a time such as 250ms, 10s, 5m, 12h or 30d")?;
-    Duration::try_from_secs_f64(seconds).map_err(|_| "the time is too long".into())
-}
-
-fn split_quantity(text: &str) -> Option<(f64, String)> {
-    let text = text.trim();
-    let (number, unit) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-    Some((number.parse().ok()?, unit.trim().to_lowercase()))
+    let parser = CustomDurationParser::builder()
+        .time_units(&[
+            CustomTimeUnit::with_default(TimeUnit::MilliSecond, &["ms"]),
+            CustomTimeUnit::with_default(TimeUnit::Second, &["s"]),
+            CustomTimeUnit::with_default(TimeUnit::Minute, &["m", "min"]),
+            CustomTimeUnit::with_default(TimeUnit::Hour, &["h"]),
+            CustomTimeUnit::with_default(TimeUnit::Day, &["d"]),
+        ])
+        .allow_time_unit_delimiter()
+        .disable_exponent()
+        .disable_infinity()
+        .build();
+    // `fundu` knows only ASCII spaces.
+    let text = text.trim().to_lowercase().replace(char::is_whitespace, " ");
+    match parser.parse(&text).map(Duration::try_from) {
+        // It saturates.
+        Ok(Ok(Duration::MAX)) => Err("the time is too long".into()),
+        Ok(Ok(duration)) => Ok(duration),
+        _ => Err("expected a time such as 250ms, 10s, 5m, 12h or 30d".into()),
+    }
 }
 
 #[cfg(test)]
@@ -79,6 +75,48 @@ mod tests {
         }
         for text in ["", "MiB", "-1", "1 parsec", "1,5G", "99999999999T", "1é", "1bb"] {
             assert!(parse_size(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn sizes_are_read_in_every_spelling() {
+        for (text, bytes) in [
+            ("1K", 1 << 10),
+            ("1ki", 1 << 10),
+            ("1KIB", 1 << 10),
+            ("1Mb", 1_000_000),
+            (" 2\u{a0}T ", 2 << 40),
+            ("3tb", 3_000_000_000_000),
+            (".5k", 512),
+            ("5.k", 5 << 10),
+            ("0.3k", 307),
+            ("1.9", 1),
+            ("007 b", 7),
+            ("0", 0),
+        ] {
+            assert_eq!(parse_size(text), Ok(bytes), "{text}");
+        }
+        assert_eq!(parse_size("99999999999999999999"), Err("the size is too large".into()));
+    }
+
+    #[test]
+    fn durations_are_read_in_every_spelling() {
+        for (text, microseconds) in [
+            ("2", 2_000_000),
+            ("0", 0),
+            (".5", 500_000),
+            ("5.s", 5_000_000),
+            ("0.25MS", 250),
+            (" 1.5\u{a0}Min ", 90_000_000),
+            ("2M", 120_000_000),
+            ("0.001h", 3_600_000),
+            ("1.0001 d", 86_408_640_000),
+        ] {
+            assert_eq!(parse_duration(text), Ok(Duration::from_micros(microseconds)), "{text}");
+        }
+        assert_eq!(parse_duration("0.3333333333s"), Ok(Duration::from_nanos(333_333_333)));
+        for text in ["", "s", ".", "-1s", "1e3", "inf", "1,5s", "1h30m", "1 week"] {
+            assert!(parse_duration(text).is_err(), "{text}");
         }
     }
 

@@ -4,16 +4,17 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use clap::value_parser;
+use ebb_cli::error::Result;
+use ebb_cli::units::{format_duration, format_size, parse_duration};
 use ebb_host::measure::{Figures, Metric};
 use ebb_host::{Model, Request};
 use serde_json::{Value, json};
 
-use crate::console::{Console, row, table};
-use crate::error::Result;
+use crate::console::Console;
 use crate::inputs::{self, Feed, InputArgs, Missing};
 use crate::options::{EngineArgs, ModelArgs, RunArgs};
 use crate::report::{engine_json, memory_json, milliseconds};
-use crate::units::{format_duration, format_size, parse_duration};
+use crate::table::{row, table};
 
 /// Each run's time is kept, so their number has a limit.
 const MAX_RUNS: u32 = 10_000_000;
@@ -54,12 +55,15 @@ pub struct Args {
 
 fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, Duration)> {
     let start = Instant::now();
-    Ok((work()?, start.elapsed()))
+    let outcome = work()?;
+    Ok((outcome, start.elapsed()))
 }
 
 /// One run, and the release of its outputs.
 fn time_run(request: &mut Request<'_>) -> Result<Duration> {
-    Ok(timed(|| Ok(request.run().map(drop)?))?.1)
+    let start = Instant::now();
+    drop(request.run()?);
+    Ok(start.elapsed())
 }
 
 pub fn execute(args: Args, console: &Console) -> Result<()> {
@@ -80,7 +84,8 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
 
     times.sort_unstable();
     let latencies = PERCENTILES.map(|(name, percent)| (name, percentile(&times, percent)));
-    let (ready, rate) = (open + start + load, times.len() as f64 / elapsed.as_secs_f64());
+    let ready = open + start + load;
+    let rate = times.len() as f64 / elapsed.as_secs_f64();
     let json = json!({
         "model": args.model.name(),
         "prepared": model.info().prepared,
@@ -103,7 +108,8 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
         let [ready, open, start, load] = [ready, open, start, load].map(format_duration);
         let [live, peak, mapped] =
             [memory.live_bytes, memory.peak_bytes, memory.mapped_bytes].map(format_size);
-        let (info, prepared) = (engine.info(), if model.info().prepared { " (prepared)" } else { "" });
+        let info = engine.info();
+        let prepared = if model.info().prepared { " (prepared)" } else { "" };
         table([
             row!["Model", args.model.name() + prepared],
             row!["Inputs", inputs::to_text(&given)],
@@ -129,7 +135,8 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
 fn call_together(args: &Args, model: &Model, feed: &Feed) -> Result<Vec<Duration>> {
     let start = Instant::now();
     let call = || -> Result<Vec<Duration>> {
-        let (mut request, mut times) = (args.run.request(model, feed), Vec::new());
+        let mut request = args.run.request(model, feed);
+        let mut times = Vec::new();
         for _ in 0..args.runs.unwrap_or(MAX_RUNS / args.callers) {
             times.push(time_run(&mut request)?);
             if args.runs.is_none() && start.elapsed() >= args.duration {

@@ -3,13 +3,14 @@
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
+use ebb_cli::error::Result;
+use ebb_cli::units::{format_size, parse_duration, parse_size};
 use ebb_host::{CacheEntry, CacheState};
 use serde_json::{Value, json};
 
-use crate::console::{Console, row, table};
-use crate::error::Result;
+use crate::console::Console;
 use crate::options::{CacheArgs, PluginArgs};
-use crate::units::{format_size, parse_duration, parse_size};
+use crate::table::{row, table};
 
 #[derive(Debug, clap::Args)]
 pub struct ListArgs {
@@ -47,7 +48,8 @@ pub fn list(args: ListArgs, console: &Console) -> Result<()> {
 
 pub fn prune(args: PruneArgs, console: &Console) -> Result<()> {
     let folder = args.place.cache.folder()?;
-    let (mut removed, mut size) = (Vec::new(), 0);
+    let mut removed = Vec::new();
+    let mut size = 0;
     // Entries come most recently used first, so those past the size are the least recently used.
     args.place.plugin.load()?.prune_cache(&folder, |entry| {
         let remove = match entry.state {
@@ -59,7 +61,9 @@ pub fn prune(args: PruneArgs, console: &Console) -> Result<()> {
                 args.max_size.is_some_and(|limit| size > limit)
             }
         };
-        removed.extend(remove.then(|| entry.clone()));
+        if remove {
+            removed.push(entry.clone());
+        }
         remove && !args.dry_run
     })?;
     let mut json = to_json(&folder, "removed", &removed);
@@ -72,6 +76,17 @@ pub fn prune(args: PruneArgs, console: &Console) -> Result<()> {
 
 fn age(entry: &CacheEntry) -> Duration {
     entry.last_used.elapsed().unwrap_or_default()
+}
+
+fn format_age(age: Duration) -> String {
+    const MINUTE: u64 = 60;
+    const HOUR: u64 = 60 * MINUTE;
+    const DAY: u64 = 24 * HOUR;
+    match age.as_secs() {
+        seconds if seconds < 2 * HOUR => format!("{} min ago", seconds / MINUTE),
+        seconds if seconds < 2 * DAY => format!("{} h ago", seconds / HOUR),
+        seconds => format!("{} days ago", seconds / DAY),
+    }
 }
 
 fn state(entry: &CacheEntry) -> &'static str {
@@ -98,11 +113,7 @@ fn total(entries: &[CacheEntry]) -> String {
 
 fn to_table(entries: &[CacheEntry]) -> String {
     let rows = entries.iter().map(|entry| {
-        let used = match age(entry).as_secs() {
-            seconds @ ..7200 => format!("{} min ago", seconds / 60),
-            seconds @ ..172_800 => format!("{} h ago", seconds / 3600),
-            seconds => format!("{} days ago", seconds / 86400),
-        };
+        let used = format_age(age(entry));
         let source = entry.source.as_deref().unwrap_or(Path::new("unknown")).display();
         let runtime = entry.runtime_version.as_deref().unwrap_or("-");
         row![entry.name, state(entry), format_size(entry.size_bytes), used, runtime, source]

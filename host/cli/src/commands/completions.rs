@@ -1,10 +1,10 @@
 //! `ebb completions`: a completion script for a shell.
 
 use clap_complete::Shell;
+use ebb_cli::error::Result;
 use serde_json::json;
 
 use crate::console::Console;
-use crate::error::Result;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  ebb completions bash > ~/.local/share/bash-completion/completions/ebb")]

@@ -1,22 +1,23 @@
 //! `ebb inspect`: a model's signature and metadata and, on request, what it costs in memory.
 
+use ebb_cli::error::Result;
+use ebb_cli::units::format_size;
 use ebb_host::measure::{Figures, Metric};
 use ebb_host::{Dimension, Engine, Memory, Model, ModelInfo, Port, ValueType};
 use serde_json::{Value, json};
 
-use crate::console::{Console, printable, row, table};
-use crate::error::Result;
+use crate::console::{Console, printable};
 use crate::inputs::{self, Feed, InputArgs, Missing};
 use crate::options::{EngineArgs, ModelArgs, RunArgs};
 use crate::report::{engine_json, memory_json};
-use crate::units::format_size;
+use crate::table::{row, table};
 
 const EXAMPLES: &str = "\
 Examples:
   ebb inspect model.onnx
   ebb inspect model.onnx --memory --dim batch_size=8 --dim sequence_length=128";
 
-/// They would do nothing without `--memory`.
+/// The options that only a run uses, and that therefore require `--memory`.
 const RUN_OPTIONS: [&str; 4] = ["input", "shape", "dim", "output"];
 
 #[derive(Debug, clap::Args)]
@@ -40,40 +41,48 @@ pub struct Args {
 pub fn execute(args: Args, console: &Console) -> Result<()> {
     let plugin = args.engine.plugin.load()?;
     let engine = args.engine.start(&plugin)?;
-    let idle = (engine.memory()?, Figures::now()?);
+    let idle = Idle { engine: engine.memory()?, process: Figures::now()? };
     let model = args.model.load(&engine)?;
-    let (mut json, mut text) =
-        (to_json(&args.model.name(), model.info()), to_text(&args.model.name(), model.info()));
+    let mut json = to_json(&args.model.name(), model.info());
+    let mut text = to_text(&args.model.name(), model.info());
     json["engine"] = engine_json(engine.info());
     if args.memory {
-        let (figures, lines) = measure(&args, &engine, &model, idle)?;
-        json["memory"] = figures;
-        text += &lines;
+        let cost = measure(&args, &engine, &model, &idle)?;
+        json["memory"] = cost.json;
+        text += &cost.text;
     }
     console.report(&json, || text)
 }
 
-fn measure(
-    args: &Args,
-    engine: &Engine,
-    model: &Model,
-    (idle, process): (Memory, Figures),
-) -> Result<(Value, String)> {
+/// The figures before the model is loaded.
+struct Idle {
+    engine: Memory,
+    process: Figures,
+}
+
+/// What the model costs, in both forms of the report.
+struct Cost {
+    json: Value,
+    text: String,
+}
+
+fn measure(args: &Args, engine: &Engine, model: &Model, idle: &Idle) -> Result<Cost> {
     engine.trim()?;
     let loaded = model.memory()?;
-    let anonymous = (Figures::now()? - process)[Metric::AnonymousMemory];
+    let anonymous = (Figures::now()? - idle.process)[Metric::AnonymousMemory];
     let given = args.inputs.gather(model.info(), Missing::MakeUp)?;
     let feed = Feed::new(&given, engine, model.info())?;
     let load_peak = engine.memory()?.peak_bytes;
     model.reset_peak()?;
     let outputs = args.run.request(model, &feed).run()?;
-    let (ran, whole) = (model.memory()?, engine.memory()?);
+    let ran = model.memory()?;
+    let run_peak = engine.memory()?.peak_bytes;
     drop(outputs);
-    let (run_bytes, total) =
-        (ran.peak_bytes.saturating_sub(loaded.live_bytes), whole.peak_bytes.max(load_peak));
+    let run_bytes = ran.peak_bytes.saturating_sub(loaded.live_bytes);
+    let total = run_peak.max(load_peak);
     let json = json!({
         "inputs": inputs::to_json(&given),
-        "engine_idle_bytes": idle.live_bytes,
+        "engine_idle_bytes": idle.engine.live_bytes,
         "load_peak_bytes": loaded.peak_bytes,
         "hold_bytes": loaded.live_bytes,
         "hold_anonymous_bytes": anonymous,
@@ -85,7 +94,7 @@ fn measure(
     });
     let rows = [
         row!["Memory", "", ""],
-        row!["  engine", format_size(idle.live_bytes), "ONNX Runtime with no model"],
+        row!["  engine", format_size(idle.engine.live_bytes), "ONNX Runtime with no model"],
         row!["  to load", format_size(loaded.peak_bytes), "at the peak"],
         row![
             "  to hold",
@@ -107,7 +116,8 @@ fn measure(
         ],
         row!["  in all", format_size(total), "the engine's peak, which --memory-limit must allow"],
     ];
-    Ok((json, format!("\n{}  with {}\n", table(rows), printable(&inputs::to_text(&given)))))
+    let text = format!("\n{}  with {}\n", table(rows), printable(&inputs::to_text(&given)));
+    Ok(Cost { json, text })
 }
 
 fn to_text(name: &str, info: &ModelInfo) -> String {
@@ -137,7 +147,8 @@ fn to_text(name: &str, info: &ModelInfo) -> String {
 
 /// Some models keep a whole vocabulary in their metadata. `--json` has all of it.
 fn shorten(text: &str) -> String {
-    if text.chars().nth(200).is_some() { format!("{text:.200}...") } else { text.into() }
+    const LONGEST: usize = 200;
+    if text.chars().nth(LONGEST).is_some() { format!("{text:.LONGEST$}...") } else { text.into() }
 }
 
 fn to_json(name: &str, info: &ModelInfo) -> Value {

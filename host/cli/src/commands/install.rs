@@ -9,23 +9,30 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use ebb_cli::error::{Cause, Failure, Result};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use zip::ZipArchive;
 
 use crate::console::{Console, note};
-use crate::error::{Cause, Failure, Result};
 use crate::paths;
 
 const VERSION: &str = "1.32.0";
 const LIBRARY: &str = "libonnxruntime.so.1.32.0";
 
-/// The wheel's folder, name and mode of each file. The library is last: once it is there, so is the rest.
-const FILES: [(&str, &str, u32); 4] = [
-    ("onnxruntime", "LICENSE", 0o644),
-    ("onnxruntime", "ThirdPartyNotices.txt", 0o644),
-    ("onnxruntime/capi", "libonnxruntime_providers_shared.so", 0o755),
-    ("onnxruntime/capi", LIBRARY, 0o755),
+/// A file to take out of the wheel.
+struct Member {
+    folder: &'static str,
+    name: &'static str,
+    mode: u32,
+}
+
+/// The library is last, so that once it is there, so is the rest.
+const FILES: [Member; 4] = [
+    Member { folder: "onnxruntime", name: "LICENSE", mode: 0o644 },
+    Member { folder: "onnxruntime", name: "ThirdPartyNotices.txt", mode: 0o644 },
+    Member { folder: "onnxruntime/capi", name: "libonnxruntime_providers_shared.so", mode: 0o755 },
+    Member { folder: "onnxruntime/capi", name: LIBRARY, mode: 0o755 },
 ];
 
 /// More than any pinned file, so that a wrong one is refused without being read to its end.
@@ -88,7 +95,7 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
 }
 
 fn is_intact(dir: &Path, build: &Build) -> bool {
-    FILES.iter().all(|(_, name, _)| dir.join(name).is_file())
+    FILES.iter().all(|member| dir.join(member.name).is_file())
         && read(&dir.join(LIBRARY)).is_ok_and(|bytes| sha256(&bytes) == build.library_sha256)
 }
 
@@ -125,8 +132,12 @@ fn read_checked(path: &Path, build: &Build) -> Result<Vec<u8>> {
     let wheel = read(path).map_err(Failure::file("read", path))?;
     let found = sha256(&wheel);
     if found != build.wheel_sha256 {
-        let (path, name, expected) = (path.display(), wheel_name(build), build.wheel_sha256);
-        let message = format!("{path} is not {name}: expected SHA-256 {expected}, found {found}");
+        let message = format!(
+            "{} is not {}: expected SHA-256 {}, found {found}",
+            path.display(),
+            wheel_name(build),
+            build.wheel_sha256
+        );
         return Err(Failure::new(Cause::Runtime, message));
     }
     Ok(wheel)
@@ -145,7 +156,7 @@ fn sha256(bytes: &[u8]) -> String {
 /// Each file is renamed into place, so no process sees half of one and those that use the old one keep it.
 fn unpack(wheel: &[u8], dir: &Path) -> io::Result<()> {
     let mut archive = ZipArchive::new(Cursor::new(wheel))?;
-    for (folder, name, mode) in FILES {
+    for Member { folder, name, mode } in FILES {
         let mut file = tempfile::NamedTempFile::new_in(dir)?;
         io::copy(&mut archive.by_name(&format!("{folder}/{name}"))?, &mut file)?;
         file.as_file().set_permissions(Permissions::from_mode(mode))?;

@@ -3,14 +3,14 @@
 use std::io::{self, IsTerminal};
 use std::time::Instant;
 
+use ebb_cli::error::{Cause, Failure, Result};
+use ebb_cli::units::format_duration;
 use ebb_host::{Progress, Stage};
 use serde_json::json;
 
 use crate::console::{Console, note};
-use crate::error::{Cause, Failure, Result};
 use crate::options::{EngineArgs, ModelArgs};
 use crate::report::milliseconds;
-use crate::units::format_duration;
 
 const EXAMPLES: &str = "\
 An entry serves only loads with the same model, runtime, options and kind of CPU.
@@ -30,16 +30,17 @@ pub struct Args {
 
 pub fn execute(mut args: Args, console: &Console) -> Result<()> {
     args.model.prepared = true;
-    let (name, folder) = (args.model.name(), args.model.cache.folder()?);
+    let name = args.model.name();
+    let folder = args.model.cache.folder()?;
     let plugin = args.engine.plugin.load()?;
     let engine = args.engine.start(&plugin)?;
     let mut changed = false;
     let mut watch = |progress: Progress| {
-        if progress.stage == Stage::Prepare
-            && !std::mem::replace(&mut changed, true)
-            && io::stderr().is_terminal()
-        {
-            note(format_args!("Preparing {name}"));
+        if progress.stage == Stage::Prepare && !changed {
+            changed = true;
+            if io::stderr().is_terminal() {
+                note(format_args!("Preparing {name}"));
+            }
         }
     };
     drop(args.model.load_with(&engine, &args.model.options()?, Some(&mut watch))?);

@@ -4,21 +4,25 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use ebb_cli::data::{Array, Data, Element, Scalar};
+use ebb_cli::error::{Failure, Result};
+use ebb_cli::formats::npy;
 use ebb_host::measure::Figures;
 use ebb_host::{Plugin, Port};
 use serde_json::{Value, json};
 
-use crate::console::{Console, note, printable, row, table};
-use crate::data::{Array, Data, Element, Scalar};
-use crate::error::{Failure, Result};
-use crate::formats::npy;
+use crate::console::{Console, note, printable};
 use crate::inputs::{self, Feed, InputArgs, Missing};
 use crate::options::{EngineArgs, ModelArgs, RunArgs};
 use crate::report::{ProcessMemory, engine_json};
+use crate::table::{row, table};
 
 /// What the built-in model classifies when no input is given: sepal and petal sizes in centimetres.
 const FLOWERS: &str = "[[6.1, 2.8, 4.7, 1.2], [5.7, 3.8, 1.7, 0.3], [7.7, 2.6, 6.9, 2.3]]";
 const SPECIES: [&str; 3] = ["setosa", "versicolor", "virginica"];
+const SIZES_PER_FLOWER: usize = 4;
+/// How many of its answers are also given in words.
+const NAMED_FLOWERS: usize = 10;
 
 const OWN_CODE: &str = "Resident memory includes this command's own code, which is paged in as it runs.";
 
@@ -86,7 +90,10 @@ pub fn execute(mut args: Args, console: &Console) -> Result<()> {
 
 fn run(args: &Args, plugin: &Plugin, console: &Console) -> Result<Outcome> {
     let engine = args.engine.start(plugin)?;
-    let options = args.profile.iter().fold(args.model.options()?, |options, prefix| options.profile(prefix));
+    let mut options = args.model.options()?;
+    if let Some(prefix) = &args.profile {
+        options = options.profile(prefix);
+    }
     let model = args.model.load_with(&engine, &options, None)?;
     let info = model.info();
     let given = args.inputs.gather(info, if args.make_up { Missing::MakeUp } else { Missing::Refuse })?;
@@ -94,7 +101,9 @@ fn run(args: &Args, plugin: &Plugin, console: &Console) -> Result<Outcome> {
     let outputs = args.run.request(&model, &feed).run()?;
     let loaded = Figures::now()?;
 
-    let (mut text, mut entries, mut inline) = (String::new(), Vec::new(), Vec::new());
+    let mut text = String::new();
+    let mut entries = Vec::new();
+    let mut inline = Vec::new();
     let is_chosen =
         |(_, port): &(usize, &Port)| args.run.output.is_empty() || args.run.output.contains(&port.name);
     for (index, port) in info.outputs.iter().enumerate().filter(is_chosen) {
@@ -109,9 +118,8 @@ fn run(args: &Args, plugin: &Plugin, console: &Console) -> Result<Outcome> {
                 save(array, &path).map_err(Failure::file("write", &path))?;
                 file = Some(path.display().to_string());
             }
-            if let (None, 0, [inputs::Given { data: Data::Tensor(flowers), .. }]) =
-                (&args.model.model, index, &given[..])
-            {
+            let is_built_in_label = args.model.model.is_none() && index == 0;
+            if is_built_in_label && let [inputs::Given { data: Data::Tensor(flowers), .. }] = &given[..] {
                 text += &name_flowers(flowers, array);
             }
         }
@@ -147,11 +155,12 @@ fn save(array: &Array, path: &Path) -> io::Result<()> {
 
 /// The built-in model's first answers in words.
 fn name_flowers(flowers: &Array, labels: &Array) -> String {
-    let rows = labels.values().enumerate().take(10).map(|(flower, label)| {
-        let sizes = (0..4).map(|column| match flowers.get(flower * 4 + column) {
-            Scalar::Float(size) => format!("{} cm", size as f32),
-            other => other.to_string(),
-        });
+    let rows = labels.values().enumerate().take(NAMED_FLOWERS).map(|(flower, label)| {
+        let sizes =
+            (0..SIZES_PER_FLOWER).map(|column| match flowers.get(flower * SIZES_PER_FLOWER + column) {
+                Scalar::Float(size) => format!("{} cm", size as f32),
+                other => other.to_string(),
+            });
         let species = (0..).zip(SPECIES).find(|&(number, _)| label == Scalar::Int(number));
         sizes.chain([species.map_or("?", |(_, name)| name).into()]).collect()
     });

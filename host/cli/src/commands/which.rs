@@ -1,11 +1,12 @@
 //! `ebb runtime which`: the ONNX Runtime and the plugin that a run would use, and why.
 
+use ebb_cli::error::Result;
 use ebb_host::{PluginOrigin, RuntimeOrigin};
 use serde_json::json;
 
-use crate::console::{Console, row, table};
-use crate::error::Result;
+use crate::console::Console;
 use crate::options::{EngineArgs, PluginArgs};
+use crate::table::{row, table};
 
 const ORDER: &str = "\
 The runtime is the first of: --runtime, $EBB_RUNTIME, one beside the plugin, the one from
@@ -45,7 +46,8 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
     let engine = EngineArgs { runtime: args.runtime, ..EngineArgs::default() }.start(&plugin);
     let engine =
         engine.map_err(|failure| failure.within(format_args!("the runtime {reason} is not usable")))?;
-    let (info, path) = (engine.info(), location.path.to_string_lossy());
+    let info = engine.info();
+    let path = location.path.to_string_lossy();
     // The built-in copy has a path only while this process lives.
     let plugin_path = (plugin.origin() != PluginOrigin::Bundled).then(|| plugin.path().to_string_lossy());
     let json = json!({

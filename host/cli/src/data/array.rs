@@ -6,6 +6,9 @@ use ebb_host::{DynTensor, DynView};
 use super::{Class, Element, Scalar};
 use crate::error::{Failure, Result, refuse};
 
+/// The width of the widest element, a `complex128`.
+const MAX_BITS: usize = u128::BITS as usize;
+
 /// A dense, row-major tensor whose content always matches its shape.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Array {
@@ -21,8 +24,8 @@ pub fn count(shape: &[usize]) -> Result<usize> {
     if shape.len() > EBB_MAX_RANK as usize {
         refuse!("a tensor may have {EBB_MAX_RANK} dimensions, and this one has {}", shape.len());
     }
-    // Zeros are left out so that no stride can overflow either; 128 is the widest element in bits.
-    match shape.iter().try_fold(128usize, |bits, &size| bits.checked_mul(size.max(1))) {
+    // Zeros are left out so that no stride can overflow either.
+    match shape.iter().try_fold(MAX_BITS, |bits, &size| bits.checked_mul(size.max(1))) {
         Some(_) => Ok(shape.iter().product()),
         None => refuse!("the shape {shape:?} is too large"),
     }
@@ -37,7 +40,9 @@ impl Array {
         } else if bytes.len() != expected {
             refuse!("{element} {shape:?} takes {expected} bytes, and there are {}", bytes.len());
         } else if element.class() == Class::Bool {
-            bytes.iter_mut().for_each(|byte| *byte = (*byte).min(1));
+            for byte in &mut bytes {
+                *byte = u8::from(*byte != 0);
+            }
         }
         Ok(Self { element, shape, bytes, strings: Vec::new() })
     }
@@ -62,7 +67,9 @@ impl Array {
 
     /// Appends to an array of one dimension.
     pub fn push(&mut self, value: Scalar) -> Result<()> {
-        let (width, offset) = (self.element.bits(), self.shape[0] * self.element.bits() % 8);
+        let width = self.element.bits();
+        // How many bits of the last byte are taken, if elements are narrower than a byte.
+        let offset = self.shape[0] * width % 8;
         match (self.element.encode(&value), value) {
             (_, Scalar::Text(text)) if self.element == Element::STRING => self.strings.push(text),
             (Some(bits), _) => match self.bytes.last_mut() {
@@ -108,10 +115,12 @@ impl Array {
             return Scalar::Text(self.strings[index].clone());
         }
         let width = self.element.bits();
-        let (start, size) = (index * width, width.div_ceil(8));
-        let mut word = [0; 16];
-        word[..size].copy_from_slice(&self.bytes[start / 8..][..size]);
-        self.element.decode(u128::from_le_bytes(word) >> (start % 8) & u128::MAX >> (128 - width))
+        let first_bit = index * width;
+        let size = width.div_ceil(8);
+        let mut word = [0; MAX_BITS / 8];
+        word[..size].copy_from_slice(&self.bytes[first_bit / 8..][..size]);
+        let mask = u128::MAX >> (MAX_BITS - width);
+        self.element.decode((u128::from_le_bytes(word) >> (first_bit % 8)) & mask)
     }
 
     pub fn values(&self) -> impl Iterator<Item = Scalar> + '_ {
@@ -120,7 +129,8 @@ impl Array {
 
     /// The same elements in another shape.
     pub fn reshape(self, shape: Vec<usize>) -> Result<Self> {
-        let (expected, found) = (count(&shape)?, self.count());
+        let expected = count(&shape)?;
+        let found = self.count();
         if expected != found {
             refuse!("the shape {shape:?} takes {expected} values, and there are {found}");
         }

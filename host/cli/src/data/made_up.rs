@@ -9,6 +9,9 @@ use super::{Array, Class, Data, Element, Expected, Scalar, count};
 use crate::error::{Result, refuse};
 
 const MAX_BYTES: usize = 1 << 30;
+/// About what a short string takes, with its vector.
+const STRING_BYTES: usize = 32;
+/// The most elements of a tensor whose floats are 1.
 const TINY: usize = 4;
 /// Values repeat with this period. It is a multiple of 4, so that packed elements fill whole bytes.
 const PERIOD: usize = 1020;
@@ -26,7 +29,7 @@ pub fn make_up(declared: &ValueType, sizes: Sizes<'_>) -> Result<Data> {
     let size = |dimension: &Dimension| match dimension {
         Dimension::Fixed(size) => *size,
         Dimension::Named(name) => {
-            sizes.dimensions.iter().rfind(|(key, _)| key == name).map_or(1, |pair| pair.1)
+            sizes.dimensions.iter().rfind(|(key, _)| key == name).map_or(1, |&(_, size)| size)
         }
         Dimension::Free => 1,
     };
@@ -46,13 +49,15 @@ pub fn make_up(declared: &ValueType, sizes: Sizes<'_>) -> Result<Data> {
 
 fn fill(element: Element, shape: Vec<usize>) -> Result<Array> {
     let count = count(&shape)?;
-    let bytes = if element == Element::STRING { count * 32 } else { (count * element.bits()).div_ceil(8) };
+    let bytes =
+        if element == Element::STRING { count * STRING_BYTES } else { (count * element.bits()).div_ceil(8) };
     if bytes > MAX_BYTES {
         refuse!("{element} {shape:?} is more than the 1 GiB that a made-up input may take");
     }
     let value = |index: usize| match element.class() {
         Class::Text => Scalar::Text(b"a".into()),
         Class::Float | Class::Complex if count > TINY => {
+            // A fixed shuffle of 101 values between 0 and 0.1.
             Scalar::Float((index * 37 % 101 + 1) as f64 / 1024.0)
         }
         _ => Scalar::Int(1),

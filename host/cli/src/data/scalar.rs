@@ -120,10 +120,11 @@ impl Element {
             (Float8E5M2, _) => f16::from_bits((bits as u16) << 8).to_f64(),
             (Float8E4M3Fn, 0x7f | 0xff) | (Float8E8M0, 0xff) => f64::NAN,
             (Float8E4M3Fnuz | Float8E5M2Fnuz, 0x80) => f64::NAN,
-            (Float8E4M3Fn, _) => minifloat(bits, 4, 3, 7),
-            (Float8E4M3Fnuz, _) => minifloat(bits, 4, 3, 8),
-            (Float8E5M2Fnuz, _) => minifloat(bits, 5, 2, 16),
-            (Float4E2M1, _) => minifloat(bits, 2, 1, 1),
+            (Float8E4M3Fn, _) => Minifloat { exponent_bits: 4, fraction_bits: 3, bias: 7 }.decode(bits),
+            (Float8E4M3Fnuz, _) => Minifloat { exponent_bits: 4, fraction_bits: 3, bias: 8 }.decode(bits),
+            (Float8E5M2Fnuz, _) => Minifloat { exponent_bits: 5, fraction_bits: 2, bias: 16 }.decode(bits),
+            (Float4E2M1, _) => Minifloat { exponent_bits: 2, fraction_bits: 1, bias: 1 }.decode(bits),
+            // Float8E8M0 is only a biased exponent.
             _ => 2f64.powi(bits as i32 - 127),
         }
     }
@@ -156,13 +157,23 @@ impl Element {
     }
 }
 
-fn minifloat(bits: u64, exponent_bits: u32, fraction_bits: u32, bias: i32) -> f64 {
-    let fraction = (bits & ((1 << fraction_bits) - 1)) as f64 / f64::from(1 << fraction_bits);
-    let size = match (bits >> fraction_bits & ((1 << exponent_bits) - 1)) as i32 {
-        0 => fraction * 2f64.powi(1 - bias),
-        exponent => (1.0 + fraction) * 2f64.powi(exponent - bias),
-    };
-    if bits >> (exponent_bits + fraction_bits) == 0 { size } else { -size }
+/// The layout of a small float that has no infinity.
+struct Minifloat {
+    exponent_bits: u32,
+    fraction_bits: u32,
+    bias: i32,
+}
+
+impl Minifloat {
+    fn decode(self, bits: u64) -> f64 {
+        let Self { exponent_bits, fraction_bits, bias } = self;
+        let fraction = (bits & ((1 << fraction_bits) - 1)) as f64 / f64::from(1 << fraction_bits);
+        let size = match (bits >> fraction_bits & ((1 << exponent_bits) - 1)) as i32 {
+            0 => fraction * 2f64.powi(1 - bias),
+            exponent => (1.0 + fraction) * 2f64.powi(exponent - bias),
+        };
+        if bits >> (exponent_bits + fraction_bits) == 0 { size } else { -size }
+    }
 }
 
 impl Scalar {
@@ -204,16 +215,20 @@ impl fmt::Display for Scalar {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use proptest::prelude::*;
 
-    #[test]
-    fn every_value_of_every_type_survives_decoding_and_encoding() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for element in DType::ALL.iter().copied().map(Element).filter(|&element| element != Element::STRING) {
-            for _ in 0..600 {
-                let value = element.decode(random.u128(..) >> (128 - element.bits()));
+    use super::*;
+    use crate::testing::{numeric_elements, seeded};
+
+    proptest! {
+        #![proptest_config(seeded(600))]
+
+        #[test]
+        fn any_value_of_every_type_survives_decoding_and_encoding(word: u128) {
+            for element in numeric_elements() {
+                let value = element.decode(word >> (128 - element.bits()));
                 let again = element.decode(element.encode(&value).expect("its own value"));
-                assert_eq!(value.to_string(), again.to_string(), "{element}");
+                prop_assert_eq!(value.to_string(), again.to_string(), "{}", element);
             }
         }
     }

@@ -6,7 +6,7 @@ use std::fmt;
 use ebb_host::ValueType;
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::Text;
+use super::text::Text;
 use crate::data::{Array, Class, Data, Element, Expected, Scalar};
 use crate::error::{Failure, Result, refuse};
 
@@ -31,8 +31,10 @@ pub fn parse(text: &Text) -> Result<Node> {
 
 /// Python writes `NaN` and `Infinity` bare, which JSON does not allow.
 fn quote_non_finite(text: &str) -> String {
-    let (mut quoted, mut rest) = (String::with_capacity(text.len()), text);
-    let (mut in_string, mut escaped) = (false, false);
+    let mut quoted = String::with_capacity(text.len());
+    let mut rest = text;
+    let mut in_string = false;
+    let mut escaped = false;
     while let Some(c) = rest.chars().next() {
         match ["NaN", "Infinity", "-Infinity"].iter().find(|word| !in_string && rest.starts_with(**word)) {
             Some(word) => {
@@ -40,7 +42,9 @@ fn quote_non_finite(text: &str) -> String {
                 rest = &rest[word.len()..];
             }
             None => {
-                in_string ^= c == '"' && !escaped;
+                if c == '"' && !escaped {
+                    in_string = !in_string;
+                }
                 escaped = c == '\\' && !escaped;
                 quoted.push(c);
                 rest = &rest[c.len_utf8()..];
@@ -70,9 +74,11 @@ impl Node {
                 let mut keys = Array::empty(Element(*key));
                 let mut values = Array::empty(Expected::tensor(value)?.element);
                 for (key, node) in members {
-                    let pushed = Self::Leaf(Scalar::Text(key.as_bytes().into())).flatten(&[], &mut keys);
-                    let pushed = pushed.and_then(|()| node.flatten(&[], &mut values));
-                    pushed.map_err(|failure| failure.within(format_args!("key {key:?}")))?;
+                    let at_key = |failure: Failure| failure.within(format_args!("key {key:?}"));
+                    Self::Leaf(Scalar::Text(key.as_bytes().into()))
+                        .flatten(&[], &mut keys)
+                        .map_err(at_key)?;
+                    node.flatten(&[], &mut values).map_err(at_key)?;
                 }
                 Data::Map(keys, values)
             }
@@ -92,7 +98,8 @@ impl Node {
                 sizes.bytes().as_chunks().0.iter().map(|&size| usize::from_le_bytes(size)).collect(),
             );
         }
-        let (mut shape, mut node) = (Vec::new(), Some(self));
+        let mut shape = Vec::new();
+        let mut node = Some(self);
         while let Some(Self::List(items)) = node {
             shape.push(items.len());
             node = items.first();
@@ -142,7 +149,7 @@ fn interpret(value: &Scalar, element: Element) -> Result<Scalar> {
                 .unwrap_or_else(|| value.clone())
         }
         Scalar::Int(number) if is_real => Scalar::Float(number as f64),
-        Scalar::Float(real) if !is_real && real.abs() >= 2f64.powi(53) => {
+        Scalar::Float(real) if !is_real && real.abs() >= 2f64.powi(f64::MANTISSA_DIGITS as i32) => {
             refuse!("{real:e} is not exact as a decimal, and the model expects {element}")
         }
         _ => value.clone(),
@@ -196,7 +203,8 @@ impl<'de> Visitor<'de> for NodeVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Visited<A::Error> {
-        let (mut members, mut seen) = (Vec::new(), HashSet::new());
+        let mut members = Vec::new();
+        let mut seen = HashSet::new();
         while let Some(key) = entries.next_key::<String>()? {
             if !seen.insert(key.clone()) {
                 return Err(de::Error::custom(format_args!("the key {key:?} is repeated")));

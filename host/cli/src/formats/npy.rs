@@ -1,15 +1,21 @@
-//! NumPy's `.npy` files, and the `.npz` archives of them.
+//! NumPy's `.npy` files.
 
-use std::io::{self, Cursor, Read, Write};
+use std::io::{self, Write};
 
 use ebb_host::DType;
-use zip::ZipArchive;
 
-use super::{MAX_BINARY_BYTES, read_limited};
 use crate::data::{Array, Class, Element, Scalar, count};
 use crate::error::{Failure, Result, refuse};
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
+
+/// The magic and the version come first, and then the header's length: two bytes in version 1, and four later.
+const VERSION_1_PREFIX: usize = MAGIC.len() + 2 + size_of::<u16>();
+const VERSION_2_PREFIX: usize = MAGIC.len() + 2 + size_of::<u32>();
+/// The data starts at a multiple of this.
+const DATA_ALIGNMENT: usize = 64;
+/// The size of a character in NumPy's text, which is UTF-32.
+const CHARACTER: usize = 4;
 
 const CODES: [(&str, DType); 14] = [
     ("b1", DType::Bool),
@@ -34,19 +40,20 @@ struct Header {
     code: String,
     fortran_order: bool,
     shape: Vec<usize>,
+    data_offset: usize,
 }
 
 /// Reads a whole `.npy` file.
 pub fn read(mut bytes: Vec<u8>) -> Result<Array> {
-    let (header, start) = read_header(&bytes)?;
-    bytes.drain(..start);
+    let header = read_header(&bytes)?;
+    bytes.drain(..header.data_offset);
     let numeric = CODES.iter().find(|(code, _)| *code == header.code).map(|&(_, dtype)| Element(dtype));
     let characters = |kind| header.code.strip_prefix(kind).and_then(|size| size.parse::<u32>().ok());
     // The size of an element, and of the words in it that have a byte order.
     let (size, word) = match (numeric, characters('S'), characters('U')) {
         (Some(element), ..) => (element.bits() / 8, element.part().bits() / 8),
         (_, Some(size @ 1..), _) => (size as usize, 1),
-        (_, _, Some(size @ 1..)) => (size as usize * 4, 4),
+        (_, _, Some(size @ 1..)) => (size as usize * CHARACTER, CHARACTER),
         _ if header.code.starts_with('O') => {
             refuse!(
                 "it holds pickled Python objects; save an array of numbers, or of strings with astype(str)"
@@ -60,7 +67,9 @@ pub fn read(mut bytes: Vec<u8>) -> Result<Array> {
         refuse!("it {fault}: shape {:?} takes {expected} bytes, and there are {}", header.shape, bytes.len());
     }
     if header.big_endian {
-        bytes.chunks_exact_mut(word).for_each(<[u8]>::reverse);
+        for word in bytes.chunks_exact_mut(word) {
+            word.reverse();
+        }
     }
     if header.fortran_order {
         bytes = to_row_major(&bytes, &header.shape, size);
@@ -74,10 +83,10 @@ pub fn read(mut bytes: Vec<u8>) -> Result<Array> {
     }
 }
 
-fn read_header(bytes: &[u8]) -> Result<(Header, usize)> {
+fn read_header(bytes: &[u8]) -> Result<Header> {
     let (start, length) = match bytes.strip_prefix(MAGIC) {
-        Some(&[1, _, a, b, ..]) => (10, u16::from_le_bytes([a, b]).into()),
-        Some(&[2 | 3, _, a, b, c, d, ..]) => (12, u32::from_le_bytes([a, b, c, d]) as usize),
+        Some(&[1, _, a, b, ..]) => (VERSION_1_PREFIX, u16::from_le_bytes([a, b]).into()),
+        Some(&[2 | 3, _, a, b, c, d, ..]) => (VERSION_2_PREFIX, u32::from_le_bytes([a, b, c, d]) as usize),
         Some(&[major @ 4..=255, ..]) => {
             refuse!("it has version {major} of the .npy format; 1 to 3 are known")
         }
@@ -103,10 +112,10 @@ fn read_header(bytes: &[u8]) -> Result<(Header, usize)> {
                 .split_terminator(',')
                 .map(|size| size.trim_end_matches('L').parse().ok())
                 .collect::<Option<_>>()?,
+            data_offset: start + length,
         })
     };
-    let header = parse().ok_or_else(|| Failure::input(format!("its .npy header is damaged: {text:.100}")))?;
-    Ok((header, start + length))
+    parse().ok_or_else(|| Failure::input(format!("its .npy header is damaged: {text:.100}")))
 }
 
 fn to_row_major(bytes: &[u8], shape: &[usize], size: usize) -> Vec<u8> {
@@ -133,37 +142,6 @@ fn read_string(padded: &[u8], word: usize) -> Result<Scalar> {
     text.map(|text| Scalar::Text(text.into())).ok_or_else(|| Failure::input("a string is not valid Unicode"))
 }
 
-/// An `.npz` archive, whose arrays are unpacked only when asked for.
-pub struct Archive<'a>(ZipArchive<Cursor<&'a [u8]>>);
-
-impl<'a> Archive<'a> {
-    pub fn open(bytes: &'a [u8]) -> Result<Self> {
-        let archive = Self(ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?);
-        if archive.names().is_empty() {
-            refuse!("it is a zip archive with no .npy file in it. If it is a spreadsheet, save it as CSV");
-        }
-        Ok(archive)
-    }
-
-    pub fn names(&self) -> Vec<String> {
-        self.0.file_names().filter_map(|name| Some(name.ok()?.strip_suffix(".npy")?.into())).collect()
-    }
-
-    pub fn read(&mut self, name: &str) -> Result<Array> {
-        let entry = self.0.by_name(&format!("{name}.npy")).map_err(damaged)?;
-        let size = entry.size();
-        let bytes = read_limited(entry.take(size.saturating_add(1)), size, MAX_BINARY_BYTES);
-        bytes
-            .map_err(Failure::input)
-            .and_then(read)
-            .map_err(|failure| failure.within(format_args!("array {name:?}")))
-    }
-}
-
-fn damaged(error: zip::result::ZipError) -> Failure {
-    Failure::input(format!("it is not a readable .npz archive: {error}"))
-}
-
 /// Writes a numeric array. A type that NumPy lacks is widened to one that holds all of its values.
 pub fn write(array: &Array, mut out: impl Write) -> io::Result<()> {
     let Some((code, _)) = CODES.iter().find(|(_, dtype)| *dtype == array.element().0) else {
@@ -180,9 +158,43 @@ pub fn write(array: &Array, mut out: impl Write) -> io::Result<()> {
     let order = if array.element().bits() == 8 { '|' } else { '<' };
     let sizes: String = array.shape().iter().map(|size| format!("{size},")).collect();
     let header = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({sizes}), }}");
-    // The format wants the data to start at a multiple of 64, after a newline.
-    let length = (10 + header.len() + 1).next_multiple_of(64) - 10;
+    // The header is padded with spaces, and ends in a newline.
+    let length = (VERSION_1_PREFIX + header.len() + 1).next_multiple_of(DATA_ALIGNMENT) - VERSION_1_PREFIX;
+    let version = [1, 0];
     let header = format!("{header:width$}\n", width = length - 1);
-    out.write_all(&[MAGIC, &[1, 0], &(length as u16).to_le_bytes(), header.as_bytes()].concat())?;
+    out.write_all(&[MAGIC, &version, &(length as u16).to_le_bytes(), header.as_bytes()].concat())?;
     out.write_all(array.bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file(header: &str, data: &[u8]) -> Vec<u8> {
+        [MAGIC, &[1, 0], &(header.len() as u16).to_le_bytes(), header.as_bytes(), data].concat()
+    }
+
+    #[test]
+    fn headers_of_other_writers_are_read() {
+        let data = [1, 0, 2, 0];
+        let expected = Array::from_bytes(Element(DType::Int16), vec![1, 2], data.into()).unwrap();
+        for header in [
+            "{'descr': '<i2', 'fortran_order': False, 'shape': (1L, 2L), }\n",
+            "{'descr': '=i2', 'fortran_order': False, 'shape': (1, 2)}",
+            "{'descr': 'i2', 'fortran_order': False, 'shape': (1, 2)}",
+            r#"{"shape": (1,2,), "fortran_order": false, "descr": "|i2"}"#,
+        ] {
+            assert_eq!(read(file(header, &data)).unwrap(), expected, "{header}");
+        }
+    }
+
+    #[test]
+    fn hostile_shapes_are_refused() {
+        for (shape, message) in [("(4294967296, 4294967296, 4)", "too large"), (&"[".repeat(1000), "damaged")]
+        {
+            let header = format!("{{'descr': '<f4', 'fortran_order': False, 'shape': {shape}}}");
+            let failure = read(file(&header, &[])).unwrap_err();
+            assert!(failure.message.contains(message), "{failure}");
+        }
+    }
 }

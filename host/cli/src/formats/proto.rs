@@ -63,6 +63,14 @@ fn decode<M: Message + Default>(bytes: &[u8], kind: &str) -> Result<M> {
     M::decode(bytes).map_err(|error| Failure::input(format!("it is not an ONNX {kind}: {error}")))
 }
 
+/// Whether the first byte is the key of a `TensorProto`'s first or second field. No text starts with either.
+pub fn starts_like_a_tensor(bytes: &[u8]) -> bool {
+    // A key is the field's number, and then three bits that are zero for an integer.
+    const DIMS: u8 = 1 << 3;
+    const DATA_TYPE: u8 = 2 << 3;
+    matches!(bytes, [DIMS | DATA_TYPE, ..])
+}
+
 /// The name that the file gives its value; empty if it has none.
 pub fn name(bytes: &[u8]) -> String {
     let tensor = TensorProto::decode(bytes).ok().map(|tensor| tensor.name).filter(|name| !name.is_empty());
@@ -105,7 +113,9 @@ fn read_map(map: MapProto, element: Element) -> Result<Data> {
     };
     let mut values = Array::empty(element);
     for tensor in map.values.unwrap_or_default().tensors {
-        read_tensor(&tensor)?.values().try_for_each(|value| values.push(value))?;
+        for value in read_tensor(&tensor)?.values() {
+            values.push(value)?;
+        }
     }
     let values = values.reshape(keys.shape().into())?;
     Ok(Data::Map(keys, values))

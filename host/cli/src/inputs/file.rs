@@ -4,12 +4,15 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
+use ebb_cli::data::{Data, Expected};
+use ebb_cli::error::{Failure, Result, refuse};
+use ebb_cli::formats::{self, Format, Text, csv, json, npy, npz, proto};
 use ebb_host::{Port, ValueType};
 
 use crate::console::note;
-use crate::data::{Data, Expected};
-use crate::error::{Failure, Result, refuse};
-use crate::formats::{self, Format, Text, csv, json, npy, proto};
+
+/// How many notes on one CSV file are printed.
+const MAX_NOTES: usize = 10;
 
 /// An input to read.
 pub struct Target<'a> {
@@ -60,7 +63,7 @@ impl InputFile {
         let having = |has: &dyn Fn(&str) -> bool| ports.iter().filter(|port| has(&port.name)).collect();
         let names = match self.format {
             Format::Npy => Vec::new(),
-            Format::Npz => npy::Archive::open(&self.bytes)?.names(),
+            Format::Npz => npz::Archive::open(&self.bytes)?.names(),
             Format::Proto => vec![proto::name(&self.bytes)],
             Format::Csv => csv::header_candidates(&Text::decode(&self.bytes)?),
             Format::Json => {
@@ -76,7 +79,7 @@ impl InputFile {
         let data = match (self.format, target.declared) {
             (Format::Npy, _) => Data::Tensor(npy::read(self.bytes.clone())?),
             (Format::Npz, _) => {
-                let mut archive = npy::Archive::open(&self.bytes)?;
+                let mut archive = npz::Archive::open(&self.bytes)?;
                 Data::Tensor(match &archive.names()[..] {
                     [only] => archive.read(only)?,
                     names if names.iter().any(|name| name == target.name) => archive.read(target.name)?,
@@ -99,12 +102,11 @@ impl InputFile {
             (Format::Csv, Some(declared)) => {
                 let mut expected = Expected::tensor(declared)?;
                 expected.shape = expected.shape.filter(|_| target.shape.is_none());
-                let (array, notes) =
+                let csv::Reading { array, notes } =
                     csv::read(&Text::decode(&self.bytes)?, target.name, part, &expected, options)?;
-                notes
-                    .iter()
-                    .take(10)
-                    .for_each(|text| note(format_args!("ebb: note: {}: {text}", self.label)));
+                for text in notes.iter().take(MAX_NOTES) {
+                    note(format_args!("ebb: note: {}: {text}", self.label));
+                }
                 Data::Tensor(array)
             }
             (Format::Json | Format::Csv, None) => refuse!("the model has no input of that name"),

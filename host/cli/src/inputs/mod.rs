@@ -1,18 +1,22 @@
 //! Finds a value for each of a model's inputs: from the files that the user names, or made up.
 
+mod feed;
 mod file;
+mod given;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use ebb_host::{DynTensor, Engine, Input, ModelInfo, Port, Value, ValueType};
+use ebb_cli::data::{Sizes, make_up};
+use ebb_cli::error::{Cause, Failure, Result, refuse};
+use ebb_cli::formats::csv::{self, Part};
+use ebb_host::{ModelInfo, Port, ValueType};
 
-use crate::data::{Data, Sizes, make_up};
-use crate::error::{Cause, Failure, Result, refuse};
-use crate::formats::csv::{self, Part};
-use crate::options::named;
+use crate::pairs::named;
+pub use feed::Feed;
 use file::{InputFile, Target};
+pub use given::{Given, to_json, to_text};
 
 /// Where a model's inputs come from.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -44,18 +48,16 @@ pub enum Missing {
     MakeUp,
 }
 
-/// The value of one input.
-#[derive(Clone, Debug)]
-pub struct Given {
-    pub name: String,
-    pub data: Data,
-    pub made_up: bool,
-}
-
 impl InputArgs {
     /// Reads or makes up the inputs of the model that `info` describes. They do not depend on an engine.
     pub fn gather(&self, info: &ModelInfo, missing: Missing) -> Result<Vec<Given>> {
         self.check_sizes(info)?;
+        let mut given = self.read_files(info)?;
+        self.add_missing(&mut given, info, missing)?;
+        Ok(given)
+    }
+
+    fn read_files(&self, info: &ModelInfo) -> Result<Vec<Given>> {
         let mut given: Vec<Given> = Vec::new();
         for argument in &self.input {
             let (name, path) = split_argument(argument, info);
@@ -84,14 +86,18 @@ impl InputArgs {
                 given.push(Given { name: name.into(), data, made_up: false });
             }
         }
-        let has_stranger = given.iter().any(|given| info.input(&given.name).is_none());
+        Ok(given)
+    }
+
+    fn add_missing(&self, given: &mut Vec<Given>, info: &ModelInfo, missing: Missing) -> Result<()> {
+        let has_unknown_name = given.iter().any(|given| info.input(&given.name).is_none());
         for Port { name, value_type, .. } in &info.inputs {
             let is_asked_for = self.shape_of(name).is_some() || !matches!(value_type, ValueType::Optional(_));
             if !is_asked_for || given.iter().any(|given| given.name == *name) {
                 continue;
             } else if missing == Missing::Refuse {
                 // A misspelt name is the likelier fault, and the run's own message gives it.
-                if has_stranger {
+                if has_unknown_name {
                     continue;
                 }
                 refuse!(
@@ -103,24 +109,28 @@ impl InputArgs {
             let data = data.map_err(|failure| failure.within(format_args!("input {name:?}")))?;
             given.push(Given { name: name.clone(), data, made_up: true });
         }
-        Ok(given)
+        Ok(())
     }
 
     fn shape_of(&self, input: &str) -> Option<&[usize]> {
         self.shape.iter().rfind(|(name, _)| name == input).map(|(_, shape)| &shape[..])
     }
 
-    /// A misspelt name would otherwise measure the wrong size without a word.
+    /// Refuses a `--shape` or `--dim` that names nothing, which would otherwise measure the wrong size
+    /// without a word.
     fn check_sizes(&self, info: &ModelInfo) -> Result<()> {
         let has_dimension =
             |name: &str| info.inputs.iter().any(|port| names_dimension(&port.value_type, name));
-        let input =
-            self.shape.iter().find(|(name, _)| info.input(name).is_none()).map(|pair| ("input", &pair.0));
-        let dimension =
-            self.dim.iter().find(|(name, _)| !has_dimension(name)).map(|pair| ("free dimension", &pair.0));
-        input.or(dimension).map_or(Ok(()), |(what, name)| {
-            Err(Failure::new(Cause::Usage, format!("there is no {what} named {name:?}. {}", signature(info))))
-        })
+        let unknown = |what: &str, name: &str| {
+            Failure::new(Cause::Usage, format!("there is no {what} named {name:?}. {}", signature(info)))
+        };
+        if let Some((name, _)) = self.shape.iter().find(|(name, _)| info.input(name).is_none()) {
+            return Err(unknown("input", name));
+        }
+        if let Some((name, _)) = self.dim.iter().find(|(name, _)| !has_dimension(name)) {
+            return Err(unknown("free dimension", name));
+        }
+        Ok(())
     }
 }
 
@@ -137,65 +147,25 @@ fn names_dimension(declared: &ValueType, name: &str) -> bool {
 
 /// Both names and paths may contain `=`, so a listed name wins, and then a file that exists.
 fn split_argument<'a>(argument: &'a OsStr, info: &ModelInfo) -> (Option<&'a str>, &'a Path) {
-    let (bytes, whole) = (argument.as_bytes(), Path::new(argument));
+    let bytes = argument.as_bytes();
+    let whole = Path::new(argument);
     let mut splits = (0..bytes.len()).filter(|&at| bytes[at] == b'=').filter_map(|at| {
         Some((str::from_utf8(&bytes[..at]).ok()?, Path::new(OsStr::from_bytes(&bytes[at + 1..]))))
     });
     let listed = splits.clone().find(|(name, _)| info.input(name).is_some());
     let is_whole = whole.exists() || matches!(bytes, [b'[' | b'{' | b'"', ..]);
-    listed
-        .or_else(|| splits.next().filter(|_| !is_whole))
-        .map_or((None, whole), |(name, path)| (Some(name), path))
+    let split = match listed {
+        None if !is_whole => splits.next(),
+        listed => listed,
+    };
+    match split {
+        Some((name, path)) => (Some(name), path),
+        None => (None, whole),
+    }
 }
 
 fn signature(info: &ModelInfo) -> String {
     let ports: Vec<String> =
         info.inputs.iter().map(|port| format!("{} {}", port.name, port.value_type)).collect();
     format!("The model takes {}", if ports.is_empty() { "no input".into() } else { ports.join(", ") })
-}
-
-/// Inputs in the form that runs borrow.
-pub struct Feed(Vec<(String, Held)>);
-
-enum Held {
-    Tensor(DynTensor),
-    Value(Value),
-}
-
-impl Feed {
-    /// Tensors stay in the host's memory. Sequences and maps are copied into `engine`.
-    pub fn new(given: &[Given], engine: &Engine, info: &ModelInfo) -> Result<Self> {
-        let mut feed = Vec::new();
-        for Given { name, data, .. } in given {
-            let held = match (data, info.input(name)) {
-                (Data::Tensor(array), _) => Held::Tensor(array.to_tensor()?),
-                (Data::None, _) | (_, None) => continue,
-                (data, Some(port)) => Held::Value(data.to_value(engine, &port.value_type)?),
-            };
-            feed.push((name.clone(), held));
-        }
-        Ok(Self(feed))
-    }
-
-    /// What `Model::run` and `Request::inputs` take.
-    pub fn inputs(&self) -> impl Iterator<Item = (&str, Input<'_>)> {
-        self.0.iter().map(|(name, held)| match held {
-            Held::Tensor(tensor) => (name.as_str(), tensor.into()),
-            Held::Value(value) => (name.as_str(), value.into()),
-        })
-    }
-}
-
-/// Each input's name and type, for a report.
-pub fn to_json(given: &[Given]) -> serde_json::Value {
-    let object = |Given { name, data, made_up }: &Given| serde_json::json!({ "name": name, "type": data.describe(), "made_up": made_up });
-    given.iter().map(object).collect()
-}
-
-/// Each input's name and type on one line, for a report.
-pub fn to_text(given: &[Given]) -> String {
-    let describe = |given: &Given| {
-        format!("{} {}{}", given.name, given.data.describe(), if given.made_up { " (made up)" } else { "" })
-    };
-    given.iter().map(describe).collect::<Vec<_>>().join(", ")
 }

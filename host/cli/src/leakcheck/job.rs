@@ -4,11 +4,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use ebb_cli::data::{Array, Data};
+use ebb_cli::error::{Cause, Failure, Result};
 use ebb_host::{DType, DynTensor, EngineInfo, ModelInfo, OwnedValue};
 use serde::{Deserialize, Serialize};
 
-use crate::data::{Array, Data};
-use crate::error::{Cause, Failure, Result};
 use crate::inputs::{self, Given};
 
 /// What a worker must know before it first loads anything.
@@ -56,13 +56,12 @@ impl Job {
             description: inputs::to_text(given),
         };
         let job = serde_json::to_vec(&job).expect("a job is plain data");
-        let written =
-            fs::write(folder.join("job"), job).and_then(|()| fs::write(folder.join("elements"), elements));
-        written.map_err(Failure::file("write to", folder))
+        fs::write(folder.join("job"), job).map_err(Failure::file("write to", folder))?;
+        fs::write(folder.join("elements"), elements).map_err(Failure::file("write to", folder))
     }
 
     pub fn read(folder: &Path) -> Result<Self> {
-        serde_json::from_slice(read_for_good(&folder.join("job"))?)
+        serde_json::from_slice(read_and_leak(&folder.join("job"))?)
             .map_err(|error| Failure::new(Cause::Internal, error))
     }
 
@@ -71,13 +70,14 @@ impl Job {
     }
 
     pub fn inputs(&self, folder: &Path) -> Result<Vec<(String, OwnedValue)>> {
-        let elements = read_for_good(&folder.join("elements"))?;
+        let elements = read_and_leak(&folder.join("elements"))?;
         self.inputs.iter().map(|(name, stored)| Ok((name.clone(), restore(stored, elements)?))).collect()
     }
 }
 
-/// Freeing a large block would raise malloc's thresholds, and so change what is then measured.
-fn read_for_good(path: &Path) -> Result<&'static [u8]> {
+/// Never frees the content: freeing a large block would raise malloc's thresholds, and so change what is then
+/// measured.
+fn read_and_leak(path: &Path) -> Result<&'static [u8]> {
     Ok(fs::read(path).map_err(Failure::file("read", path))?.leak())
 }
 
@@ -87,7 +87,9 @@ fn store(data: &Data, elements: &mut Vec<u8>) -> Result<Stored> {
         let parts: Vec<&[u8]> =
             tensor.bytes().into_iter().chain(tensor.strings().into_iter().flatten()).collect();
         let offset = elements.len();
-        parts.iter().for_each(|part| elements.extend_from_slice(part));
+        for part in &parts {
+            elements.extend_from_slice(part);
+        }
         let lengths = parts.iter().map(|part| part.len()).collect();
         Ok(StoredTensor { dtype: tensor.dtype().code(), shape: tensor.shape().to_vec(), offset, lengths })
     };

@@ -3,11 +3,11 @@
 use std::ffi::CString;
 use std::path::{Path, PathBuf};
 
+use ebb_cli::error::{Failure, Result, refuse};
 use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL, RTLD_NOW};
 
 use super::protocol::Phase;
 use super::recorder::Recorder;
-use crate::error::{Failure, Result, refuse};
 
 /// A library and the functions to call.
 pub struct Calls {

@@ -4,8 +4,10 @@
 //! measures itself through a `recorder` and reports in the `protocol`. The records become a `verdict` each,
 //! and then a `report` and a `plot`.
 
+mod args;
 mod job;
 mod library;
+mod ort;
 mod plain;
 mod plot;
 mod progress;
@@ -17,62 +19,20 @@ mod supervisor;
 mod verdict;
 mod worker;
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 use std::{env, fs};
 
+use ebb_cli::error::{Cause, Failure, Result};
 use ebb_host::measure::Thresholds;
 
 use crate::console::Console;
-use crate::error::{Cause, Failure, Result};
-use crate::inputs::InputArgs;
-use crate::options::{EngineArgs, ModelArgs};
-use crate::units::parse_duration;
+pub use args::Args;
 use job::Job;
-use progress::Bar;
 use protocol::{ORDER_VARIABLE, Order, Subject};
+use supervisor::Sampling;
 use verdict::{Limit, Limits, Verdict};
 
-#[derive(Debug, clap::Args)]
-#[command(args_override_self = true)]
-pub struct Args {
-    /// How many times to load, run and unload
-    #[arg(short = 'n', long, value_name = "N", default_value_t = 20)]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
-    cycles: u32,
-    /// Also measure plain ONNX Runtime: as it comes, and with no arena plus malloc_trim
-    #[arg(long, conflicts_with_all = ["operators", "data_dir", "setting", "fix_dim", "optimization"])]
-    compare: bool,
-    /// Check this shared library instead of Ebb
-    #[arg(long, value_name = "LIB")]
-    #[arg(conflicts_with_all = ["compare", "model", "input", "shape", "dim", "plugin", "runtime", "threads"])]
-    library: Option<PathBuf>,
-    /// A function of the library to call in each cycle, with no arguments; may be repeated
-    #[arg(long, value_name = "SYMBOL", requires = "library")]
-    call: Vec<String>,
-    /// The most that may be left after any cycle, such as heap=64KiB or keys=none; may be repeated.
-    /// The metrics are virtual, anonymous, file, heap, mappings, threads, descriptors and keys
-    /// [default: anonymous=256KiB, heap=32KiB, file=none, others 0]
-    #[arg(long, value_name = "METRIC=AMOUNT", value_parser = Limit::parse)]
-    max: Vec<Limit>,
-    /// The most that a metric may grow per cycle; may be repeated
-    #[arg(long, value_name = "METRIC=AMOUNT", value_parser = Limit::parse)]
-    max_growth: Vec<Limit>,
-    /// Wait this long after each unload before measuring, such as 200ms
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    pause: Option<Duration>,
-    /// Draw memory over time into this SVG file
-    #[arg(long, value_name = "FILE")]
-    plot: Option<PathBuf>,
-    #[command(flatten)]
-    model: ModelArgs,
-    #[command(flatten)]
-    inputs: InputArgs,
-    #[command(flatten)]
-    engine: EngineArgs,
-}
-
-/// Must come before the process allocates anything.
+/// Opens the set-up heap if this process is a worker. It must be called before anything allocates.
 pub fn begin_if_worker() {
     if env::var_os(ORDER_VARIABLE).is_some() {
         setup_heap::open();
@@ -96,12 +56,12 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
     };
 
     let folder = tempfile::Builder::new().prefix("ebb-leakcheck-").tempdir()?;
-    let (subjects, inputs) = plan(&args, folder.path())?;
+    let Plan { subjects, inputs } = plan(&args, folder.path())?;
+    let sampling = if args.plot.is_some() { Sampling::Continuous } else { Sampling::AfterPhases };
     let mut verdicts = Vec::new();
     for (subject, title) in subjects {
-        let mut bar = Bar::new(&title, args.cycles);
-        let record =
-            supervisor::run(&Order::Measure(subject), folder.path(), args.plot.is_some(), || bar.advance())?;
+        let bar = progress::bar(&title, args.cycles);
+        let record = supervisor::run(&Order::Measure(subject), folder.path(), sampling, || bar.inc(1))?;
         verdicts.push(Verdict::new(subject, title, record, &limits));
     }
 
@@ -120,13 +80,20 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
     }
 }
 
-/// The subjects with their titles, the one that decides first; and a description of the model's inputs.
-fn plan(args: &Args, folder: &Path) -> Result<(Vec<(Subject, String)>, String)> {
+/// What to measure.
+struct Plan {
+    /// Each with its title. The first decides whether the check passes.
+    subjects: Vec<(Subject, String)>,
+    /// The model's inputs, for people.
+    inputs: String,
+}
+
+fn plan(args: &Args, folder: &Path) -> Result<Plan> {
     if let Some(path) = &args.library {
         library::Calls::new(path, &args.call)?.ensure_not_loaded()?;
-        return Ok((vec![(Subject::Library, file_name(path))], String::new()));
+        return Ok(Plan { subjects: vec![(Subject::Library, file_name(path))], inputs: String::new() });
     }
-    if let Some(crash) = supervisor::run(&Order::Prepare, folder, false, || ())?.crash {
+    if let Some(crash) = supervisor::run(&Order::Prepare, folder, Sampling::AfterPhases, || ())?.crash {
         return Err(Failure::new(Cause::CheckFailed, crash).within("reading the model's signature"));
     }
     let job = Job::read(folder)?;
@@ -136,7 +103,7 @@ fn plan(args: &Args, folder: &Path) -> Result<(Vec<(Subject, String)>, String)> 
         subjects.push((Subject::Plain, format!("Plain {runtime}")));
         subjects.push((Subject::PlainTrimmed, "Plain, with no arena and malloc_trim".into()));
     }
-    Ok((subjects, job.description))
+    Ok(Plan { subjects, inputs: job.description })
 }
 
 fn file_name(path: &Path) -> String {

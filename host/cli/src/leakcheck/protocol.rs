@@ -1,9 +1,8 @@
 //! What a worker process is asked to do, and the lines of JSON that it answers with.
 
+use ebb_cli::error::Cause;
 use ebb_host::measure::{Figures, Leftover, Metric};
 use serde::{Deserialize, Serialize};
-
-use crate::error::Cause;
 
 /// Holds an [`Order`] as JSON, and turns `ebb leakcheck` into a worker.
 pub const ORDER_VARIABLE: &str = "EBB_LEAKCHECK_WORKER";
@@ -67,7 +66,7 @@ pub enum Message {
         values: [i64; Metric::ALL.len()],
     },
     /// The work is done, and this is left.
-    Done(Vec<Named>),
+    Done(Vec<LeftoverReport>),
     Failed {
         cause: Cause,
         message: String,
@@ -91,7 +90,7 @@ pub fn figures(values: [i64; Metric::ALL.len()]) -> Figures {
 
 /// A [`Leftover`], as the JSON report gives it.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Named {
+pub struct LeftoverReport {
     pub kind: String,
     pub description: String,
     pub bytes: Option<u64>,
@@ -99,7 +98,7 @@ pub struct Named {
     pub pinned_by: Vec<String>,
 }
 
-impl From<&Leftover> for Named {
+impl From<&Leftover> for LeftoverReport {
     fn from(leftover: &Leftover) -> Self {
         let (path, pins) = match leftover {
             Leftover::Library { path, pins, .. } => (Some(path), pins.as_slice()),

@@ -5,9 +5,10 @@ use std::fmt::Write;
 use ebb_host::measure::{Figures, Metric, Thresholds};
 use serde_json::{Value, json};
 
-use super::protocol::Named;
+use super::protocol::LeftoverReport;
 use super::verdict::{Limits, Verdict, format_rate, short_name};
-use crate::console::{printable, table};
+use crate::console::printable;
+use crate::table::table;
 
 /// How many leftovers of one kind the text lists before it only counts them.
 const LISTED: usize = 12;
@@ -80,9 +81,9 @@ fn section(verdict: &Verdict) -> String {
 }
 
 /// Lists them kind by kind, with identical ones on one line.
-fn leftovers(text: &mut String, all: &[Named]) {
-    let mut sorted: Vec<&Named> = all.iter().collect();
-    sorted.sort_by_cached_key(|named| all.iter().position(|first| first.kind == named.kind));
+fn leftovers(text: &mut String, all: &[LeftoverReport]) {
+    let mut sorted: Vec<&LeftoverReport> = all.iter().collect();
+    sorted.sort_by_cached_key(|leftover| all.iter().position(|first| first.kind == leftover.kind));
     for kind in sorted.chunk_by(|a, b| a.kind == b.kind) {
         let mut groups = kind.chunk_by(|a, b| a.description == b.description);
         for group in groups.by_ref().take(LISTED) {

@@ -36,41 +36,41 @@ pub fn close() {
 impl SetupHeap {
     /// A block of zeros, if the heap is open and has room.
     fn take(&self, layout: Layout) -> Option<*mut u8> {
-        let wide = layout.size() + layout.align();
-        let left = self.left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(wide)).ok()?;
-        let block = self.bytes.get().cast::<u8>().wrapping_add(left - wide);
+        let padded_size = layout.size() + layout.align();
+        let left = self.left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(padded_size)).ok()?;
+        let block = self.bytes.get().cast::<u8>().wrapping_add(left - padded_size);
         Some(block.wrapping_add(block.align_offset(layout.align())))
     }
 
     fn holds(&self, block: *mut u8) -> bool {
-        (block as usize).wrapping_sub(self.bytes.get() as usize) < SIZE
+        block.addr().wrapping_sub(self.bytes.get().addr()) < SIZE
     }
 }
 
 // SAFETY: a block is from `bytes` or from the system, and only the system's go back to it.
 unsafe impl GlobalAlloc for SetupHeap {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's layout is valid.
+        // SAFETY: `GlobalAlloc` requires of our caller the same layout that the system's allocator does.
         self.take(layout).unwrap_or_else(|| unsafe { System.alloc(layout) })
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: as above.
+        // SAFETY: `GlobalAlloc` requires of our caller the same layout that the system's allocator does.
         self.take(layout).unwrap_or_else(|| unsafe { System.alloc_zeroed(layout) })
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: the caller's size is valid for the alignment, and the copy stays within both blocks.
-        unsafe {
-            if !self.holds(block) {
-                return System.realloc(block, layout, size);
-            }
-            let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
-            if !moved.is_null() {
-                moved.copy_from_nonoverlapping(block, size.min(layout.size()));
-            }
-            moved
+        if !self.holds(block) {
+            // SAFETY: the system's allocator made the block, with this layout.
+            return unsafe { System.realloc(block, layout, size) };
         }
+        // SAFETY: `realloc` requires a size that is not zero, and does not overflow at this alignment.
+        let moved = unsafe { self.alloc(Layout::from_size_align_unchecked(size, layout.align())) };
+        if !moved.is_null() {
+            // SAFETY: the blocks are distinct, and the length is that of the shorter.
+            unsafe { moved.copy_from_nonoverlapping(block, size.min(layout.size())) };
+        }
+        moved
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {

@@ -9,10 +9,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use std::{env, fs, thread};
 
+use ebb_cli::error::{Cause, Failure, Result};
 use ebb_host::measure::{Figures, Metric};
 
-use super::protocol::{self, FOLDER_VARIABLE, Message, Named, ORDER_VARIABLE, Order, Phase};
-use crate::error::{Cause, Failure, Result};
+use super::protocol::{self, FOLDER_VARIABLE, LeftoverReport, Message, ORDER_VARIABLE, Order, Phase};
 
 /// Resident bytes at one moment.
 #[derive(Clone, Copy, Debug)]
@@ -32,34 +32,47 @@ pub struct Record {
     pub cycles: Vec<Figures>,
     /// From the baseline, at time 0, to the last sample.
     pub trace: Vec<Point>,
-    pub leftovers: Vec<Named>,
+    pub leftovers: Vec<LeftoverReport>,
     /// How and when the worker died, if it did.
     pub crash: Option<String>,
 }
 
-/// Runs one worker to its end. `watch` also samples its memory from outside, between its own samples.
-pub fn run(order: &Order, folder: &Path, watch: bool, on_cycle: impl FnMut()) -> Result<Record> {
+/// When a worker's memory is sampled.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sampling {
+    /// Only by the worker itself.
+    AfterPhases,
+    /// Also from outside, between the worker's own samples.
+    Continuous,
+}
+
+/// Runs one worker to its end.
+pub fn run(order: &Order, folder: &Path, sampling: Sampling, on_cycle: impl FnMut()) -> Result<Record> {
     let program = env::current_exe()?;
     let mut child = Command::new(&program)
         .args(env::args_os().skip(1))
         .env(ORDER_VARIABLE, serde_json::to_string(order).expect("an order is plain data"))
         .env(FOLDER_VARIABLE, folder)
         .stdout(Stdio::piped())
-        // Ebb needs no such help, and must be seen not to.
+        // The runtime's telemetry would count against it. Ebb has to keep it out by itself.
         .envs(order.is_plain_runtime().then_some(("ORT_DISABLE_TELEMETRY", "1")))
         .spawn()
         .map_err(Failure::file("start", &program))?;
-    let (pipe, id) = (child.stdout.take().expect("it is piped"), child.id());
+    let pipe = child.stdout.take().expect("it is piped");
+    let id = child.id();
 
     let ended = AtomicBool::new(false);
-    let (collected, watched) = thread::scope(|scope| {
-        let watcher = watch.then(|| scope.spawn(|| watch_memory(id, &ended)));
+    let mut watched = Vec::new();
+    let collected = thread::scope(|scope| {
+        if sampling == Sampling::Continuous {
+            scope.spawn(|| watched = watch_memory(id, &ended));
+        }
         let collected = collect(pipe, on_cycle);
         ended.store(true, Relaxed);
-        (collected, watcher.and_then(|watcher| watcher.join().ok()).unwrap_or_default())
+        collected
     });
     let status = child.wait()?;
-    let (mut record, unfinished) = collected?;
+    let Collected { mut record, unfinished } = collected?;
     if unfinished.is_some() || !status.success() {
         let when = unfinished.unwrap_or_else(|| "at exit, after the last cycle".into());
         record.crash = Some(format!("the process {} {when}", describe(status)));
@@ -70,13 +83,21 @@ pub fn run(order: &Order, folder: &Path, watch: bool, on_cycle: impl FnMut()) ->
             .trace
             .extend(watched.into_iter().filter(|point| (first.time..last.time).contains(&point.time)));
         record.trace.sort_by(|a, b| a.time.total_cmp(&b.time));
-        record.trace.iter_mut().for_each(|point| point.time -= first.time);
+        for point in &mut record.trace {
+            point.time -= first.time;
+        }
     }
     Ok(record)
 }
 
-/// Reads messages up to the last. If there is no last one, also says how far the worker had come.
-fn collect(pipe: impl Read, mut on_cycle: impl FnMut()) -> Result<(Record, Option<String>)> {
+struct Collected {
+    record: Record,
+    /// How far the worker had come, if it ended without its last message.
+    unfinished: Option<String>,
+}
+
+/// Reads a worker's messages.
+fn collect(pipe: impl Read, mut on_cycle: impl FnMut()) -> Result<Collected> {
     let mut record = Record::default();
     let mut current = None;
     for line in BufReader::new(pipe).split(b'\n') {
@@ -90,8 +111,11 @@ fn collect(pipe: impl Read, mut on_cycle: impl FnMut()) -> Result<(Record, Optio
             Message::Begin(phase) => current = Some((phase, record.cycles.len() + 1)),
             Message::Sample { phase, time, values } => {
                 let figures = protocol::figures(values);
-                let (anonymous, file) = (figures[Metric::AnonymousMemory], figures[Metric::FileMemory]);
-                record.trace.push(Point { time, anonymous, file });
+                record.trace.push(Point {
+                    time,
+                    anonymous: figures[Metric::AnonymousMemory],
+                    file: figures[Metric::FileMemory],
+                });
                 if phase == Phase::Baseline {
                     record.baseline = figures;
                 } else if record.cycles.is_empty() {
@@ -102,7 +126,9 @@ fn collect(pipe: impl Read, mut on_cycle: impl FnMut()) -> Result<(Record, Optio
                     on_cycle();
                 }
             }
-            Message::Done(leftovers) => return Ok((Record { leftovers, ..record }, None)),
+            Message::Done(leftovers) => {
+                return Ok(Collected { record: Record { leftovers, ..record }, unfinished: None });
+            }
             Message::Failed { cause, message } if record.cycles.is_empty() => {
                 return Err(Failure::new(cause, message));
             }
@@ -118,7 +144,7 @@ fn collect(pipe: impl Read, mut on_cycle: impl FnMut()) -> Result<(Record, Optio
         Some((phase, cycle)) => format!("during {} in cycle {cycle}", phase.name()),
         None => "before the first cycle".into(),
     };
-    Ok((record, Some(when)))
+    Ok(Collected { record, unfinished: Some(when) })
 }
 
 fn describe(status: ExitStatus) -> String {
@@ -132,8 +158,10 @@ fn describe(status: ExitStatus) -> String {
 
 /// Samples every 2 ms at first. A long run is thinned out and sampled less often, so the trace stays small.
 fn watch_memory(process: u32, ended: &AtomicBool) -> Vec<Point> {
+    const MAX_POINTS: usize = 100_000;
     let path = format!("/proc/{process}/status");
-    let (mut points, mut interval) = (Vec::new(), Duration::from_millis(2));
+    let mut points = Vec::new();
+    let mut interval = Duration::from_millis(2);
     while !ended.load(Relaxed) {
         let status = fs::read_to_string(&path).unwrap_or_default();
         let bytes = |field| {
@@ -145,7 +173,7 @@ fn watch_memory(process: u32, ended: &AtomicBool) -> Vec<Point> {
         {
             points.push(Point { time: protocol::clock(), anonymous, file: file + shared });
         }
-        if points.len() == 100_000 {
+        if points.len() == MAX_POINTS {
             points = points.into_iter().step_by(2).collect();
             interval *= 2;
         }

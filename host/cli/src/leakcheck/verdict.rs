@@ -1,15 +1,19 @@
 //! Tells a one-time residue from growth per cycle, and holds both against the user's limits.
 
+use ebb_cli::units::parse_size;
 use ebb_host::measure::{Figures, Metric, Thresholds};
 use serde::Serialize;
 
 use super::protocol::Subject;
 use super::supervisor::Record;
-use crate::units::parse_size;
 
-/// One `METRIC=AMOUNT` of the command line. No amount means no limit.
+/// One `METRIC=AMOUNT` of the command line.
 #[derive(Clone, Copy, Debug)]
-pub struct Limit(Metric, Option<u64>);
+pub struct Limit {
+    metric: Metric,
+    /// `None` lifts the limit.
+    amount: Option<u64>,
+}
 
 /// A metric's name on the command line.
 pub fn short_name(metric: Metric) -> &'static str {
@@ -29,11 +33,11 @@ impl Limit {
             _ if metric.is_bytes() => Some(parse_size(amount)?),
             _ => Some(amount.parse().map_err(|_| format!("expected a whole number of {metric}, or none"))?),
         };
-        Ok(Self(metric, amount))
+        Ok(Self { metric, amount })
     }
 
     pub fn apply(limits: &[Self], to: Thresholds) -> Thresholds {
-        limits.iter().fold(to, |to, &Self(metric, amount)| match amount {
+        limits.iter().fold(to, |to, &Self { metric, amount }| match amount {
             Some(amount) => to.with(metric, amount),
             None => to.without(metric),
         })
@@ -83,7 +87,8 @@ impl Verdict {
             if let Some((value, limit)) = verdict.growth(metric).zip(limits.growth.limit(metric))
                 && value > limit as f64
             {
-                let (rate, most) = (format_rate(metric, value), metric.amount(limit as i64));
+                let rate = format_rate(metric, value);
+                let most = metric.amount(limit as i64);
                 let description = format!("{metric} {rate} per cycle (limit {most:+})");
                 verdict.breaches.push(Breach {
                     metric: metric.key(),
@@ -140,6 +145,9 @@ fn steady_growth(series: &[i64]) -> Option<f64> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     fn split(series: impl Iterator<Item = i64>) -> (Option<i64>, Option<f64>) {
@@ -154,13 +162,27 @@ mod tests {
         (verdict.residue(Metric::LibcHeap), verdict.growth(Metric::LibcHeap))
     }
 
-    #[test]
-    fn any_line_is_split_into_its_offset_and_slope() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..500 {
-            let (once, each, cycles) = (random.i64(0..1 << 30), random.i64(0..1 << 20), random.i64(2..200));
-            assert_eq!(split((1..=cycles).map(|cycle| once + each * cycle)), (Some(once), Some(each as f64)));
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 500,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn any_line_is_split_into_its_offset_and_slope(
+            once in 0..1i64 << 30,
+            each in 0..1i64 << 20,
+            cycles in 2..200i64,
+        ) {
+            let series = (1..=cycles).map(|cycle| once + each * cycle);
+            prop_assert_eq!(split(series), (Some(once), Some(each as f64)));
         }
+    }
+
+    #[test]
+    fn one_cycle_shows_neither() {
         assert_eq!(split([5].into_iter()), (None, None));
     }
 

@@ -5,17 +5,17 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use ebb_cli::data::Data;
+use ebb_cli::error::{Cause, Failure, Result};
 use ebb_host::{Input, ModelOptions, OwnedValue, Value};
 
-use super::Args;
+use super::args::Args;
 use super::job::Job;
 use super::library::Calls;
 use super::plain::Plain;
-use super::protocol::{FOLDER_VARIABLE, Named, ORDER_VARIABLE, Order, Phase, Subject};
+use super::protocol::{FOLDER_VARIABLE, LeftoverReport, ORDER_VARIABLE, Order, Phase, Subject};
 use super::recorder::Recorder;
-use crate::bundle;
-use crate::data::Data;
-use crate::error::{Cause, Failure, Result};
+use crate::bundle::{self, Region};
 use crate::inputs::Missing;
 use crate::options::IRIS;
 
@@ -45,7 +45,7 @@ fn prepare(args: &Args, folder: &Path) -> Result<()> {
     match (&args.model.model, &args.model.entry) {
         (None, _) if args.compare => fs::write(&copy, IRIS),
         (Some(archive), Some(entry)) if args.compare => {
-            let (mut file, offset, length) = bundle::locate(archive, entry)?;
+            let Region { mut file, offset, length } = bundle::locate(archive, entry)?;
             file.seek(SeekFrom::Start(offset))?;
             File::create(&copy).and_then(|mut copy| io::copy(&mut file.take(length), &mut copy)).map(drop)
         }
@@ -64,8 +64,14 @@ fn plain_model(args: &Args, folder: &Path) -> PathBuf {
 }
 
 /// All that a subject needs is made here, before the baseline, and none of it opens a library.
-fn measure(subject: Subject, args: &Args, folder: &Path, recorder: &mut Recorder) -> Result<Vec<Named>> {
-    let (cycles, pause) = (args.cycles, args.pause.unwrap_or_default());
+fn measure(
+    subject: Subject,
+    args: &Args,
+    folder: &Path,
+    recorder: &mut Recorder,
+) -> Result<Vec<LeftoverReport>> {
+    let cycles = args.cycles;
+    let pause = args.pause.unwrap_or_default();
     if let Some(path) = &args.library {
         let calls = Calls::new(path, &args.call)?;
         return recorder.measure(cycles, pause, |recorder| calls.cycle(recorder));
@@ -76,7 +82,7 @@ fn measure(subject: Subject, args: &Args, folder: &Path, recorder: &mut Recorder
         let options = args.model.options()?;
         return recorder.measure(cycles, pause, |recorder| ebb_cycle(args, &options, &inputs, recorder));
     }
-    let plain = Plain::new(&job, &plain_model(args, folder), &inputs, subject == Subject::PlainTrimmed)?;
+    let plain = Plain::new(&job, &plain_model(args, folder), &inputs, subject)?;
     recorder.measure(cycles, pause, |recorder| plain.cycle(recorder))
 }
 
@@ -107,7 +113,8 @@ fn ebb_cycle(
             .run()?)
     })?;
     recorder.phase(Phase::Release, || {
-        drop((outputs, model));
+        drop(outputs);
+        drop(model);
         Ok(())
     })?;
     recorder.phase(Phase::Shutdown, || Ok(engine.shutdown()?))?;

@@ -15,7 +15,9 @@ use serde_json::Value;
 
 /// The folder of the files from `make_files.py`, with the real models linked into it.
 static FILES: LazyLock<PathBuf> = LazyLock::new(|| {
-    let (folder, iris, minilm) = (scratch("command"), ebb_tests::iris(), ebb_tests::model("minilm"));
+    let folder = scratch("command");
+    let iris = ebb_tests::iris();
+    let minilm = ebb_tests::model("minilm");
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/command/make_files.py");
     python().arg(script).args([&iris, &minilm]).current_dir(&folder).succeeds();
     for (model, name) in [(iris, "iris.onnx"), (minilm, "minilm.onnx")] {

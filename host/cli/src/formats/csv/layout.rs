@@ -4,8 +4,8 @@
 //! refused by line and column, or the doubt is reported.
 
 use super::number::{Number, is_missing};
+use super::options::{Header, Options};
 use super::rows::Row;
-use super::{Header, Options};
 use crate::error::{Failure, Result, refuse};
 
 /// The rows that hold data, and the header above them.
@@ -19,7 +19,9 @@ pub struct Table {
 impl Table {
     /// Takes the row at `header` as the header, and drops the rows above it.
     fn below(mut rows: Vec<Row>, header: Option<usize>) -> Self {
-        let header = header.and_then(|index| rows.drain(..=index).next_back());
+        let data = rows.split_off(header.map_or(0, |index| index + 1));
+        let header = rows.pop();
+        let mut rows = data;
         if let Some(header) = &header {
             // Files that were joined end to end repeat it.
             rows.retain(|row| !row.filled().eq(header.filled()) || row.numbers() == row.filled().count());
@@ -133,8 +135,9 @@ impl Table {
     pub fn data_columns(&mut self, numeric: bool, expected: Option<usize>) -> Result<Vec<usize>> {
         let mut is_used = vec![false; self.check_widths()?];
         for row in self.rows.iter().chain(&self.header) {
-            (0..row.cells.len().min(is_used.len()))
-                .for_each(|column| is_used[column] |= !row.cell(column).is_empty());
+            for (column, used) in is_used.iter_mut().enumerate().take(row.cells.len()) {
+                *used |= !row.cell(column).is_empty();
+            }
         }
         let first = is_used.iter().position(|&used| used).unwrap_or(0);
         let has_header = self.header.is_some();

@@ -2,61 +2,21 @@
 
 mod layout;
 mod number;
+mod options;
 mod rows;
 #[cfg(test)]
 mod tests;
 
-use clap::ValueEnum;
-
-use super::Text;
+use super::text::Text;
 use crate::data::{Array, Class, Expected, Scalar};
 use crate::error::{Failure, Result, refuse};
 use layout::Table;
 use number::Number;
+pub use options::{Decimal, Header, Options};
 use rows::{ONE_COLUMN, Row};
 
-/// Settles what a file leaves open.
-#[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "CSV inputs (detected unless given)")]
-#[group(id = "csv")]
-pub struct Options {
-    /// Whether the table starts with a header
-    #[arg(long, value_name = "yes|no", hide_possible_values = true)]
-    pub csv_header: Option<Header>,
-    /// The character between cells, or "tab", "space" or "none"
-    #[arg(long, value_name = "CHAR", value_parser = parse_delimiter)]
-    pub csv_delimiter: Option<u8>,
-    /// The decimal mark
-    #[arg(long, value_name = "point|comma", hide_possible_values = true)]
-    pub csv_decimal: Option<Decimal>,
-    /// The columns to read, in order, by name or by number from 1
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    pub csv_columns: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum Header {
-    Yes,
-    No,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum Decimal {
-    #[value(alias = ".")]
-    Point,
-    #[value(alias = ",")]
-    Comma,
-}
-
-fn parse_delimiter(text: &str) -> std::result::Result<u8, &'static str> {
-    match text.as_bytes() {
-        b"tab" | b"\\t" => Ok(b'\t'),
-        b"space" => Ok(b' '),
-        b"none" => Ok(ONE_COLUMN),
-        &[byte] if !b"\"\n\r".contains(&byte) => Ok(byte),
-        _ => Err("expected one ASCII character, tab, space or none"),
-    }
-}
+/// A header is looked for in this many rows.
+const HEADER_ROWS: usize = 50;
 
 /// Which part of a file an input takes.
 #[derive(Clone, Copy, PartialEq)]
@@ -66,14 +26,15 @@ pub enum Part {
     OwnColumn,
 }
 
-/// Reads the table for the input `name`, and gives notes on what was left out.
-pub fn read(
-    text: &Text,
-    name: &str,
-    part: Part,
-    expected: &Expected,
-    options: &Options,
-) -> Result<(Array, Vec<String>)> {
+/// What a table gives an input.
+pub struct Reading {
+    pub array: Array,
+    /// What was left out or assumed, for the user to see.
+    pub notes: Vec<String>,
+}
+
+/// Reads the table for the input `name`.
+pub fn read(text: &Text, name: &str, part: Part, expected: &Expected, options: &Options) -> Result<Reading> {
     let numeric = expected.element.class() != Class::Text;
     if !numeric {
         text.require_unicode()?;
@@ -122,7 +83,7 @@ pub fn read(
             let place = |failure: Failure| {
                 failure.within(format_args!("line {}, {}", row.line, table.describe(column)))
             };
-            value.and_then(|value| array.push(value)).map_err(place)?;
+            array.push(value.map_err(place)?).map_err(place)?;
         }
     }
     let Some(shape) = expected.shape_of_table(table.rows.len(), columns.len()) else {
@@ -133,7 +94,7 @@ pub fn read(
             columns.len()
         );
     };
-    Ok((array.reshape(shape)?, table.notes))
+    Ok(Reading { array: array.reshape(shape)?, notes: table.notes })
 }
 
 /// Excel's first line `sep=;` names the delimiter. The line is left blank, so that others keep their numbers.
@@ -159,8 +120,11 @@ fn choose_delimiter(text: &str, expected: &Expected) -> Result<u8> {
     }
     let Some(first) = data.next() else { return Ok(delimiter) };
     let mut count = 1;
-    if !data.all(|row| (row.numbers() == 1).then(|| count += 1).is_some()) {
-        return Ok(delimiter);
+    for row in data {
+        if row.numbers() != 1 {
+            return Ok(delimiter);
+        }
+        count += 1;
     }
     match (expected.shape_of_table(count, 1), expected.shape_of_table(count, 2)) {
         (Some(_), None) => Ok(ONE_COLUMN),
@@ -176,7 +140,8 @@ fn choose_delimiter(text: &str, expected: &Expected) -> Result<u8> {
 
 /// The decimal mark that the clear numbers agree on or, if none has one, that goes with the delimiter.
 fn detect_decimal(table: &Table, delimiter: u8) -> Option<char> {
-    let (mut shown, mut doubtful) = (Vec::new(), Vec::new());
+    let mut shown = Vec::new();
+    let mut doubtful = Vec::new();
     for number in table.rows.iter().flat_map(Row::filled).filter_map(Number::parse) {
         let (marks, mark) = match number {
             Number::Clear { decimal: Some(mark), .. } => (&mut shown, mark),
@@ -217,7 +182,7 @@ fn read_number(cell: &str, decimal: Option<char>, expected: &Expected) -> Result
 pub fn header_candidates(text: &Text) -> Vec<String> {
     let Ok((text, declared)) = normalize(text) else { return Vec::new() };
     let rows = rows::split(&text, declared.unwrap_or_else(|| rows::detect_delimiter(&text))).flatten();
-    rows.take(50).flat_map(|row| row.filled().map(String::from).collect::<Vec<_>>()).collect()
+    rows.take(HEADER_ROWS).flat_map(|row| row.filled().map(String::from).collect::<Vec<_>>()).collect()
 }
 
 /// The text with plain line ends, and the delimiter that it declares.

@@ -50,7 +50,7 @@ impl Number {
 fn to_ascii(c: char) -> char {
     match c {
         '\u{2212}' | '\u{2013}' => '-',
-        '\u{ff01}'..='\u{ff5e}' => char::from((u32::from(c) - 0xfee0) as u8),
+        '！'..='～' => char::from(b'!' + (u32::from(c) - u32::from('！')) as u8),
         _ => c,
     }
 }

@@ -12,6 +12,9 @@ pub const ONE_COLUMN: u8 = 0;
 /// How many rows decide the delimiter.
 const SAMPLE_ROWS: usize = 200;
 
+/// Taken off the score of a single column, so that a delimiter which does as well wins.
+const TIE_BREAK: f64 = 0.01;
+
 /// A row that is not blank.
 #[derive(Debug)]
 pub struct Row {
@@ -80,16 +83,18 @@ pub fn detect_delimiter(text: &str) -> u8 {
     };
     // A title such as "Report 2024" must not split a file of one column, so that has a score too.
     let whole_lines = sample(ONE_COLUMN).filter(|row| row.numbers() == 1).count() as f64;
-    let mut best = (ONE_COLUMN, (whole_lines - 0.01).max(0.0));
+    let mut best = ONE_COLUMN;
+    let mut best_score = (whole_lines - TIE_BREAK).max(0.0);
     for delimiter in DELIMITERS {
         let score = score(delimiter);
-        if score > best.1 {
-            best = (delimiter, score);
+        if score > best_score {
+            best = delimiter;
+            best_score = score;
         }
     }
     let is_even = |&delimiter: &u8| {
         let widths: Vec<usize> = sample(delimiter).map(|row| row.cells.len()).collect();
         delimiter != b' ' && widths.iter().all(|&width| width > 1 && width == widths[0])
     };
-    if best.1 > 0.0 { best.0 } else { DELIMITERS.into_iter().find(is_even).unwrap_or(ONE_COLUMN) }
+    if best_score > 0.0 { best } else { DELIMITERS.into_iter().find(is_even).unwrap_or(ONE_COLUMN) }
 }

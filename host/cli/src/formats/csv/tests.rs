@@ -1,15 +1,19 @@
 //! Tables as people save them give the clean table's values, and doubtful ones a message.
 
 use ebb_host::{DType, Dimension};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
 
 use super::*;
 use crate::data::Element;
+use crate::testing::seeded;
 
 /// `shape` has 0 for a free dimension.
 fn parse(bytes: impl AsRef<[u8]>, dtype: DType, shape: &[usize], options: &Options) -> Result<Array> {
     let dimension = |&size: &usize| if size == 0 { Dimension::Free } else { Dimension::Fixed(size) };
     let expected = Expected { element: Element(dtype), shape: Some(shape.iter().map(dimension).collect()) };
-    Ok(read(&Text::decode(bytes.as_ref())?, "x", Part::Whole, &expected, options)?.0)
+    Ok(read(&Text::decode(bytes.as_ref())?, "x", Part::Whole, &expected, options)?.array)
 }
 
 fn doubles(shape: &[usize], values: &[f64]) -> Array {
@@ -103,42 +107,97 @@ fn strings_keep_their_text() {
     assert!(read(b"x\ncaf\xe9").unwrap_err().message.contains("line 2 is neither UTF-8"));
 }
 
-#[test]
-fn random_tables_survive_any_mix_of_habits() {
-    for seed in 0..2000 {
-        let mut random = fastrand::Rng::with_seed(seed);
-        let shape = [random.usize(1..6), random.usize(1..6)];
+#[derive(Clone, Copy, Debug)]
+enum Encoding {
+    Utf8,
+    Utf8WithMark,
+    Utf16WithMark,
+    Latin1,
+}
+
+/// One way to save a table.
+#[derive(Debug)]
+struct Habits {
+    delimiter: &'static str,
+    decimal_mark: &'static str,
+    quote: &'static str,
+    has_header: bool,
+    /// Only above a header.
+    has_title: bool,
+    line_end: &'static str,
+    encoding: Encoding,
+}
+
+#[derive(Debug)]
+struct SavedRow {
+    values: Vec<f64>,
+    follows_blank_line: bool,
+}
+
+prop_compose! {
+    fn any_habits()(
+        (delimiter, decimal_mark) in
+            select(&[(",", "."), (", ", "."), (";", ","), (";", "."), ("\t", ","), ("|", "."), (" ", ".")]),
+        quote in select(&["", "\""]),
+        has_header in any::<bool>(),
+        has_title in any::<bool>(),
+        line_end in select(&["\n", "\r\n", "\r"]),
+        encoding in
+            select(&[Encoding::Utf8, Encoding::Utf8WithMark, Encoding::Utf16WithMark, Encoding::Latin1]),
+    ) -> Habits {
+        Habits { delimiter, decimal_mark, quote, has_header, has_title, line_end, encoding }
+    }
+}
+
+fn any_rows() -> impl Strategy<Value = Vec<SavedRow>> {
+    (1..6usize).prop_flat_map(|width| {
         // Odd quarters have two decimals, so no cell has two readings.
-        let values: Vec<f64> =
-            (0..shape[0] * shape[1]).map(|_| f64::from(random.i32(-9999..9999) | 1) / 4.0).collect();
-        let (delimiter, mark) = random
-            .choice([(",", "."), (", ", "."), (";", ","), (";", "."), ("\t", ","), ("|", "."), (" ", ".")])
-            .unwrap();
-        let quote = if random.bool() { "\"" } else { "" };
-        let line = |cells: Vec<String>| {
-            cells.iter().map(|cell| format!("{quote}{cell}{quote}")).collect::<Vec<_>>().join(delimiter)
-        };
-        let mut lines = Vec::new();
-        if random.bool() {
-            lines.extend(random.bool().then(|| "Messwerte 2024".to_string()));
-            lines.push(line((0..shape[1]).map(|column| format!("größe{column}")).collect()));
+        let value = (-9999..9999).prop_map(|quarters: i32| f64::from(quarters | 1) / 4.0);
+        let row = (vec(value, width), prop::bool::weighted(0.2))
+            .prop_map(|(values, follows_blank_line)| SavedRow { values, follows_blank_line });
+        vec(row, 1..6)
+    })
+}
+
+fn save(rows: &[SavedRow], habits: &Habits) -> Vec<u8> {
+    let Habits { delimiter, decimal_mark, quote, .. } = *habits;
+    let line = |cells: Vec<String>| {
+        cells.iter().map(|cell| format!("{quote}{cell}{quote}")).collect::<Vec<_>>().join(delimiter)
+    };
+    let mut lines = Vec::new();
+    if habits.has_header {
+        if habits.has_title {
+            lines.push("Messwerte 2024".to_string());
         }
-        for row in values.chunks(shape[1]) {
-            lines.extend((random.u8(..5) == 0).then(String::new));
-            lines.push(line(row.iter().map(|value| value.to_string().replace('.', mark)).collect()));
+        lines.push(line((0..rows[0].values.len()).map(|column| format!("größe{column}")).collect()));
+    }
+    for row in rows {
+        if row.follows_blank_line {
+            lines.push(String::new());
         }
-        let text = lines.join(random.choice(["\n", "\r\n", "\r"]).unwrap());
-        let bytes: Vec<u8> = match random.u8(..4) {
-            0 => format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            1 => format!("\u{feff}{text}").into(),
-            2 => text.chars().map(|c| c as u8).collect(),
-            _ => text.clone().into(),
-        };
-        let array = parse(bytes, DType::Float64, &[0, shape[1]], &Options::default());
-        assert_eq!(
-            array.map_err(|failure| failure.message),
-            Ok(doubles(&shape, &values)),
-            "seed {seed}: {text:?}"
-        );
+        lines.push(line(
+            row.values.iter().map(|value| value.to_string().replace('.', decimal_mark)).collect(),
+        ));
+    }
+    let text = lines.join(habits.line_end);
+    match habits.encoding {
+        Encoding::Utf8 => text.into(),
+        Encoding::Utf8WithMark => format!("\u{feff}{text}").into(),
+        Encoding::Utf16WithMark => {
+            format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+        }
+        Encoding::Latin1 => text.chars().map(|c| c as u8).collect(),
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(2000))]
+
+    #[test]
+    fn any_table_survives_any_mix_of_habits(rows in any_rows(), habits in any_habits()) {
+        let width = rows[0].values.len();
+        let values: Vec<f64> = rows.iter().flat_map(|row| row.values.clone()).collect();
+        let array = parse(save(&rows, &habits), DType::Float64, &[0, width], &Options::default());
+        prop_assert_eq!(array.map_err(|failure| failure.message), Ok(doubles(&[rows.len(), width], &values)));
     }
 }
