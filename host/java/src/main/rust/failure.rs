@@ -9,6 +9,8 @@ pub type Result<T> = std::result::Result<T, Failure>;
 
 pub enum Failure {
     Ebb(Error),
+    /// The message of a `ZipException`.
+    Zip(String),
     Jni(jni::errors::Error),
 }
 
@@ -40,17 +42,21 @@ pub fn guard<'local, T: Default>(
     let outcome = env.with_env(|env| match body(env) {
         Ok(value) => Ok(value),
         Err(Failure::Jni(error)) => Err(error),
-        Err(Failure::Ebb(error)) => {
-            let kind = JString::from_str(env, kind_name(error.kind()))?;
-            let message = JString::from_str(env, error.message())?;
-            let arguments = [JValue::Object(&kind), JValue::Object(&message)];
-            let signature = jni_sig!("(Ljava/lang/String;Ljava/lang/String;)V");
-            env.call_static_method(jni_str!("ebb/Native"), jni_str!("fail"), signature, &arguments)?;
-            Ok(T::default())
-        }
+        Err(Failure::Ebb(error)) => throw(env, kind_name(error.kind()), error.message()),
+        Err(Failure::Zip(message)) => throw(env, "ZIP", &message),
     });
-    // It leaves a pending exception as it is.
+    // This throws for a panic or a JNI error, unless an exception is already pending.
     outcome.resolve::<ThrowRuntimeExAndDefault>()
+}
+
+/// Has `Native.fail` throw the exception for `kind`.
+fn throw<T: Default>(env: &mut Env, kind: &str, message: &str) -> jni::errors::Result<T> {
+    let kind = JString::from_str(env, kind)?;
+    let message = JString::from_str(env, message)?;
+    let arguments = [JValue::Object(&kind), JValue::Object(&message)];
+    let signature = jni_sig!("(Ljava/lang/String;Ljava/lang/String;)V");
+    env.call_static_method(jni_str!("ebb/Native"), jni_str!("fail"), signature, &arguments)?;
+    Ok(T::default())
 }
 
 /// A constant of `EbbException.Kind`, or "CLOSED".

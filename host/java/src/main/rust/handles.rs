@@ -7,9 +7,18 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 struct Table {
     last: i64,
-    engines: BTreeMap<i64, (Plugin, Arc<Engine>)>,
-    /// Each with its engine's number.
-    models: BTreeMap<i64, (i64, Model)>,
+    engines: BTreeMap<i64, OpenEngine>,
+    models: BTreeMap<i64, OpenModel>,
+}
+
+struct OpenEngine {
+    plugin: Plugin,
+    engine: Arc<Engine>,
+}
+
+struct OpenModel {
+    engine_number: i64,
+    model: Model,
 }
 
 /// Never held during a call on the plugin.
@@ -33,7 +42,7 @@ impl Table {
 pub fn add_engine(plugin: Plugin, engine: Engine) -> i64 {
     let mut table = table();
     let number = table.next();
-    table.engines.insert(number, (plugin, Arc::new(engine)));
+    table.engines.insert(number, OpenEngine { plugin, engine: Arc::new(engine) });
     number
 }
 
@@ -43,32 +52,35 @@ pub fn add_model(engine: i64, model: Model) -> Result<i64> {
         return Err(closed("the engine"));
     }
     let number = table.next();
-    table.models.insert(number, (engine, model));
+    table.models.insert(number, OpenModel { engine_number: engine, model });
     Ok(number)
 }
 
 pub fn engine(number: i64) -> Result<Arc<Engine>> {
-    table().engines.get(&number).map(|(_, engine)| engine.clone()).ok_or_else(|| closed("the engine"))
+    table().engines.get(&number).map(|open| open.engine.clone()).ok_or_else(|| closed("the engine"))
 }
 
 pub fn model(number: i64) -> Result<Model> {
     table()
         .models
         .get(&number)
-        .map(|(_, model)| model.clone())
+        .map(|open| open.model.clone())
         .ok_or_else(|| closed("the model or its engine"))
 }
 
 pub fn release(number: i64) {
     let model = table().models.remove(&number);
+    // Releasing it calls the plugin, so that comes after the table is unlocked.
     drop(model);
 }
 
 /// Closes the engine's models too.
 pub fn unload(number: i64) -> Result<Unloaded> {
     let mut table = table();
-    let (plugin, _engine) = table.engines.remove(&number).ok_or_else(|| closed("the engine"))?;
-    let _models: Vec<_> = table.models.extract_if(.., |_, (engine, _)| *engine == number).collect();
+    let open = table.engines.remove(&number).ok_or_else(|| closed("the engine"))?;
+    let models: Vec<_> = table.models.extract_if(.., |_, open| open.engine_number == number).collect();
     drop(table);
-    Ok(plugin.unload()?)
+    let unloaded = open.plugin.unload();
+    drop(models);
+    Ok(unloaded?)
 }

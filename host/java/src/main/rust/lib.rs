@@ -6,9 +6,10 @@
 mod failure;
 mod handles;
 mod tensors;
+mod zip_entry;
 
 use ebb_host::{EngineOptions, Memory, ModelOptions, Plugin};
-use failure::{Result, guard};
+use failure::{Failure, Result, guard};
 use jni::objects::{JClass, JLongArray, JObject, JObjectArray, JString};
 use jni::sys::{jboolean, jint, jlong};
 use jni::{Env, EnvUnowned};
@@ -24,25 +25,11 @@ fn strings<'local>(env: &mut Env<'local>, texts: &[String]) -> Result<JObjectArr
     tensors::objects(env, texts.iter(), |env, text| Ok(JString::from_str(env, text)?.into()))
 }
 
-/// In the order of the Java class `Memory`.
+/// In the order of `Native.memoryFields`. No limit is the largest number.
 fn figures<'local>(env: &mut Env<'local>, memory: Memory) -> Result<JLongArray<'local>> {
-    let Memory { live_bytes, peak_bytes, mapped_bytes, weights_bytes, scratch_bytes, .. } = memory;
-    let Memory { result_bytes, cached_bytes, committed_bytes, reserved_bytes, limit_bytes, threads, .. } =
-        memory;
-    let figures = [
-        live_bytes,
-        peak_bytes,
-        mapped_bytes,
-        weights_bytes,
-        scratch_bytes,
-        result_bytes,
-        cached_bytes,
-        committed_bytes,
-        reserved_bytes,
-        limit_bytes.unwrap_or(u64::MAX),
-        threads.into(),
-    ];
-    tensors::longs(env, figures.map(|figure| figure.try_into().unwrap_or(jlong::MAX)))
+    let to_long =
+        |figure: Option<u64>| figure.and_then(|figure| figure.try_into().ok()).unwrap_or(jlong::MAX);
+    tensors::longs(env, memory.fields().map(|(_, figure)| to_long(figure)).collect::<Vec<_>>())
 }
 
 /// Java refuses negative counts, so a negative number means that none was given.
@@ -61,8 +48,12 @@ extern "system" fn Java_ebb_Native_start(
 ) -> jlong {
     guard(env, |env| {
         let mut options = EngineOptions::new().threads(threads as u32);
-        options = optional(env, &runtime)?.into_iter().fold(options, EngineOptions::runtime);
-        options = given(memory_limit).into_iter().fold(options, EngineOptions::memory_limit);
+        if let Some(path) = optional(env, &runtime)? {
+            options = options.runtime(path);
+        }
+        if let Some(bytes) = given(memory_limit) {
+            options = options.memory_limit(bytes);
+        }
         let plugin = optional(env, &plugin)?.map_or_else(Plugin::load, Plugin::open)?;
         let engine = plugin.start_with(&options)?;
         Ok(handles::add_engine(plugin, engine))
@@ -93,6 +84,15 @@ extern "system" fn Java_ebb_Native_engineMemory<'local>(
 }
 
 #[unsafe(no_mangle)]
+extern "system" fn Java_ebb_Native_memoryFields<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass,
+) -> JObjectArray<'local> {
+    let names: Vec<_> = Memory::default().fields().map(|(name, _)| name.to_owned()).collect();
+    guard(env, |env| strings(env, &names))
+}
+
+#[unsafe(no_mangle)]
 extern "system" fn Java_ebb_Native_trim(env: EnvUnowned, _: JClass, engine: jlong) {
     guard(env, |_| Ok(handles::engine(engine)?.trim()?));
 }
@@ -113,14 +113,21 @@ extern "system" fn Java_ebb_Native_load(
 ) -> jlong {
     guard(env, |env| {
         let mut options = ModelOptions::new().threads(threads as u32);
-        options = optional(env, &cache_dir)?.into_iter().fold(options, ModelOptions::cache_dir);
-        options = optional(env, &data_dir)?.into_iter().fold(options, ModelOptions::data_dir);
-        options = given(memory_limit).into_iter().fold(options, ModelOptions::memory_limit);
+        if let Some(folder) = optional(env, &cache_dir)? {
+            options = options.cache_dir(folder);
+        }
+        if let Some(folder) = optional(env, &data_dir)? {
+            options = options.data_dir(folder);
+        }
+        if let Some(bytes) = given(memory_limit) {
+            options = options.memory_limit(bytes);
+        }
         if map_weights {
             // SAFETY: `ModelOptions.mapWeights` passes the same duty on to its Java caller.
             options = unsafe { options.map_weights() };
         }
-        let (owner, path) = (handles::engine(engine)?, path.try_to_string(env)?);
+        let owner = handles::engine(engine)?;
+        let path = path.try_to_string(env)?;
         let model = match given(offset).zip(given(length)) {
             None => owner.load_with(path, &options)?,
             Some((offset, length)) => {
@@ -178,7 +185,8 @@ extern "system" fn Java_ebb_Native_run<'local>(
     timeout_nanos: jlong,
 ) -> JObjectArray<'local> {
     guard(env, |env| {
-        let (model, input_count) = (handles::model(model)?, input_count as usize);
+        let model = handles::model(model)?;
+        let input_count = input_count as usize;
         let mut ports = Vec::new();
         for index in 0..names.len(env)? {
             ports.push(env.with_local_frame(8, |env| -> Result<_> {
@@ -194,7 +202,7 @@ extern "system" fn Java_ebb_Native_run<'local>(
             match tensor {
                 // SAFETY: the array `tensors` keeps the Java buffers alive, and no output overlaps an input.
                 Some(tensor) if index < input_count => request.input(name, unsafe { tensor.view() }?),
-                // SAFETY: as above, and no output overlaps another.
+                // SAFETY: the array `tensors` keeps the Java buffer alive, and it overlaps no other.
                 Some(tensor) => request.output_into(name, unsafe { tensor.buffer() }?),
                 None => request.output(name),
             };
@@ -207,5 +215,22 @@ extern "system" fn Java_ebb_Native_run<'local>(
             Some(_) => Ok(JObject::null()),
             None => tensors::to_java(env, &outputs.value(name)?),
         })
+    })
+}
+
+/// The offset and the length of a stored entry.
+#[unsafe(no_mangle)]
+extern "system" fn Java_ebb_Native_findZipEntry<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass,
+    zip: JString,
+    name: JString,
+) -> JLongArray<'local> {
+    guard(env, |env| {
+        let path = zip.try_to_string(env)?;
+        let name = name.try_to_string(env)?;
+        let region =
+            zip_entry::find(&path, &name).map_err(|problem| Failure::Zip(format!("{path} {problem}")))?;
+        tensors::longs(env, [region.offset as jlong, region.length as jlong])
     })
 }

@@ -63,8 +63,9 @@ impl JavaTensor {
     pub unsafe fn view(&self) -> Result<DynView<'_>> {
         match self {
             Self::Direct { dtype, shape, start, size } => {
-                // SAFETY: the caller's promise.
-                Ok(DynView::from_bytes(*dtype, shape, unsafe { std::slice::from_raw_parts(*start, *size) })?)
+                // SAFETY: these are the Java buffer's bytes, which the caller keeps alive and unchanged.
+                let bytes = unsafe { std::slice::from_raw_parts(*start, *size) };
+                Ok(DynView::from_bytes(*dtype, shape, bytes)?)
             }
             Self::Strings(strings) => Ok(strings.view()),
         }
@@ -76,18 +77,20 @@ impl JavaTensor {
         let Self::Direct { dtype, shape, start, size } = self else {
             return Err(argument("an output cannot be written into a tensor of strings".into()));
         };
-        // SAFETY: the caller's promise.
-        Ok(Buffer::from_bytes(*dtype, shape, unsafe { std::slice::from_raw_parts_mut(*start, *size) })?)
+        // SAFETY: these are the Java buffer's bytes, which the caller keeps alive and gives to nobody else.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(*start, *size) };
+        Ok(Buffer::from_bytes(*dtype, shape, bytes)?)
     }
 }
 
-/// Rust's borrow rules do this for Rust callers: what a run writes must overlap nothing else in it.
+/// Refuses an output buffer that overlaps any other tensor of the run. In Rust, the borrow rules see to this.
 pub fn check_disjoint(ports: &[(String, Option<JavaTensor>)], input_count: usize) -> Result<()> {
     let addresses = |tensor: &Option<JavaTensor>| tensor.as_ref().map_or(0..0, JavaTensor::addresses);
     for (index, (output, buffer)) in ports.iter().enumerate().skip(input_count) {
         for (other, tensor) in &ports[..index] {
-            let (a, b) = (addresses(buffer), addresses(tensor));
-            if a.start.max(b.start) < a.end.min(b.end) {
+            let written = addresses(buffer);
+            let used = addresses(tensor);
+            if written.start.max(used.start) < written.end.min(used.end) {
                 return Err(argument(format!("the buffer of output {output:?} overlaps that of {other:?}")));
             }
         }

@@ -1,6 +1,7 @@
 package ebb;
 
 import java.io.IOException;
+import java.nio.file.AccessMode;
 import java.nio.file.Path;
 import java.util.Objects;
 
@@ -25,8 +26,13 @@ public record FileRegion(Path file, long offset, long length) {
      * Finds an entry of a zip or jar file. It must be stored with no compression, as by {@code zip -0}.
      *
      * @throws IOException if the file is not a zip file, or the entry is missing, empty, compressed or encrypted
+     * @throws EbbException if the native library cannot be loaded
      */
     public static FileRegion ofZipEntry(Path zip, String name) throws IOException {
-        return ZipDirectory.find(zip, name);
+        // Gives the usual exceptions for a file that is missing or not readable.
+        zip.getFileSystem().provider().checkAccess(zip, AccessMode.READ);
+        Native.loadLibrary();
+        long[] offsetAndLength = Native.findZipEntry(Native.text(zip), Objects.requireNonNull(name, "name"));
+        return new FileRegion(zip, offsetAndLength[0], offsetAndLength[1]);
     }
 }

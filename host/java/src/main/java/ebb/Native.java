@@ -12,6 +12,7 @@ import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.zip.ZipException;
 
 /** The boundary with {@code libebb_jni.so}: its methods, and those that it calls back. */
 final class Native {
@@ -76,6 +77,9 @@ final class Native {
 
     static native long[] engineMemory(long engine);
 
+    /** The name of each figure that {@link #engineMemory} and {@link #modelMemory} give, in their order. */
+    static native Object[] memoryFields();
+
     static native void trim(long engine);
 
     static native long load(
@@ -97,12 +101,16 @@ final class Native {
 
     static native Object[] run(long model, String[] names, Tensor[] tensors, int inputCount, long timeoutNanos);
 
+    static native long[] findZipEntry(String zip, String name) throws ZipException;
+
     // The native code calls the methods below.
 
-    private static void fail(String kind, String message) {
-        throw kind.equals("CLOSED")
-                ? new IllegalStateException(message)
-                : new EbbException(EbbException.Kind.valueOf(kind), message);
+    private static void fail(String kind, String message) throws ZipException {
+        switch (kind) {
+            case "CLOSED" -> throw new IllegalStateException(message);
+            case "ZIP" -> throw new ZipException(message);
+            default -> throw new EbbException(EbbException.Kind.valueOf(kind), message);
+        }
     }
 
     /** The content is byte arrays, or a buffer over the engine's memory that must not be kept. */

@@ -4,12 +4,17 @@ import static ebb.Fixtures.*;
 import static org.junit.jupiter.api.Assertions.*;
 
 import java.io.IOException;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 import java.nio.file.StandardOpenOption;
 import java.util.Arrays;
 import java.util.Random;
+import java.util.zip.CRC32;
+import java.util.zip.ZipEntry;
 import java.util.zip.ZipException;
+import java.util.zip.ZipOutputStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -53,11 +58,48 @@ class ZipTest {
     }
 
     @Test
+    void theFirstOfTwoEntriesOfOneNameIsFound() throws Exception {
+        String script = """
+                import sys, zipfile
+                with zipfile.ZipFile(sys.argv[1], "w") as z:
+                    z.writestr(sys.argv[2], "the model")
+                    z.writestr(sys.argv[2], "a later one")
+                """;
+        run(folder, fixture("venv/bin/python"), "-c", script, folder.resolve("twice.zip"), NAME);
+        assertEquals("the model", content(folder.resolve("twice.zip")));
+    }
+
+    @Test
+    void aNameInUtf8IsFoundWithoutItsFlag() throws Exception {
+        String name = "größe.onnx";
+        String bytesAsLatin1 = new String(name.getBytes(StandardCharsets.UTF_8), StandardCharsets.ISO_8859_1);
+        ZipEntry entry = new ZipEntry(bytesAsLatin1);
+        CRC32 checksum = new CRC32();
+        checksum.update('x');
+        entry.setMethod(ZipEntry.STORED);
+        entry.setSize(1);
+        entry.setCrc(checksum.getValue());
+        Path zip = folder.resolve("unflagged.zip");
+        try (ZipOutputStream out = new ZipOutputStream(Files.newOutputStream(zip), StandardCharsets.ISO_8859_1)) {
+            out.putNextEntry(entry);
+            out.write('x');
+        }
+        assertEquals('x', Files.readAllBytes(zip)[(int) FileRegion.ofZipEntry(zip, name).offset()]);
+    }
+
+    @Test
+    void bytesAfterTheArchiveAreIgnored() throws IOException {
+        assertEquals("the model", content(Files.write(plain(), new byte[100], StandardOpenOption.APPEND)));
+    }
+
+    @Test
     void refusalsNameTheCause() throws IOException {
         Path zip = plain();
         assertRefused(ZipException.class, "no entry \"other\"", () -> FileRegion.ofZipEntry(zip, "other"));
         assertRefused(ZipException.class, "zip -0", () -> FileRegion.ofZipEntry(zip, "note.txt"));
         assertRefused(ZipException.class, "not a zip file", () -> FileRegion.ofZipEntry(IRIS, NAME));
+        Path missing = folder.resolve("missing.zip");
+        assertRefused(NoSuchFileException.class, "missing.zip", () -> FileRegion.ofZipEntry(missing, NAME));
     }
 
     @Test
