@@ -168,5 +168,5 @@ try_crates() {
     need_repository
     cd "$repository" || return
     EBB_BUNDLE_PLUGIN=$work/binaries/libebb.so \
-        cargo package --quiet --locked -p ebb-ffi -p ebb-plugin -p ebb-host -p ebb-cli
+        cargo package --quiet --locked --workspace --exclude ebb-java --exclude ebb-tests
 }

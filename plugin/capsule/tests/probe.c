@@ -1,0 +1,33 @@
+// Shows scopes.rs what a library in a capsule gets from its libc.
+
+#include <malloc.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static _Thread_local int counter = 10;
+static int count(void) { return ++counter; }
+
+static atomic_bool has_finished;
+static atomic_int *finished_before_destructor;
+
+static void *dawdle(void *unused) {
+  usleep(50000);
+  has_finished = 1;
+  return unused;
+}
+
+static void note_order(void) { *finished_before_destructor = has_finished; }
+
+static void detach_a_thread(atomic_int *report) {
+  finished_before_destructor = report;
+  atexit(note_order);
+  pthread_t thread;
+  if (pthread_create(&thread, NULL, dawdle, NULL) == 0) pthread_detach(thread);
+}
+
+// `Probe` in scopes.rs. No list has `getppid`.
+const struct {
+  void *functions[7];
+} probe = {{malloc, realloc, malloc_usable_size, getenv, count, detach_a_thread, getppid}};

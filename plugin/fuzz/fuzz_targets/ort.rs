@@ -1,0 +1,7 @@
+//! The reader of models in the runtime's own format.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let _ = ebb_weights::flatbuffer::opsets(input);
+});
