@@ -1,6 +1,6 @@
 //! Every read of, and write to, the caller's memory that is not a tensor's or an error's.
 //!
-//! What these functions borrow is valid until the entry returns, whatever lifetime it is given.
+//! What these functions borrow is valid until the entry point returns, whatever lifetime it is given.
 
 use engine::{Result, bail};
 use std::ffi::{CStr, OsStr, c_char};

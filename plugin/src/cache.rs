@@ -1,4 +1,4 @@
-//! The entry about the cache of prepared models.
+//! The entry point about the cache of prepared models.
 
 use crate::arguments::{path, text};
 use crate::entry::enter;

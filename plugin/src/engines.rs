@@ -1,4 +1,4 @@
-//! The entries about engines and cancel tokens.
+//! The entry points about engines and cancel tokens.
 
 use crate::arguments::{list, optional_text, options, path, report, write_text};
 use crate::entry::{enter, enter_even_from_callback, enter_for_handle};
@@ -20,7 +20,8 @@ pub unsafe extern "C" fn start(
     let start = |context: &Context| {
         // SAFETY: the caller passes null or options.
         let given = unsafe { options(given) }?;
-        // SAFETY: the caller keeps its callback usable until shutdown returns, and so for as long as the logger.
+        // SAFETY: the caller keeps its callback usable until shutdown returns, and it is called only by
+        // `start`, by `shutdown`, and inside the gate that shutdown waits at.
         let logger = unsafe { Logger::new(&given) };
         // SAFETY: the options have null or a C string there.
         let runtime_path = unsafe { optional_text(given.runtime_path) }.map(path);

@@ -143,33 +143,39 @@ pub fn open(context: &Context, engine: Arc<Engine>, logger: Logger) -> Result<u6
     insert(context, &owner, &Arc::new(EngineObject { engine, info: OnceBox::new() }))
 }
 
-/// Runs `work` on the object of a handle, without delivering the log.
+/// Runs `work` on the object of a handle, and then delivers the log.
 #[inline]
+pub fn with<T: Kind, R>(context: &Context, id: u64, work: impl FnOnce(&Call, &T) -> Result<R>) -> Result<R> {
+    inside_gate(context, id, work, |logger| logger.deliver(context))
+}
+
+/// Like `with`, but delivers no log.
 pub fn with_quietly<T: Kind, R>(
     context: &Context,
     id: u64,
     work: impl FnOnce(&Call, &T) -> Result<R>,
 ) -> Result<R> {
+    inside_gate(context, id, work, |_| ())
+}
+
+#[inline]
+fn inside_gate<T: Kind, R>(
+    context: &Context,
+    id: u64,
+    work: impl FnOnce(&Call, &T) -> Result<R>,
+    before_leaving: impl FnOnce(&Logger),
+) -> Result<R> {
     let table = read(&HANDLES);
     let (owner, object) = find::<T>(&table, id)?;
     let owner = owner.clone();
-    let pass = owner.gate.enter().ok_or_else(invalid::<T>)?;
+    let _pass = owner.gate.enter().ok_or_else(invalid::<T>)?;
     let object = object.clone();
     drop(table);
     let outcome = work(&Call { context, owner: &owner }, &object);
+    // If its handle was released meanwhile, this destroys the object, which may log.
     drop(object);
-    drop(pass);
+    before_leaving(&owner.logger);
     outcome
-}
-
-/// Runs `work` on the object of a handle, and then delivers the log.
-#[inline]
-pub fn with<T: Kind, R>(context: &Context, id: u64, work: impl FnOnce(&Call, &T) -> Result<R>) -> Result<R> {
-    with_quietly(context, id, |call, object| {
-        let outcome = work(call, object);
-        call.owner.logger.deliver(context);
-        outcome
-    })
 }
 
 pub fn release<T: Kind>(context: &Context, id: u64) -> Result<()> {

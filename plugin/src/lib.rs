@@ -1,7 +1,7 @@
 //! The Ebb plugin: the table of the C ABI, argument checks and handles. All policy is in `ebb-engine`, and
 //! `docs/architecture.md` describes the crates below that.
 //!
-//! Every entry is `unsafe` on the same terms, those of `ebb.h`: each pointer is null or valid for what it is
+//! Every entry point is `unsafe` on the same terms, those of `ebb.h`: each pointer is null or valid for what it is
 //! declared as, for the length of the call. Each `SAFETY` comment says which part of that it uses.
 
 // `ebb_engine` is also the name of a handle in the ABI.

@@ -1,4 +1,4 @@
-//! The three entries that load a model.
+//! The three entry points that load a model.
 
 use crate::arguments::{list, optional_text, options, path, text};
 use crate::entry::enter_for_handle;
@@ -6,7 +6,9 @@ use crate::handles::{Call, EngineObject, ModelObject, with};
 use ebb_ffi::*;
 use ebb_guest::Context;
 use ebb_sys::errno::{self, Errno};
-use engine::{Dimension, Error, LoadOptions, Progress, Result, Setting, Source, bail, error};
+use engine::{
+    Dimension, Error, LoadOptions, Progress, Result, Setting, Source, bail, error, load as load_model,
+};
 use once_cell::race::OnceBox;
 use std::ffi::{c_char, c_int, c_void};
 use std::fmt::Display;
@@ -75,7 +77,7 @@ unsafe fn read_options<'a>(
     })
 }
 
-/// What the three entries share. `name` is what errors call the model.
+/// What the three entry points share. `name` is what errors call the model.
 ///
 /// # Safety
 /// `given` is null or the caller's options.
@@ -100,7 +102,7 @@ unsafe fn load<'a>(
             // SAFETY: the caller gave this pair for this load, and the event outlives the call.
             context.call_back(|| unsafe { callback(given.progress_user, &event) });
         };
-        // SAFETY: what the options point to is valid until the entry returns.
+        // SAFETY: what the options point to is valid until the entry point returns.
         let options = unsafe { read_options(call, &given, &progress) }?;
         // SAFETY: it is null or a C string.
         let data_dir = unsafe { optional_text(given.data_dir) }.map(path);
@@ -108,7 +110,7 @@ unsafe fn load<'a>(
             if let Some(folder) = data_dir {
                 source.data_dir = Some(folder.into());
             }
-            engine::load(context, &object.engine, &source, &options)
+            load_model(context, &object.engine, &source, &options)
         });
         let model = loaded.map_err(|error| error.about(format_args!("cannot load {name}")))?;
         call.insert(Arc::new(ModelObject { model, info: OnceBox::new() }))
@@ -123,12 +125,12 @@ pub unsafe extern "C" fn load_file(
     error: *mut ebb_error,
 ) -> ebb_status {
     // SAFETY: the caller passes null or a C string, and null or options.
-    let load = |context: &Context| unsafe {
+    let work = |context: &Context| unsafe {
         let file = path(text(file, "path")?);
         load(context, engine, options, file.display(), || Ok(Source::open(file)?))
     };
     // SAFETY: the caller gives null or room for the handle and for the error.
-    unsafe { enter_for_handle(out, "model", error, load) }
+    unsafe { enter_for_handle(out, "model", error, work) }
 }
 
 pub unsafe extern "C" fn load_fd(

@@ -21,7 +21,7 @@ unsafe impl Sync for Logger {}
 
 impl Logger {
     /// # Safety
-    /// The options' callback may be called with their `log_user` for as long as the logger is used.
+    /// The options' callback may be called with their `log_user` whenever `deliver` is.
     pub unsafe fn new(options: &ebb_engine_options) -> Self {
         let level = match options.log_level {
             EBB_LOG_ERROR => Level::ERROR,

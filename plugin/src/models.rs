@@ -1,4 +1,4 @@
-//! The entries about a loaded model.
+//! The entry points about a loaded model.
 
 use crate::arguments::{list, non_null, options, report, text, write_text};
 use crate::entry::{enter, enter_for_handle};
@@ -74,12 +74,12 @@ pub unsafe extern "C" fn run(
         };
         for input in inputs {
             let value = if is_value(input) { values.next() } else { None };
-            // SAFETY: what an input points to is valid until the entry returns.
+            // SAFETY: what an input points to is valid until the entry point returns.
             request.inputs.push(unsafe { read_input(input, value) }?);
         }
         // SAFETY: the options have a list of the length that they give.
         for output in unsafe { list(given.outputs, given.output_count, "outputs") }? {
-            // SAFETY: what an output points to is valid until the entry returns.
+            // SAFETY: what an output points to is valid until the entry point returns.
             request.outputs.push(unsafe { read_output(output) }?);
         }
         let all_have_buffers =

@@ -1,4 +1,4 @@
-//! The entries about results and values.
+//! The entry points about results and values.
 
 use crate::arguments::{list, non_null, one, report, text};
 use crate::entry::{enter, enter_for_handle};
@@ -20,7 +20,7 @@ unsafe fn write_view(value: &HeldValue, out: *mut ebb_tensor) -> Result<()> {
 /// # Safety
 /// `raw` is null or a tensor whose pointers are null or valid, for as long as the result is used.
 unsafe fn read_tensor<'a>(raw: *const ebb_tensor, name: &str) -> Result<Tensor<'a>> {
-    // SAFETY: it is null or a tensor, and so are its own pointers null or valid.
+    // SAFETY: it is null or a tensor, whose own pointers are null or valid.
     unsafe { Tensor::new(one(raw, name)?) }.map_err(|error| Error::from(error).about(name))
 }
 

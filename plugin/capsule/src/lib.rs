@@ -63,7 +63,7 @@ pub struct Options {
 /// A library, linked privately.
 ///
 /// Dropping it runs the library's destructors, joins its threads, and frees all that it allocated or mapped.
-/// A thread that the library has detached is joined first, so it must come to its end by itself.
+/// Before the destructors run, threads that the library has detached get up to a second to end by themselves.
 ///
 /// A method that takes no [`Context`] uses the thread's own, and panics if there is none and none can be had.
 pub struct Capsule {
@@ -77,7 +77,8 @@ impl Capsule {
     /// Links `library` and runs its constructors.
     ///
     /// # Safety
-    /// The library's constructors and destructors are sound to run, and it uses libc as libc requires.
+    /// The library's constructors and destructors are sound to run, as they would be at `dlopen` and `exit`, and it
+    /// uses libc as libc requires.
     pub unsafe fn open(
         context: &Context,
         library: &Path,
@@ -90,8 +91,12 @@ impl Capsule {
         let heap = heap::Heap::new(context, options.memory_limit, profile.may_refuse)?;
         let state = Arc::new(State::new(image, heap, profile, options.scheduling, options.log));
         let console = crt::Console::open()?;
-        // SAFETY: the image is new, and the caller vouches for the code that relocation may call.
-        let tls_arguments = unsafe { state.image.relocate(&crt::Imports::new(&state, &console)) }?;
+        let imports = crt::Imports::new(&state, &console);
+        // Relocation may change what thread-locals start as, so those that it runs with are not kept.
+        let locals = locals::Locals::new(&state.image);
+        let tls_arguments = Scope::new(context, &state, &locals, state.heap.base(), Activity::Unwatched)
+            // SAFETY: the image is new, and the caller vouches for the code that relocation may call.
+            .run(|_| unsafe { state.image.relocate(&imports) })?;
         state::register(&state);
         let capsule = Self { state, _tls_arguments: tls_arguments, _console: console };
         // SAFETY: the image is relocated, the thread is in its capsule, and `drop` undoes this.
@@ -196,8 +201,8 @@ impl Capsule {
         ebb_guest::in_context(|context| self.state.heap.trim(context, purposes));
     }
 
-    /// Takes the library's code and constants out of the process's memory. What is needed again comes back
-    /// from the page cache; relocations and start-up code never are.
+    /// Takes the library's code and constants out of the process's memory. Pages that are used again come back
+    /// from the page cache, and those of relocations and start-up code stay out.
     pub fn drop_clean_pages(&self) {
         self.modules().iter().for_each(Module::drop_clean_pages);
     }
@@ -210,8 +215,8 @@ impl Capsule {
 
 impl Drop for Capsule {
     fn drop(&mut self) {
-        // SAFETY: `open` ran the constructors, the thread is in the capsule, and no other scope of it can
-        // begin. The state is shared only by reference, so the library's threads may use it meanwhile.
+        // SAFETY: `open` ran the constructors, and the thread is in the capsule. Nobody holds the capsule, so
+        // only the library's own threads can still call it, and those are joined before this returns.
         self.enter(|_| unsafe { self.state.stop_library() });
         state::unregister(&self.state);
     }
@@ -247,7 +252,7 @@ impl Drop for Account {
     }
 }
 
-/// A thread that [`Capsule::spawn`] started. It is joined on drop.
+/// A worker that [`Capsule::spawn`] started for the caller's own code. It is joined on drop.
 pub struct Thread {
     _worker: threads::Worker,
     /// Last, so that the capsule outlives the thread.

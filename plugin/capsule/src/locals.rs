@@ -124,10 +124,14 @@ impl Storage {
     /// another library started. They last as long as the capsule.
     #[cold]
     pub fn block_of_foreign_thread(&self, image: &Image) -> *mut u8 {
-        lock(&self.of_foreign_threads)
-            .entry(arch::thread_pointer())
-            .or_insert_with(|| Locals::new(image))
-            .block
+        let block = || {
+            lock(&self.of_foreign_threads)
+                .entry(arch::thread_pointer())
+                .or_insert_with(|| Locals::new(image))
+                .block
+        };
+        // Inside a call the memory is the plugin's own. If a call is refused, libc's will do.
+        ebb_guest::call_or_nest(|_| block()).unwrap_or_else(|_| block())
     }
 
     /// `None` if there are too many. Numbers are not reused, so no thread's old value needs clearing.

@@ -51,9 +51,6 @@ impl Log {
     }
 
     pub(crate) fn push(&self, level: Level, target: &'static str, mut message: String) {
-        if !self.keeps(level) {
-            return;
-        }
         message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
         let mut queue = lock(&self.queue);
         if queue.lines.len() < CAPACITY {

@@ -1,6 +1,6 @@
 //! Scopes: what a thread is doing in a capsule.
 //!
-//! The library's calls of `malloc` or `open` carry no word of their capsule. Their replacements find the
+//! The library's calls of `malloc` or `open` do not say which capsule they come from. Their replacements find the
 //! innermost scope through the thread's context. A scope lives in the stack frame of a function that runs a
 //! closure, so scopes always end in the reverse of the order in which they began.
 
@@ -55,12 +55,14 @@ pub fn enter_new<R>(
     work: impl FnOnce(&Scope) -> R,
 ) -> R {
     with_innermost(context, |innermost| {
-        // A worker's thread-locals are its own, and not its context's.
-        let locals = match innermost {
-            Some(scope) if scope.is_of(state) => scope.locals,
-            _ => state.locals.of_context(context, &state.image),
-        };
-        Scope::new(context, state, locals, sub_heap, activity).run(work)
+        // Within one capsule a thread keeps its served files and its thread-locals, which on a worker are the
+        // worker's own and not its context's.
+        let outer = innermost.filter(|scope| scope.is_of(state));
+        let locals =
+            outer.map_or_else(|| state.locals.of_context(context, &state.image), |outer| outer.locals);
+        let mut scope = Scope::new(context, state, locals, sub_heap, activity);
+        scope.vfs = outer.and_then(|outer| outer.vfs);
+        scope.run(work)
     })
 }
 

@@ -10,6 +10,7 @@ use crate::threads::{Scheduling, Threads};
 use ebb_guest::{lock, read, write};
 use ebb_sys::linker::Library;
 use std::sync::{Arc, Mutex, RwLock};
+use std::time::Duration;
 
 pub struct State {
     pub profile: &'static Profile,
@@ -52,8 +53,9 @@ impl State {
     /// # Safety
     /// Its constructors have run, the thread is in this capsule, and nothing calls the library afterwards.
     pub unsafe fn stop_library(&self) {
-        // No destructor knows of a detached thread, which may still be using what they destroy.
-        self.threads.join_detached();
+        // No destructor waits for a detached thread, which may be finishing with what they destroy. But it may
+        // also be waiting for one of them to stop it, so it is not waited for without end.
+        self.threads.wait_for_detached(Duration::from_secs(1));
         // Their destructors may call the library, so they come before its own.
         while let Some(library) = pop(&self.opened_libraries) {
             drop(library);
@@ -64,7 +66,7 @@ impl State {
         }
         // SAFETY: the constructors have run, the thread is in the capsule, and this happens once.
         unsafe { self.image.destruct() };
-        // A joinable thread may run until its owner's destructor stops it, so these cannot be awaited earlier.
+        // A thread may run until its owner's destructor stops it, so the rest cannot be joined earlier.
         self.threads.join_all();
     }
 }

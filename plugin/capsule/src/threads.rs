@@ -7,6 +7,7 @@ use ebb_sys::thread::{self, ThreadId};
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 use std::{io, ptr};
 
 /// How a capsule's threads are scheduled, whatever the thread that creates them.
@@ -40,35 +41,53 @@ impl Scheduling {
 /// What a worker is to do. Its result is what `pthread_join` gives.
 pub type Job = Box<dyn FnOnce() -> *mut c_void + Send>;
 
-/// Where a worker waits for its job.
+/// How a worker is given its job, and says that it has done it.
 #[derive(Default)]
 pub struct Inbox {
-    job: Mutex<Option<Job>>,
-    filled: Condvar,
+    state: Mutex<InboxState>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct InboxState {
+    job: Option<Job>,
+    is_done: bool,
 }
 
 impl Inbox {
-    pub fn wait(&self) -> Job {
-        let mut slot = lock(&self.job);
+    pub fn wait_for_job(&self) -> Job {
+        let mut state = lock(&self.state);
         loop {
-            if let Some(job) = slot.take() {
+            if let Some(job) = state.job.take() {
                 return job;
             }
-            slot = self.filled.wait(slot).unwrap_or_else(PoisonError::into_inner);
+            state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
         }
+    }
+
+    fn change(&self, change: impl FnOnce(&mut InboxState)) {
+        change(&mut lock(&self.state));
+        self.changed.notify_all();
+    }
+
+    fn wait_until_done(&self, deadline: Instant) {
+        let patience = deadline.saturating_duration_since(Instant::now());
+        drop(self.changed.wait_timeout_while(lock(&self.state), patience, |state| !state.is_done));
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
 enum Stage {
     /// It has no job yet.
-    Spare(Arc<Inbox>),
+    Spare,
     Joinable,
     Detached,
 }
 
-/// A thread that is charged to a sub-heap. It is joined on drop.
+/// A thread of `ebb-guest` that is charged to a sub-heap. It is joined on drop.
 pub struct Worker {
     thread: ebb_guest::Thread,
+    inbox: Arc<Inbox>,
     stage: Stage,
     sub_heap: Arc<SubHeap>,
 }
@@ -82,10 +101,14 @@ impl Worker {
         main: impl FnOnce(&Context, &Inbox) -> *mut c_void + Send + 'static,
     ) -> io::Result<Self> {
         let inbox = Arc::<Inbox>::default();
-        let stage = Stage::Spare(inbox.clone());
-        let thread = ebb_guest::Thread::spawn(context, name, move |context| main(context, &inbox))?;
+        let own_inbox = inbox.clone();
+        let thread = ebb_guest::Thread::spawn(context, name, move |context| {
+            let result = main(context, &own_inbox);
+            own_inbox.change(|state| state.is_done = true);
+            result
+        })?;
         sub_heap.threads.fetch_add(1, Relaxed);
-        Ok(Self { thread, stage, sub_heap: sub_heap.clone() })
+        Ok(Self { thread, inbox, stage: Stage::Spare, sub_heap: sub_heap.clone() })
     }
 
     pub fn id(&self) -> ThreadId {
@@ -94,15 +117,16 @@ impl Worker {
 
     /// Does nothing if it has a job already.
     pub fn assign(&mut self, job: Job) {
-        if let Stage::Spare(inbox) = &self.stage {
-            *lock(&inbox.job) = Some(job);
-            inbox.filled.notify_one();
+        if self.stage == Stage::Spare {
+            self.inbox.change(|state| state.job = Some(job));
             self.stage = Stage::Joinable;
         }
     }
 
     pub fn join(&mut self) -> *mut c_void {
-        self.assign(Box::new(ptr::null_mut));
+        // A spare worker is still waiting for a job.
+        let do_nothing = ptr::null_mut;
+        self.assign(Box::new(do_nothing));
         self.thread.join()
     }
 }
@@ -144,7 +168,7 @@ impl Threads {
     }
 
     pub fn take_spare(&self, sub_heap: &Arc<SubHeap>) -> Option<Worker> {
-        self.take(|worker| matches!(worker.stage, Stage::Spare(_)) && Arc::ptr_eq(&worker.sub_heap, sub_heap))
+        self.take(|worker| worker.stage == Stage::Spare && Arc::ptr_eq(&worker.sub_heap, sub_heap))
     }
 
     pub fn take_by_id(&self, id: ThreadId) -> Option<Worker> {
@@ -154,15 +178,21 @@ impl Threads {
     /// A detached thread stays on the list, since its stack and its code must outlive it.
     pub fn detach(&self, id: ThreadId) {
         let mut workers = lock(&self.workers);
-        let is_it = |worker: &&mut Worker| worker.id() == id && matches!(worker.stage, Stage::Joinable);
+        let is_it = |worker: &&mut Worker| worker.id() == id && worker.stage == Stage::Joinable;
         if let Some(worker) = workers.iter_mut().find(is_it) {
             worker.stage = Stage::Detached;
         }
     }
 
-    pub fn join_detached(&self) {
-        while let Some(mut worker) = self.take(|worker| matches!(worker.stage, Stage::Detached)) {
-            worker.join();
+    /// Waits until the detached threads have ended, or for `patience` at most.
+    pub fn wait_for_detached(&self, patience: Duration) {
+        let deadline = Instant::now() + patience;
+        let workers = lock(&self.workers);
+        let detached = workers.iter().filter(|worker| worker.stage == Stage::Detached);
+        let inboxes: Vec<_> = detached.map(|worker| worker.inbox.clone()).collect();
+        drop(workers);
+        for inbox in inboxes {
+            inbox.wait_until_done(deadline);
         }
     }
 

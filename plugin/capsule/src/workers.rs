@@ -33,7 +33,7 @@ pub fn start(
 
 fn work(scope: &Scope, inbox: &Inbox) -> *mut c_void {
     scope.state.threads.scheduling.apply_to_this_thread();
-    let job = inbox.wait();
+    let job = inbox.wait_for_job();
     let result = job();
     // SAFETY: these are this thread's locals, it is still in their capsule, and it ends next.
     unsafe { scope.locals.run_destructors(&scope.state.locals) };

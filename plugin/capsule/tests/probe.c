@@ -27,7 +27,21 @@ static void detach_a_thread(atomic_int *report) {
   if (pthread_create(&thread, NULL, dawdle, NULL) == 0) pthread_detach(thread);
 }
 
+static atomic_bool is_told_to_stop;
+static void tell_to_stop(void) { is_told_to_stop = 1; }
+
+static void *serve(void *unused) {
+  while (!is_told_to_stop) usleep(1000);
+  return unused;
+}
+
+static void detach_a_server(void) {
+  atexit(tell_to_stop);
+  pthread_t thread;
+  if (pthread_create(&thread, NULL, serve, NULL) == 0) pthread_detach(thread);
+}
+
 // `Probe` in scopes.rs. No list has `getppid`.
 const struct {
-  void *functions[7];
-} probe = {{malloc, realloc, malloc_usable_size, getenv, count, detach_a_thread, getppid}};
+  void *functions[8];
+} probe = {{malloc, realloc, malloc_usable_size, getenv, count, detach_a_thread, detach_a_server, getppid}};

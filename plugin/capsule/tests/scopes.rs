@@ -32,6 +32,7 @@ struct Probe {
     getenv: unsafe extern "C" fn(*const c_char) -> *const c_char,
     count: extern "C" fn() -> c_int,
     detach_a_thread: extern "C" fn(&'static AtomicI32),
+    detach_a_server: extern "C" fn(),
 }
 
 /// One test forks, which is safe only while no other holds a lock.
@@ -148,6 +149,20 @@ fn a_detached_thread_ends_before_the_destructors_run() {
     capsule.enter(|_| (probe.detach_a_thread)(&FINISHED_BEFORE_DESTRUCTOR));
     drop(capsule);
     assert_eq!(FINISHED_BEFORE_DESTRUCTOR.load(SeqCst), 1);
+}
+
+#[test]
+fn a_detached_thread_that_waits_for_a_destructor_is_joined_after_it() {
+    let _alone = alone();
+    let (capsule, probe) = open();
+    capsule.enter(|_| (probe.detach_a_server)());
+    assert_eq!(capsule.usage().threads, 1);
+    let (sender, dropped) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        drop(capsule);
+        sender.send(()).unwrap();
+    });
+    assert_eq!(dropped.recv_timeout(std::time::Duration::from_secs(120)), Ok(()), "dropping it hangs");
 }
 
 /// The child of a fork is refused every call, and still runs the destructors of libraries that hold blocks.

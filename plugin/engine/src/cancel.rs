@@ -1,7 +1,7 @@
 //! Stopping work: by token, timeout, memory limit or shutdown.
 //!
 //! Each context has a slot, where its work can be found by whoever wants to stop it, so callers share no lock.
-//! The runtime looks at its flag only between nodes, which is the grain of all four.
+//! The runtime looks at its flag only between nodes, so a stop takes effect at the next one.
 //!
 //! A stopper raises its flag and then visits every slot. Work looks at the flags under its slot's lock as it
 //! begins. So one of the two always sees the other.
@@ -10,10 +10,10 @@ use crate::error::{Error, Result};
 use crate::sync::{AtomicBool, Mutex, lock};
 use ebb_capsule::Shortage;
 use ebb_ort::SessionOptions;
+use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-use std::{mem, ptr};
 
 /// Lets one thread stop the loads and runs of others, now and later.
 #[derive(Default)]
@@ -95,11 +95,12 @@ impl<R: StopFlag> CancelSlot<R> {
         lock(&self.work).as_ref()?.stop
     }
 
-    /// Names the options of the load under way, so that a stop reaches it.
+    /// Names the options of the load under way, so that a stop reaches it. The caller keeps them alive until
+    /// they are replaced: freeing them under the lock could report a shortage to this slot.
     pub fn set_load(&self, options: Option<Arc<SessionOptions>>) {
-        let previous = lock(&self.work).as_mut().map(|work| mem::replace(&mut work.load, options));
-        // After the lock, since freeing can report a shortage to this slot.
-        drop(previous);
+        if let Some(work) = &mut *lock(&self.work) {
+            work.load = options;
+        }
     }
 
     #[inline]
@@ -189,6 +190,7 @@ impl<R: StopFlag> CancelSlots<R> {
 mod tests {
     use super::*;
     use crate::error::Status;
+    use crate::sync::model;
     use loom::thread::spawn;
 
     impl StopFlag for AtomicBool {
@@ -201,7 +203,7 @@ mod tests {
 
     /// Races `stop` against a context's first work, which makes its slot too.
     fn is_never_missed(stop: fn(&Slots, &Token)) {
-        loom::model(move || {
+        model(move || {
             let slots = Arc::new(Slots::new());
             let token = Arc::new(Token::default());
             let stopper = spawn({
@@ -231,7 +233,7 @@ mod tests {
 
     #[test]
     fn a_late_cancel_never_reaches_the_slots_next_work() {
-        loom::model(|| {
+        model(|| {
             let slots = Arc::new(Slots::new());
             let token = Arc::new(Token::default());
             let slot = slots.add(AtomicBool::new(false));
@@ -249,7 +251,7 @@ mod tests {
 
     #[test]
     fn only_overdue_work_times_out_and_the_earliest_other_deadline_is_next() {
-        loom::model(|| {
+        model(|| {
             let slots = Slots::new();
             let now = Instant::now();
             let work = [0, 9, 5].map(Duration::from_secs).map(|timeout| {

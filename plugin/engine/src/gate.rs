@@ -71,6 +71,7 @@ impl ClosedGate<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sync::model;
     use loom::sync::Arc;
     use loom::thread::spawn;
 
@@ -83,7 +84,7 @@ mod tests {
 
     #[test]
     fn shutdown_sees_all_that_admitted_calls_did_and_never_sleeps_for_good() {
-        loom::model(|| {
+        model(|| {
             let engine = Arc::new(Engine::default());
             let callers = [0, 1].map(|caller| {
                 let engine = engine.clone();
@@ -104,7 +105,7 @@ mod tests {
 
     #[test]
     fn only_one_of_two_shutdowns_closes_the_gate() {
-        loom::model(|| {
+        model(|| {
             let gate = Arc::new(Gate::default());
             let other = gate.clone();
             let other = spawn(move || other.close().is_some());

@@ -3,9 +3,10 @@
 use crate::error::Result;
 use crate::{bail, error};
 use ebb_ffi::{EBB_KIND_NONE, EBB_KIND_OPTIONAL, EBB_KIND_TENSOR, EBB_STRING};
-use ebb_ort::{Feed, Fetch, Few, Input, Layout, Port, Tensor, Type};
+use ebb_ort::{Feed, Fetch, Few, Input, Layout, OutputBuffer, Port, Type};
 use smallvec::SmallVec;
 use std::ffi::CStr;
+use std::ops::Range;
 
 /// The names of `ports`, for a message.
 pub fn names<'a>(ports: impl Iterator<Item = &'a Port>) -> String {
@@ -81,26 +82,33 @@ pub fn check_inputs(ports: &[Port], required: usize, inputs: &mut Few<Input>) ->
     Ok(())
 }
 
-fn overlap(one: &Tensor, other: &Tensor) -> bool {
-    let [one, other] = [one.addresses(), other.addresses()];
-    one.start.max(other.start) < one.end.min(other.end)
+/// The name of an input, or of an `earlier` output, whose memory overlaps `addresses`.
+fn overlapping<'a>(addresses: Range<usize>, inputs: &[Input<'a>], earlier: &[Fetch<'a>]) -> Option<&'a CStr> {
+    let overlaps = |other: Range<usize>| addresses.start.max(other.start) < addresses.end.min(other.end);
+    for input in inputs {
+        if matches!(&input.feed, Feed::Tensor(tensor) if overlaps(tensor.addresses())) {
+            return Some(input.name);
+        }
+    }
+    for fetch in earlier {
+        if fetch.buffer.as_ref().is_some_and(|buffer| overlaps(buffer.addresses())) {
+            return Some(fetch.name);
+        }
+    }
+    None
 }
 
-fn check_buffer(port: &Port, buffer: &Tensor, inputs: &[Input], earlier: &[Fetch]) -> Result<()> {
+fn check_buffer(port: &Port, buffer: &OutputBuffer, inputs: &[Input], earlier: &[Fetch]) -> Result<()> {
     let Port { name, value_type } = port;
-    let is_of_strings = buffer.layout().dtype == EBB_STRING;
-    if is_of_strings || !admits(value_type, buffer.layout()) {
-        let note = if is_of_strings { ", and a buffer cannot hold strings" } else { "" };
+    let layout = buffer.layout();
+    if layout.dtype == EBB_STRING || !admits(value_type, layout) {
+        let note = if layout.dtype == EBB_STRING { ", and a buffer cannot hold strings" } else { "" };
         bail!(
             InvalidArgument,
-            "output {name:?}: the model gives {value_type}, but the buffer is {buffer}{note}"
+            "output {name:?}: the model gives {value_type}, but the buffer is {layout}{note}"
         );
     }
-    let input =
-        inputs.iter().find(|input| matches!(&input.feed, Feed::Tensor(tensor) if overlap(buffer, tensor)));
-    let output =
-        || earlier.iter().find(|fetch| fetch.buffer.as_ref().is_some_and(|own| overlap(buffer, own.view())));
-    if let Some(other) = input.map(|input| input.name).or_else(|| Some(output()?.name)) {
+    if let Some(other) = overlapping(buffer.addresses(), inputs, earlier) {
         bail!(InvalidArgument, "the buffer of output {name:?} overlaps the memory of {other:?}");
     }
     Ok(())
@@ -116,7 +124,7 @@ pub fn check_outputs(ports: &[Port], inputs: &[Input], fetches: &[Fetch]) -> Res
         }
         chosen.push(port);
         if let Some(buffer) = buffer {
-            check_buffer(&ports[port], buffer.view(), inputs, &fetches[..position])?;
+            check_buffer(&ports[port], buffer, inputs, &fetches[..position])?;
         }
     }
     Ok(chosen)

@@ -19,9 +19,10 @@ pub fn shut_down(engine: Arc<Engine>, gate: ClosedGate<'_>, release_all: impl Fn
         engine.capsule().skip_frees();
     }
     release_all();
+    debug_assert_eq!(Arc::strong_count(&engine), 1, "something still holds the engine");
 
     match engine.operator_libraries.still_loaded() {
-        // Here and not from the list, where another thread might take it: it must be gone when this returns.
+        // On this thread, so that it is gone when its shutdown returns.
         None => drop(engine),
         Some(library) => {
             engine.capsule().enter(|_| {

@@ -1,5 +1,5 @@
 //! What `gate` and `cancel` synchronize with. In this crate's unit tests these are loom's, so whatever uses
-//! them is tested inside `loom::model`.
+//! them is tested inside `model`.
 
 #[cfg(test)]
 use loom::sync;
@@ -13,4 +13,13 @@ pub use sync::{Condvar, Mutex};
 #[inline]
 pub fn lock<T>(mutex: &Mutex<T>) -> sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Runs `scenario` under every schedule that has at most three preemptions, which takes seconds.
+/// `LOOM_MAX_PREEMPTIONS` sets another number.
+#[cfg(test)]
+pub(crate) fn model(scenario: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(3);
+    builder.check(scenario);
 }

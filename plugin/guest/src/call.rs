@@ -84,6 +84,7 @@ static IS_SET_UP: AtomicBool = AtomicBool::new(false);
 #[cold]
 fn set_up(context: &Context) -> Result<(), Refusal> {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    // The thread has a context and the allocator has not started, so nothing may allocate until it has.
     let _alone = lock(&ONE_AT_A_TIME);
     if IS_SET_UP.load(Acquire) {
         return Ok(());
@@ -92,7 +93,7 @@ fn set_up(context: &Context) -> Result<(), Refusal> {
     if !unsafe { allocator::start(context) } {
         return Err(Refusal::OutOfMemory);
     }
-    // SAFETY: no call has got past this point yet, so the library's code has used no thread-local.
+    // SAFETY: no call has got past this point yet, and `install!` forbids thread-locals outside one meanwhile.
     if !unsafe { thread_locals::redirect_descriptors() } {
         return Err(Refusal::OutOfMemory);
     }

@@ -87,7 +87,8 @@ loom::lazy_static! { static ref THREADS: Threads = Threads::new(); }
 pub fn with_current_context<R>(work: impl FnOnce(Option<&Context>) -> R) -> R {
     let slot = THREADS.find(arch::thread_pointer());
     // SAFETY: a thread holds a slot only through an `Attached` further up its stack, which has borrowed the
-    // slot's context. The reference cannot leave `work`.
+    // slot's context; nothing asks in the moment before `Attached::new` has set it. The reference cannot leave
+    // `work`.
     work(slot.map(|slot| unsafe { &*slot.value() }))
 }
 
@@ -171,6 +172,7 @@ impl Attached {
     #[inline]
     pub fn any() -> Result<Self, Refusal> {
         let slot = THREADS.occupy(arch::thread_pointer()).ok_or(Refusal::TooManyThreads)?;
+        // Until `new`, the slot's value is not this thread's. So nothing here may allocate or use a thread-local.
         // SAFETY: a slot's value is null or a listed context.
         let last = unsafe { slot.value().as_ref() };
         match last.and_then(ContextGuard::try_borrow).or_else(ContextGuard::any) {

@@ -20,7 +20,7 @@ unsafe impl GlobalAlloc for GuestAllocator {
             // SAFETY: the trait's caller passes a layout whose size is not zero.
             return unsafe { System.alloc(layout) };
         }
-        // SAFETY: the layout's size is not zero, and mimalloc was started before the context's first use.
+        // SAFETY: the layout's size is not zero, and a thread with a context allocates only after `set_up`.
         let block = unsafe { MiMalloc.alloc(layout) };
         if block.is_null() { RESERVE.allocate(layout) } else { block }
     }

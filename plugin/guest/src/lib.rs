@@ -44,7 +44,9 @@ pub mod installed {
 /// `build.rs` lists, and runs [`unload`] as the library's destructor.
 ///
 /// # Safety
-/// What a call allocates goes away at [`unload`]. Keep it where only later calls can reach it.
+/// - What a call allocates goes away at [`unload`]. Keep it where only later calls can reach it.
+/// - Inside a call, thread-locals are the context's, and pass with it from thread to thread. Keep nothing in
+///   one that is not `Send`, and use none on another thread while the first call begins.
 #[macro_export]
 macro_rules! install {
     (unsafe) => {

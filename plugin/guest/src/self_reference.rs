@@ -1,13 +1,11 @@
 //! The library's reference to itself.
 
-use crate::context::Context;
+use crate::context::{Context, with_current_context};
 use crate::users::{USERS, User};
 use ebb_sys::linker::Library;
 use std::path::PathBuf;
 
 /// Keeps the library loaded and its memory mapped, so that an early `dlclose` or an `exit` is harmless.
-///
-/// It must drop inside a call. The host holds a reference of its own during each, so this is never the last.
 pub struct SelfReference {
     /// `None` if the system linker does not know the library by name.
     library: Option<Library>,
@@ -23,5 +21,15 @@ impl SelfReference {
     /// The folder that the library was loaded from.
     pub fn folder(&self) -> Option<PathBuf> {
         self.library.as_ref()?.folder()
+    }
+}
+
+impl Drop for SelfReference {
+    /// During a call the host holds a reference of its own. Outside one, this could be the last, and closing it
+    /// would unmap the code that is running; so there it is kept for good.
+    fn drop(&mut self) {
+        if with_current_context(|context| context.is_none()) {
+            std::mem::forget(self.library.take());
+        }
     }
 }

@@ -5,7 +5,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-/// In this crate's unit tests these are loom's, so whatever uses them is tested inside `loom::model`.
+/// In this crate's unit tests these are loom's, so whatever uses them is tested inside `model`.
 #[cfg(test)]
 pub(crate) use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 #[cfg(not(test))]
@@ -27,4 +27,13 @@ pub fn read<T>(lock: &RwLock<T>) -> RwLockReadGuard<'_, T> {
 #[inline]
 pub fn write<T>(lock: &RwLock<T>) -> RwLockWriteGuard<'_, T> {
     lock.write().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Runs `scenario` under every schedule that has at most three preemptions, which takes seconds.
+/// `LOOM_MAX_PREEMPTIONS` sets another number.
+#[cfg(test)]
+pub(crate) fn model(scenario: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(3);
+    builder.check(scenario);
 }

@@ -7,7 +7,7 @@ use std::ffi::{CStr, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{io, ptr};
 
-/// A running thread, which is joined on drop.
+/// A thread of `ebb-sys` that has a context. It is joined on drop.
 pub struct Thread {
     thread: thread::Thread,
     /// After `thread`, so that the thread's context stays mapped until it has been joined.

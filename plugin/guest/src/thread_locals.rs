@@ -54,7 +54,10 @@ pub extern "C" fn get_specific(key: c_uint) -> *mut c_void {
 }
 
 /// `pthread_setspecific`
-pub extern "C" fn set_specific(key: c_uint, value: *mut c_void) -> c_int {
+///
+/// # Safety
+/// The caller made the key, since whoever did trusts its value.
+pub unsafe extern "C" fn set_specific(key: c_uint, value: *mut c_void) -> c_int {
     with_current_context(|context| {
         let Some(slot) = context.and_then(|context| context.keys.get(key as usize)) else {
             return Errno::INVAL.raw_os_error();

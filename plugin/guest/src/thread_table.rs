@@ -78,6 +78,7 @@ impl<T, const SLOTS: usize, const ROW: usize> ThreadTable<T, SLOTS, ROW> {
 mod tests {
     use super::*;
     use crate::in_use::InUse;
+    use crate::sync::model;
     use loom::cell::UnsafeCell;
     use loom::sync::Arc;
     use std::ptr;
@@ -125,7 +126,7 @@ mod tests {
 
     #[test]
     fn colliding_threads_never_share_a_slot_or_a_context() {
-        loom::model(|| {
+        model(|| {
             let world = World::new();
             let [first, second, _] = COLLIDING;
             assert!(ptr::eq(world.table.row(first), world.table.row(second)));
@@ -139,7 +140,7 @@ mod tests {
 
     #[test]
     fn a_full_row_refuses_until_a_thread_leaves() {
-        loom::model(|| {
+        model(|| {
             let table = ThreadTable::<(), 4, 2>::new();
             let [first, second, third] = COLLIDING.map(|thread| table.occupy(thread));
             assert!(second.is_some() && third.is_none());

@@ -86,6 +86,7 @@ impl Drop for User<'_> {
 mod tests {
     use super::*;
     use crate::sync::AtomicBool;
+    use crate::sync::model;
     use loom::cell::UnsafeCell;
     use loom::sync::Arc;
     use loom::thread::spawn;
@@ -130,7 +131,7 @@ mod tests {
 
     #[test]
     fn memory_is_never_unmapped_under_a_call() {
-        loom::model(|| {
+        model(|| {
             let process = Process::new();
             let callers = [(); 2].map(|()| Process::call_on_another_thread(&process));
             let unloaded = process.users.close();
@@ -147,7 +148,7 @@ mod tests {
 
     #[test]
     fn the_first_calls_of_a_process_never_take_each_other_for_a_parent() {
-        loom::model(|| {
+        model(|| {
             let process = Process::new();
             let other = Process::call_on_another_thread(&process);
             assert_eq!(process.call(), Ok(()));
@@ -157,7 +158,7 @@ mod tests {
 
     #[test]
     fn a_child_is_refused_for_good_if_any_user_was_counted_at_the_fork() {
-        loom::model(|| {
+        model(|| {
             let process = Process::new();
             let _of_the_parent = process.users.enter(&process.claimed).unwrap();
             process.claimed.store(false, Relaxed);

@@ -1,9 +1,10 @@
 //! The allocator that every session gets its tensors from. It is how the heap tells a tensor, whose refusal
 //! the runtime turns into an error, from the allocations that it cannot do without.
 
+use crate::api::Api;
 use ort_sys::{OrtAllocator, OrtMemoryInfo};
 use std::ffi::c_void;
-use std::ptr;
+use std::ptr::{self, NonNull};
 
 /// The runtime's vector code may read this far past the end of a tensor.
 const PADDING: usize = 64;
@@ -18,7 +19,7 @@ struct Header {
 }
 
 #[repr(C)]
-pub struct TensorAllocator {
+struct TensorAllocator {
     header: Header,
     /// The entries of versions after the header's. The runtime checks the version, or else for null.
     later_entries: [usize; 16],
@@ -54,15 +55,21 @@ unsafe extern "C" fn info(this: *const Header) -> *const OrtMemoryInfo {
     unsafe { (*this.cast::<TensorAllocator>()).cpu }
 }
 
-impl TensorAllocator {
-    /// # Safety
-    /// `default` is the runtime's default allocator, and `cpu` is its description.
-    pub unsafe fn new(default: *mut OrtAllocator, cpu: *const OrtMemoryInfo) -> Box<Self> {
-        let header = Header { version: 17, allocate, free, info };
-        Box::new(Self { header, later_entries: [0; _], default: default.cast(), cpu })
-    }
-
-    pub fn as_raw(&self) -> *mut OrtAllocator {
-        ptr::from_ref(self).cast_mut().cast()
-    }
+/// Makes the allocator in the capsule's own heap, so that it lasts for as long as the runtime's code can run.
+/// `None` if there is no memory.
+///
+/// # Safety
+/// `default` is the default allocator of the runtime of `_api`, and `cpu` is its description.
+pub unsafe fn create(
+    _api: Api,
+    default: *mut OrtAllocator,
+    cpu: *const OrtMemoryInfo,
+) -> Option<*mut OrtAllocator> {
+    let place = NonNull::new(ebb_capsule::allocate_refusable(size_of::<TensorAllocator>()))?;
+    let header = Header { version: 17, allocate, free, info };
+    // SAFETY: the block is new, and is large enough and aligned for the struct.
+    unsafe {
+        place.cast().write(TensorAllocator { header, later_entries: [0; _], default: default.cast(), cpu })
+    };
+    Some(place.as_ptr().cast())
 }

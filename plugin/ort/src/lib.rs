@@ -1,7 +1,8 @@
 //! ONNX Runtime in a capsule: its profile, and owning wrappers over its C API.
 //!
-//! Each wrapper keeps its runtime alive and enters the capsule itself, so the layers above are safe whatever
-//! order they drop things in. The libraries that a caller names are trusted, as a program that it starts is.
+//! Each wrapper keeps its runtime alive and enters the capsule itself, so the layers above may drop them in any
+//! order. The libraries that a caller names are trusted, as a program that it starts is; see
+//! [`SessionOptions::operator_library`] for what one of those needs.
 
 #[macro_use]
 mod api;

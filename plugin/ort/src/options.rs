@@ -75,13 +75,18 @@ impl SessionOptions {
             .enter(|api| unsafe { call!(api, AddSessionConfigEntry(self.raw, key.as_ptr(), value.as_ptr())) })
     }
 
+    /// Has the system linker load a library of custom operators, and registers them. The library may keep
+    /// pointers into the runtime, so keep that for as long as the library stays loaded.
+    pub fn operator_library(&mut self, path: &CStr) -> Result<()> {
+        // SAFETY: the path is a C string. To name a library is to trust its code, as for the runtime's own.
+        self.runtime.enter(|api| unsafe { call!(api, RegisterCustomOpsLibrary_V2(self.raw, path.as_ptr())) })
+    }
+
     setters! {
         /// The number of threads that share an operator's work, the caller's included.
         threads(count: usize) => SetIntraOpNumThreads(count as i32);
         /// Fixes the size of a named free dimension.
         dimension(name: &CStr, size: i64) => AddFreeDimensionOverrideByName(name.as_ptr(), size);
-        /// Has the system linker load a library of custom operators, and registers them.
-        operator_library(path: &CStr) => RegisterCustomOpsLibrary_V2(path.as_ptr());
         /// Profiles the session, into a file whose path starts with `prefix`.
         profile(prefix: &CStr) => EnableProfiling(prefix.as_ptr());
         /// Saves the optimized model.

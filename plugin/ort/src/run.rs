@@ -55,7 +55,8 @@ struct Arguments {
     wrappers: Vec<Option<Wrapper>>,
 }
 
-/// What one caller reuses from run to run, so that a small run allocates nothing of its own.
+/// The runtime's run options, which hold the flag that stops a run, and the argument lists of earlier runs.
+/// One caller reuses it, so that a small run allocates nothing of its own.
 pub struct Runner {
     options: *mut OrtRunOptions,
     arguments: Mutex<Arguments>,
@@ -130,8 +131,11 @@ impl Runner {
         for (index, (fetch, &output)) in fetches.iter().zip(&*outputs).enumerate() {
             let done = match &fetch.buffer {
                 Some(buffer) => fill_if_input(fetch.name, buffer, inputs),
-                // SAFETY: the runtime has just put a new value in each output that was null.
-                None => unsafe { self.take_output(api, output, inputs) }.map(|value| keep(index, value)),
+                None => {
+                    // SAFETY: the runtime has just put a new value in each output that was null.
+                    let value = unsafe { self.take_output(api, output, inputs, fetches) };
+                    value.map(|value| keep(index, value))
+                }
             };
             outcome = outcome.and(done);
         }
@@ -139,15 +143,27 @@ impl Runner {
     }
 
     /// # Safety
-    /// `output` is a new value of this runtime, from a run of these inputs, and is the caller's to give away.
+    /// `output` is a new value of this runtime, from a run with these arguments, and is the caller's to give away.
     #[inline]
-    unsafe fn take_output(&self, api: Api, output: *mut OrtValue, inputs: &[Input]) -> Result<Value> {
-        // SAFETY: the value can borrow only from an input, and then it is replaced by a copy below.
+    unsafe fn take_output(
+        &self,
+        api: Api,
+        output: *mut OrtValue,
+        inputs: &[Input],
+        fetches: &[Fetch],
+    ) -> Result<Value> {
+        // SAFETY: the value can borrow only from an input or a buffer, and is then replaced by a copy below.
         let value = unsafe {
             Value::adopt(&self.runtime, api, api.own(output, function!(api.table(), ReleaseValue)))
         }?;
-        let lends = |input: &Input| matches!(&input.feed, Feed::Tensor(tensor) if value.points_into(tensor));
-        if inputs.iter().any(lends) { Value::copy_of(&self.runtime, &value.tensor()?) } else { Ok(value) }
+        let is_input =
+            |input: &Input| matches!(&input.feed, Feed::Tensor(tensor) if value.points_into(tensor));
+        let is_buffer =
+            |fetch: &Fetch| fetch.buffer.as_ref().is_some_and(|buffer| value.points_into(buffer.view()));
+        if inputs.iter().any(is_input) || fetches.iter().any(is_buffer) {
+            return Value::copy_of(&self.runtime, &value.tensor()?);
+        }
+        Ok(value)
     }
 }
 

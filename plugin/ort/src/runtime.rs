@@ -1,8 +1,8 @@
 //! One private copy of ONNX Runtime: linking it, its environment, and its log.
 
-use crate::allocator::TensorAllocator;
+use crate::allocator;
 use crate::api::{Api, copy_text};
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, error};
 use crate::profile::PROFILE;
 use ebb_capsule::{Capsule, Options, Scope};
 use ebb_guest::Context;
@@ -26,8 +26,7 @@ pub struct Runtime {
     env: *mut OrtEnv,
     default_allocator: *mut OrtAllocator,
     cpu: *const OrtMemoryInfo,
-    /// After `capsule`, since the runtime's destructors may still use it.
-    tensor_allocator: Option<Box<TensorAllocator>>,
+    tensor_allocator: *mut OrtAllocator,
 }
 
 // SAFETY: the environment may be released on any thread, and nothing else here is tied to one.
@@ -82,7 +81,7 @@ impl Runtime {
             env: ptr::null_mut(),
             default_allocator: ptr::null_mut(),
             cpu: ptr::null(),
-            tensor_allocator: None,
+            tensor_allocator: ptr::null_mut(),
         })
     }
 
@@ -94,12 +93,11 @@ impl Runtime {
             self.default_allocator = get!(api, GetAllocatorWithDefaultOptions())?;
             self.cpu = get!(api, AllocatorGetInfo(self.default_allocator))?;
         }
-        // SAFETY: those are the default allocator and its description. The new one outlives the environment.
-        unsafe {
-            let allocator =
-                self.tensor_allocator.insert(TensorAllocator::new(self.default_allocator, self.cpu));
-            call!(api, RegisterAllocator(self.env, allocator.as_raw()))
-        }
+        // SAFETY: those are this runtime's default allocator and its description.
+        let created = unsafe { allocator::create(api, self.default_allocator, self.cpu) };
+        self.tensor_allocator = created.ok_or_else(|| error!(OutOfMemory, "no memory for its allocator"))?;
+        // SAFETY: the allocator outlives the environment.
+        unsafe { call!(api, RegisterAllocator(self.env, self.tensor_allocator)) }
     }
 
     /// The capsule that it is linked in.
@@ -144,7 +142,7 @@ impl Runtime {
     }
 
     pub(crate) fn tensor_allocator(&self) -> *mut OrtAllocator {
-        self.tensor_allocator.as_ref().map_or(self.default_allocator, |allocator| allocator.as_raw())
+        self.tensor_allocator
     }
 
     /// # Safety

@@ -107,7 +107,7 @@ unsafe fn read_tensor_type(runtime: &Runtime, api: Api, info: &Owned<OrtTypeInfo
         call!(api, GetSymbolicDimensions(tensor, names.as_mut_ptr(), names.len()))?;
         names.into_iter().map(|name| copy_text(name)).collect()
     };
-    // SAFETY: the table has the entry from that version on.
+    // SAFETY: the table has the entry from 1.24 on.
     let has_shape =
         !runtime.is_at_least(24) || unsafe { function!(api.table(), TensorTypeAndShape_HasShape)(tensor) };
     let shape = has_shape.then(|| layout.shape.into_vec());

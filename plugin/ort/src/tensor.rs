@@ -73,7 +73,8 @@ impl<'a> Tensor<'a> {
     }
 
     /// # Safety
-    /// `size` is the layout's, and `data` is aligned, not null, and valid for that many bytes for `'a`.
+    /// `size` is the layout's, and `data` is aligned, not null, and valid for that many bytes for `'a`. So is
+    /// each string's pointer, for its own size.
     pub(crate) unsafe fn from_parts(layout: Layout<'a>, data: *const c_void, size: usize) -> Self {
         Self { layout, data, size }
     }
@@ -146,9 +147,20 @@ impl<'a> OutputBuffer<'a> {
         unsafe { Tensor::new(&ebb_tensor { dtype, rank, shape, data, size_bytes }) }.map(Self)
     }
 
-    /// Its element type, shape and addresses.
+    /// Its element type and shape.
     #[inline]
-    pub fn view(&self) -> &Tensor<'a> {
+    pub fn layout(&self) -> Layout<'a> {
+        self.0.layout
+    }
+
+    /// The addresses of its data.
+    pub fn addresses(&self) -> Range<usize> {
+        self.0.addresses()
+    }
+
+    /// It stays in this crate, or the buffer could be given as an input too.
+    #[inline]
+    pub(crate) fn view(&self) -> &Tensor<'a> {
         &self.0
     }
 

@@ -54,7 +54,7 @@ pub fn copy_tensor<'a>(runtime: &Runtime, api: Api<'a>, tensor: &Tensor) -> Resu
     let value = value.map_err(|error| error.while_making(tensor))?;
     for (index, string) in tensor.strings().iter().enumerate().filter(|(_, string)| string.size != 0) {
         let len = string.size as usize;
-        // SAFETY: the value has as many strings as the tensor, and this one is resized to its source's length.
+        // SAFETY: a tensor's strings are valid. The value has as many, and this one is resized to `len`.
         unsafe {
             let to = get!(api, GetResizedStringTensorElementBuffer(value.get(), index, len))?;
             to.copy_from_nonoverlapping(string.data.cast(), len);

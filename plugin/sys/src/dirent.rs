@@ -15,8 +15,15 @@ pub struct Directory {
     reader: Option<RawDir<'static, BorrowedFd<'static>>>,
     fd: OwnedFd,
     buffer: [MaybeUninit<u8>; 4096],
-    entry: libc::dirent64,
+    entry: LongEntry,
     _pinned: PhantomPinned,
+}
+
+/// An entry whose name may run on past its field, as names on NTFS and CIFS do.
+#[repr(C)]
+struct LongEntry {
+    dirent: libc::dirent64,
+    _more_name: [u8; 768],
 }
 
 impl Directory {
@@ -74,14 +81,17 @@ impl Directory {
             Some(found) => found?,
         };
         let name = found.file_name().to_bytes_with_nul();
-        let room = this.entry.d_name.get_mut(..name.len()).ok_or(Errno::NAMETOOLONG)?;
-        for (to, &from) in room.iter_mut().zip(name) {
-            *to = from as _;
+        const NAME_OFFSET: usize = mem::offset_of!(libc::dirent64, d_name);
+        if NAME_OFFSET + name.len() > size_of::<LongEntry>() {
+            return Err(Errno::NAMETOOLONG);
         }
-        this.entry.d_ino = found.ino();
-        this.entry.d_off = found.next_entry_cookie() as i64;
-        this.entry.d_reclen = size_of::<libc::dirent64>() as u16;
-        this.entry.d_type = match found.file_type() {
+        // SAFETY: the name fits between its field's start and the entry's end, and any bytes are valid there.
+        unsafe { (&raw mut this.entry).cast::<u8>().add(NAME_OFFSET).copy_from(name.as_ptr(), name.len()) };
+        this.entry.dirent.d_ino = found.ino();
+        this.entry.dirent.d_off = found.next_entry_cookie() as i64;
+        this.entry.dirent.d_reclen =
+            (NAME_OFFSET + name.len()).next_multiple_of(align_of::<LongEntry>()) as u16;
+        this.entry.dirent.d_type = match found.file_type() {
             FileType::Unknown => libc::DT_UNKNOWN,
             // The `DT_` numbers are the type bits of a mode, as `IFTODT` has it.
             known => (known.as_raw_mode() >> 12) as u8,

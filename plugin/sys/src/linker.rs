@@ -39,19 +39,32 @@ impl LibcPart {
     }
 }
 
-/// The message of the system linker's last failure on this thread. It must be shown before the next.
-pub struct LastError(std::marker::PhantomData<*const ()>);
+/// Why the system linker could not open a library.
+pub struct OpenError {
+    message: [u8; Self::ROOM],
+    len: usize,
+}
 
-impl fmt::Display for LastError {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl OpenError {
+    const ROOM: usize = 112;
+
+    /// Takes the message of this thread's last failure. If that is long, its end is kept, which has the reason.
+    fn take() -> Self {
         // SAFETY: takes no arguments.
         let message = unsafe { libc::dlerror() };
-        if message.is_null() {
-            return out.write_str("the system linker gave no reason");
-        }
+        let message = if message.is_null() { c"no reason was given".as_ptr() } else { message };
         // SAFETY: it is a C string that lasts until this thread next calls the system linker.
         let message = unsafe { CStr::from_ptr(message) };
-        OsStr::from_bytes(message.to_bytes()).display().fmt(out)
+        let kept = &message.to_bytes()[message.count_bytes().saturating_sub(Self::ROOM)..];
+        let mut error = Self { message: [0; _], len: kept.len() };
+        error.message[..kept.len()].copy_from_slice(kept);
+        error
+    }
+}
+
+impl fmt::Display for OpenError {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        OsStr::from_bytes(&self.message[..self.len]).display().fmt(out)
     }
 }
 
@@ -74,14 +87,18 @@ impl Library {
     ///
     /// # Safety
     /// Its constructors and destructors are safe to run.
-    pub unsafe fn open(name: &CStr) -> Result<Self, LastError> {
+    pub unsafe fn open(name: &CStr) -> Result<Self, OpenError> {
         // SAFETY: `name` is a C string, and the caller vouches for the code.
         let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW) };
-        NonNull::new(handle).map(Self).ok_or(LastError(std::marker::PhantomData))
+        NonNull::new(handle).map(Self).ok_or_else(OpenError::take)
     }
 
     /// Refers once more to a library that is loaded already.
     pub fn already_loaded(name: &CStr) -> Option<Self> {
+        // That would be the program itself, which has no folder to ask for.
+        if name.is_empty() {
+            return None;
+        }
         // SAFETY: `name` is a C string, and with RTLD_NOLOAD no code runs.
         let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
         if handle.is_null() {

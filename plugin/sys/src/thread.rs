@@ -13,7 +13,7 @@ pub const MAX_CPUS: u32 = libc::CPU_SETSIZE as u32;
 /// What `pthread_self` gives.
 pub type ThreadId = libc::pthread_t;
 
-/// A thread on a stack of its own, since glibc would cache one that it made. It is joined on drop.
+/// A bare thread on a stack of its own, since glibc would cache one that it made. It is joined on drop.
 pub struct Thread {
     id: ThreadId,
     is_joined: bool,

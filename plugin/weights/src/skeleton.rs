@@ -160,7 +160,7 @@ pub struct Skeleton {
     /// The model itself, then its external data.
     pub files: Vec<DataFile>,
     pub opsets: Vec<Opset>,
-    /// Before IR version 4, the initializers: they have to be listed as inputs, and are not.
+    /// Before IR version 4, the initializers: a model must list them as inputs, though no caller gives them.
     pub false_inputs: BTreeSet<Vec<u8>>,
 }
 

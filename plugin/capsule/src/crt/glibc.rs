@@ -92,7 +92,7 @@ struct FoundObject {
 /// How a recent libgcc finds the unwinding tables for an address.
 unsafe extern "C" fn dl_find_object(address: usize, out: *mut FoundObject) -> c_int {
     type FindObject = unsafe extern "C" fn(usize, *mut FoundObject) -> c_int;
-    /// Looked up when first needed, so that this library itself does not need glibc 2.35.
+    /// Looked up when first needed, so that the plugin itself does not need glibc 2.35.
     static IN_LIBC: OnceNonZeroUsize = OnceNonZeroUsize::new();
 
     let private = posix::objects::with_module_at(address, |module| FoundObject {

@@ -5,7 +5,6 @@ use super::posix;
 use crate::loader::{Binder, Binding, Module};
 use crate::state::State;
 use std::ptr;
-use tracing::Level;
 
 pub struct Imports<'a> {
     state: &'a State,
@@ -37,11 +36,11 @@ impl Binder for Imports<'_> {
         }
     }
 
-    fn report_unreviewed(&self, name: &str, user: &Module) {
-        let user = user.path().display();
-        let message =
-            format!("unreviewed import {name} in {user}: what it leaves in the process may outlive shutdown");
-        self.state.log.push(Level::WARN, module_path!(), message);
+    fn report_unreviewed(&self, name: &str, importer: &Module) {
+        let importer = importer.path().display();
+        tracing::warn!(
+            "unreviewed import {name} in {importer}: what it leaves in the process may outlive shutdown"
+        );
     }
 
     fn tls_descriptor_function(&self) -> unsafe extern "C" fn() {

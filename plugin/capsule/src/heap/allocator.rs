@@ -113,7 +113,7 @@ impl<'a> Allocator<'a> {
         block.start.as_ptr()
     }
 
-    /// The limit that a large block is refused for, if it is.
+    /// `None` if a large block is to be granted, and otherwise the limit that it is refused for.
     fn refusal(&self, size: usize, len: usize, request: Request) -> Option<Shortage> {
         if !self.activity.is_watched() {
             return None;

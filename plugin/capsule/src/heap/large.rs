@@ -57,7 +57,7 @@ impl LargeBlocks {
             }
         };
         pool.shrink(keep.min(headroom));
-        other.shrink(headroom - pool.free_bytes());
+        other.shrink(headroom.saturating_sub(pool.free_bytes()));
         if pool.grow(len).is_err() {
             pool.purge();
             other.purge();

@@ -20,7 +20,7 @@ pub struct Fault {
     /// Which one fails, counted from 1; 0 for none.
     pub first: u64,
     /// Whether all later ones fail too.
-    pub lasting: bool,
+    pub repeats: bool,
 }
 
 pub struct SubHeap {
@@ -30,7 +30,7 @@ pub struct SubHeap {
     pub mapped: AtomicUsize,
     pub threads: AtomicUsize,
     first_fault: AtomicU64,
-    fault_lasts: AtomicBool,
+    fault_repeats: AtomicBool,
     refusable_requests: AtomicU64,
     is_taken: AtomicBool,
     next: OnceBox<Arc<SubHeap>>,
@@ -46,7 +46,7 @@ impl SubHeap {
             mapped: 0.into(),
             threads: 0.into(),
             first_fault: 0.into(),
-            fault_lasts: false.into(),
+            fault_repeats: false.into(),
             refusable_requests: 0.into(),
             is_taken: true.into(),
             next: OnceBox::new(),
@@ -54,7 +54,7 @@ impl SubHeap {
     }
 
     /// This one and all that were made after it.
-    pub(super) fn and_later(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> + Clone {
+    pub(super) fn and_later(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
         iter::successors(Some(self), |sub_heap| sub_heap.next.get())
     }
 
@@ -78,7 +78,7 @@ impl SubHeap {
         self.meter.set_limit(limit);
         self.refusable_requests.store(0, Relaxed);
         self.first_fault.store(fault.first, Relaxed);
-        self.fault_lasts.store(fault.lasting, Relaxed);
+        self.fault_repeats.store(fault.repeats, Relaxed);
     }
 
     pub fn give_back(&self) {
@@ -94,6 +94,6 @@ impl SubHeap {
             return false;
         }
         let number = self.refusable_requests.fetch_add(1, Relaxed) + 1;
-        number == first || (number > first && self.fault_lasts.load(Relaxed))
+        number == first || (number > first && self.fault_repeats.load(Relaxed))
     }
 }

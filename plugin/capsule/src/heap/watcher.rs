@@ -10,7 +10,8 @@ pub trait Watcher {
     fn served(&self, _bytes: u64) {}
 }
 
-/// Keeps memory that stays apart from memory that comes and goes, so that neither pins the other.
+/// What large blocks are for. Each purpose has its own pool, so that short-lived blocks leave no holes among
+/// long-lived ones.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Purpose {
     /// What is left stays for long. Little free memory is kept, so that the peak is low.

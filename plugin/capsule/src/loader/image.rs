@@ -17,7 +17,7 @@ const MOST_MODULES: usize = 256;
 pub struct Image {
     /// In breadth-first order, from the library itself.
     modules: Vec<Module>,
-    /// Indices of `modules`, with dependencies before their users.
+    /// Indices of `modules`, with dependencies before their importers.
     start_order: Vec<usize>,
     /// A thread has one block for the thread-locals of all modules. This is where each one's are in it.
     thread_local_offsets: Vec<usize>,
@@ -37,7 +37,7 @@ impl Image {
             return Err(Error::unusable(format!("it is some other library: it does not export {entry}")));
         };
         let mut graph =
-            Graph { modules: vec![root], first_user: vec![None], needs: vec![], libc_parts: vec![] };
+            Graph { modules: vec![root], mapped_for: vec![None], needs: vec![], libc_parts: vec![] };
         graph.map_dependencies()?;
         let start_order = graph.dependencies_first();
         let Graph { modules, libc_parts, .. } = graph;
@@ -117,7 +117,7 @@ impl Image {
 struct Graph {
     modules: Vec<Module>,
     /// For each module, the one that caused it to be mapped.
-    first_user: Vec<Option<usize>>,
+    mapped_for: Vec<Option<usize>>,
     /// For each module whose dependencies have been mapped, those.
     needs: Vec<Vec<usize>>,
     libc_parts: Vec<Library>,
@@ -126,13 +126,13 @@ struct Graph {
 impl Graph {
     fn map_dependencies(&mut self) -> Result<()> {
         while self.needs.len() < self.modules.len() {
-            let user = self.needs.len();
+            let importer = self.needs.len();
             let names: Vec<CString> =
-                self.modules[user].dynamic().needed.iter().map(|&name| name.into()).collect();
+                self.modules[importer].dynamic().needed.iter().map(|&name| name.into()).collect();
             let mut needs = Vec::new();
             for name in &names {
                 match LibcPart::of(name) {
-                    None => needs.push(self.find_or_map(name, user)?),
+                    None => needs.push(self.find_or_map(name, importer)?),
                     Some(LibcPart::AlwaysLoaded) => {}
                     Some(LibcPart::LoadedOnDemand) => {
                         // SAFETY: libc's own libraries are safe to load and unload.
@@ -146,7 +146,7 @@ impl Graph {
         Ok(())
     }
 
-    fn find_or_map(&mut self, name: &CStr, user: usize) -> Result<usize> {
+    fn find_or_map(&mut self, name: &CStr, importer: usize) -> Result<usize> {
         let has_name = |module: &Module| {
             module.dynamic().soname == Some(name)
                 || module.path().file_name().is_some_and(|file| file.as_bytes() == name.to_bytes())
@@ -154,19 +154,19 @@ impl Graph {
         if let Some(mapped) = self.modules.iter().position(has_name) {
             return Ok(mapped);
         }
-        let users = iter::successors(Some(user), |&index| self.first_user[index]);
-        let users: Vec<_> = users.map(|index| &self.modules[index]).collect();
-        let Some(path) = search::find(name, &users) else {
-            let user = users[0].path().display();
+        let importers = iter::successors(Some(importer), |&index| self.mapped_for[index]);
+        let importers: Vec<_> = importers.map(|index| &self.modules[index]).collect();
+        let Some(path) = search::find(name, &importers) else {
+            let importer = importers[0].path().display();
             return Err(Error::unusable(format!(
-                "cannot find {name:?}, which {user} needs; install it or set LD_LIBRARY_PATH"
+                "cannot find {name:?}, which {importer} needs; install it or set LD_LIBRARY_PATH"
             )));
         };
         if self.modules.len() == MOST_MODULES {
             return Err(Error::unusable(format!("it needs more than {MOST_MODULES} libraries")));
         }
         self.modules.push(Module::map(&path).map_err(|error| error.about(path.display()))?);
-        self.first_user.push(Some(user));
+        self.mapped_for.push(Some(importer));
         Ok(self.modules.len() - 1)
     }
 

@@ -24,7 +24,7 @@ pub trait Binder {
     /// What to do with the import `name`.
     fn binding(&self, name: &str) -> Binding;
     /// Told of each unreviewed import that has been bound.
-    fn report_unreviewed(&self, name: &str, user: &Module);
+    fn report_unreviewed(&self, name: &str, importer: &Module);
     /// The function of every TLS descriptor. Its argument is a `TlsIndex`.
     fn tls_descriptor_function(&self) -> unsafe extern "C" fn();
     /// What to put in each `TlsModule`, so that it tells whose thread-locals are meant.
@@ -90,13 +90,13 @@ impl<'a, B: Binder> Relocator<'a, B> {
         self.tls_arguments
     }
 
-    /// Applies the relocations of the module with the index `user`.
+    /// Applies the relocations of the module with the index `importer`.
     ///
     /// # Safety
     /// Nothing is using that module, the ones that it needs are relocated, and their indirect functions are
     /// sound to call.
-    pub unsafe fn relocate(&mut self, user: usize) -> Result<()> {
-        let module = &self.modules[user];
+    pub unsafe fn relocate(&mut self, importer: usize) -> Result<()> {
+        let module = &self.modules[importer];
         let base = module.base();
         let word = |address: usize| module.writable_word(address).ok_or_else(|| read_only(address));
         // SAFETY: the word is in a writable segment of a module that nothing is using.
@@ -121,16 +121,16 @@ impl<'a, B: Binder> Relocator<'a, B> {
                         Some(target) => target,
                         // SAFETY: what the module needs is relocated, and a link editor puts its own relative
                         // relocations before these.
-                        None => *known.insert(unsafe { self.address_of(user, rela.symbol) }?),
+                        None => *known.insert(unsafe { self.address_of(importer, rela.symbol) }?),
                     };
                     write(rela.address, target.wrapping_add(rela.addend))?;
                 }
                 Relocation::TlsModule => {
-                    write(rela.address, self.tls_index(user, &rela)?.module.expose_provenance())?
+                    write(rela.address, self.tls_index(importer, &rela)?.module.expose_provenance())?
                 }
-                Relocation::TlsOffset => write(rela.address, self.tls_index(user, &rela)?.offset)?,
+                Relocation::TlsOffset => write(rela.address, self.tls_index(importer, &rela)?.offset)?,
                 Relocation::TlsDescriptor => {
-                    let argument = Box::new(self.tls_index(user, &rela)?);
+                    let argument = Box::new(self.tls_index(importer, &rela)?);
                     write(rela.address, self.binder.tls_descriptor_function() as usize)?;
                     write(rela.address + size_of::<usize>(), ptr::from_ref(&*argument).expose_provenance())?;
                     self.tls_arguments.of_descriptors.push(argument);
@@ -144,28 +144,28 @@ impl<'a, B: Binder> Relocator<'a, B> {
         Ok(())
     }
 
-    fn symbol(&self, user: usize, index: usize) -> Result<Symbol<'a>> {
-        self.modules[user].dynamic().symbol(index).ok_or_else(bad_symbol)
+    fn symbol(&self, importer: usize, index: usize) -> Result<Symbol<'a>> {
+        self.modules[importer].dynamic().symbol(index).ok_or_else(bad_symbol)
     }
 
-    /// The private definition that a symbol of the module `user` refers to.
-    fn definition(&self, user: usize, symbol: Symbol<'a>) -> Option<Definition<'a>> {
+    /// The private definition that a symbol of the module `importer` refers to.
+    fn definition(&self, importer: usize, symbol: Symbol<'a>) -> Option<Definition<'a>> {
         if symbol.is_defined && symbol.is_local {
-            return Some(Definition { module: user, symbol });
+            return Some(Definition { module: importer, symbol });
         }
         let name = Name::new(symbol.name);
         self.modules.iter().enumerate().find_map(|(index, module)| {
-            let is_own = symbol.is_defined && index == user;
+            let is_own = symbol.is_defined && index == importer;
             let symbol = if is_own { symbol } else { module.dynamic().find(&name, symbol.version_name())? };
             Some(Definition { module: index, symbol })
         })
     }
 
-    fn tls_index(&self, user: usize, rela: &elf::Rela) -> Result<TlsIndex> {
-        let symbol = self.symbol(user, rela.symbol)?;
+    fn tls_index(&self, importer: usize, rela: &elf::Rela) -> Result<TlsIndex> {
+        let symbol = self.symbol(importer, rela.symbol)?;
         let definition = match rela.symbol {
-            elf::NO_SYMBOL => Definition { module: user, symbol },
-            _ => self.definition(user, symbol).ok_or_else(|| unresolved(&symbol))?,
+            elf::NO_SYMBOL => Definition { module: importer, symbol },
+            _ => self.definition(importer, symbol).ok_or_else(|| unresolved(&symbol))?,
         };
         Ok(TlsIndex {
             module: &self.tls_arguments.modules[definition.module],
@@ -175,13 +175,13 @@ impl<'a, B: Binder> Relocator<'a, B> {
 
     /// # Safety
     /// If the symbol is an indirect function, that is ready and sound to be called.
-    unsafe fn address_of(&mut self, user: usize, index: usize) -> Result<usize> {
+    unsafe fn address_of(&mut self, importer: usize, index: usize) -> Result<usize> {
         if index == elf::NO_SYMBOL {
             return Ok(0);
         }
-        let symbol = self.symbol(user, index)?;
-        let Some(Definition { module, symbol: found }) = self.definition(user, symbol) else {
-            return self.import(user, symbol);
+        let symbol = self.symbol(importer, index)?;
+        let Some(Definition { module, symbol: found }) = self.definition(importer, symbol) else {
+            return self.import(importer, symbol);
         };
         let address =
             found.value.wrapping_add(if found.is_absolute { 0 } else { self.modules[module].base() });
@@ -190,7 +190,7 @@ impl<'a, B: Binder> Relocator<'a, B> {
     }
 
     /// The address of a symbol that no private module defines.
-    fn import(&mut self, user: usize, symbol: Symbol<'a>) -> Result<usize> {
+    fn import(&mut self, importer: usize, symbol: Symbol<'a>) -> Result<usize> {
         let key = (symbol.name, symbol.version_name());
         if let Some(&address) = self.imports.get(&key) {
             return Ok(address);
@@ -208,7 +208,7 @@ impl<'a, B: Binder> Relocator<'a, B> {
             Binding::Unreviewed if may_be_in_libc && !is_hook => {
                 let address = in_libc();
                 if address.is_some() {
-                    self.binder.report_unreviewed(&name, &self.modules[user]);
+                    self.binder.report_unreviewed(&name, &self.modules[importer]);
                 }
                 address
             }

@@ -34,7 +34,7 @@ pub fn library_path() -> Vec<PathBuf> {
 pub fn system_libraries(wanted: impl Fn(&[u8]) -> bool) -> Vec<PathBuf> {
     let file = std::fs::read(linker::CACHE_FILE).unwrap_or_default();
     let named = ld_cache::entries(&file).filter(|entry| wanted(entry.name));
-    named.map(|entry| path_of(entry.path)).filter(|path| !is_foreign(path)).collect()
+    named.map(|entry| path_of(entry.path)).filter(|path| !is_for_another_machine(path)).collect()
 }
 
 /// The folders that the system linker tries last.
@@ -42,30 +42,32 @@ pub fn default_folders() -> impl Iterator<Item = PathBuf> {
     linker::default_folders().map(PathBuf::from)
 }
 
-/// A file that cannot be opened is not foreign: opening it again gives the error to report.
-fn is_foreign(path: &Path) -> bool {
+/// A file that cannot be opened is not passed over: opening it again gives the error to report.
+fn is_for_another_machine(path: &Path) -> bool {
     let mut head = [0; size_of::<elf::FileHeader>()];
     let read = file::open_for_reading(path).and_then(|file| file.read_exact_at(&mut head, 0));
     read.is_ok() && elf::identify(&head, arch::MACHINE).is_err()
 }
 
-/// The file for `name`. `users` is the module that needs it, then the one that needed that, and so on.
-pub fn find(name: &CStr, users: &[&Module]) -> Option<PathBuf> {
+/// The file for `name`. `importers` is the module that needs it, then the one that needed that, and so on.
+pub fn find(name: &CStr, importers: &[&Module]) -> Option<PathBuf> {
     let file = path_of(name.to_bytes());
     if name.to_bytes().contains(&b'/') {
         return Some(file);
     }
-    let listed =
-        |list: Option<&CStr>, user: &Module| folders(list.unwrap_or_default().to_bytes(), Some(user.path()));
-    let runpath = users[0].dynamic().runpath;
+    let listed = |list: Option<&CStr>, importer: &Module| {
+        folders(list.unwrap_or_default().to_bytes(), Some(importer.path()))
+    };
+    let runpath = importers[0].dynamic().runpath;
     // A RUNPATH switches every RPATH off, and is itself not inherited.
-    let with_rpath = users.iter().filter(|user| runpath.is_none() && user.dynamic().runpath.is_none());
-    let first_folders = (with_rpath.flat_map(|user| listed(user.dynamic().rpath, user)))
+    let with_rpath =
+        importers.iter().filter(|importer| runpath.is_none() && importer.dynamic().runpath.is_none());
+    let first_folders = (with_rpath.flat_map(|importer| listed(importer.dynamic().rpath, importer)))
         .chain(library_path())
-        .chain(listed(runpath, users[0]));
+        .chain(listed(runpath, importers[0]));
     let cached = iter::once_with(|| system_libraries(|entry| entry == name.to_bytes())).flatten();
     (first_folders.map(|folder| folder.join(&file)))
         .chain(cached)
         .chain(default_folders().map(|folder| folder.join(&file)))
-        .find(|path| path.is_file() && !is_foreign(path))
+        .find(|path| path.is_file() && !is_for_another_machine(path))
 }

@@ -29,7 +29,7 @@ pub fn entries(cache: &Path) -> Result<Vec<Entry>> {
     Ok(folders.into_iter().map(Entry::read).collect())
 }
 
-/// That of the file whose time of modification is the entry's last use.
+/// The manifest's metadata, or else the folder's. Its time of modification is the entry's last use.
 fn last_use(folder: &Folder) -> Option<Metadata> {
     folder.path.join(MANIFEST_FILE).metadata().or_else(|_| folder.path.metadata()).ok()
 }

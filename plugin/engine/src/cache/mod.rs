@@ -5,8 +5,8 @@
 
 mod format;
 mod listing;
-mod slot;
+mod location;
 
 pub(crate) use format::WEIGHTS_FILE;
 pub use listing::{Entry, entries};
-pub(crate) use slot::Slot;
+pub(crate) use location::EntryLocation;

@@ -76,7 +76,7 @@ impl<'a> LoadOptions<'a> {
                 Some(b"weights_threshold") => own.threshold = Threshold::AtLeast(number(text)?),
                 Some(b"fail_allocation") => {
                     own.fault =
-                        Fault { first: number(text.trim_end_matches('+'))?, lasting: text.ends_with('+') };
+                        Fault { first: number(text.trim_end_matches('+'))?, repeats: text.ends_with('+') };
                 }
                 Some(_) => bail!(Unsupported, "this plugin has no setting {key:?}"),
             }

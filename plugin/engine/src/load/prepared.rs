@@ -3,7 +3,7 @@
 use super::attempt::Load;
 use super::options::LoadOptions;
 use super::session_options::Goal;
-use crate::cache::Slot;
+use crate::cache::EntryLocation;
 use crate::engine::Engine;
 use crate::error::{Error, Result, Status};
 use ebb_ort::Session;
@@ -14,18 +14,18 @@ use std::path::Path;
 
 /// Opens the model's entry in `cache`, and prepares that first if need be.
 pub fn open_through_cache(load: &Load, plan: &Plan, cache: &Path) -> Result<Session> {
-    let slot = Slot::new(cache, plan, &recipe(load.engine, load.options));
+    let location = EntryLocation::new(cache, plan, &recipe(load.engine, load.options));
     let unwritable = |cause| Error::io("cannot write to it", cause);
-    if let Some(graph) = slot.open() {
+    if let Some(graph) = location.open() {
         match open_prepared(load, &graph) {
             Err(error) if matches!(error.status(), Status::InvalidModel | Status::Io) => {
                 tracing::warn!("preparing the model again, as its entry does not load: {}", error.message());
-                slot.discard().map_err(unwritable)?;
+                location.discard().map_err(unwritable)?;
             }
             outcome => return outcome,
         }
     }
-    let draft = slot.draft(plan).map_err(unwritable)?;
+    let draft = location.draft(plan).map_err(unwritable)?;
     drop(load.open_onnx(plan, Goal::Save(&draft.graph_path()))?);
     load.engine.trim_after_load();
     // The runtime does not notice every failed write, so only an entry that loads is published.

@@ -21,7 +21,7 @@ struct Hooks {
     unmap: unsafe extern "C" fn(*mut c_void, usize),
     key_create: extern "C" fn(&mut c_uint, *const c_void) -> c_int,
     get_specific: extern "C" fn(c_uint) -> *mut c_void,
-    set_specific: extern "C" fn(c_uint, *mut c_void) -> c_int,
+    set_specific: unsafe extern "C" fn(c_uint, *mut c_void) -> c_int,
 }
 const _: () = assert!(size_of::<Hooks>() == 48);
 
@@ -70,7 +70,9 @@ pub unsafe fn start(context: &Context) -> bool {
 
 fn reserve_first_arena(_inside: &Context) -> bool {
     let mut arena = ptr::null_mut();
-    let [commit, allow_large_pages, exclusive] = [true, false, false];
+    let commit = true;
+    let allow_large_pages = false;
+    let exclusive = false;
     // SAFETY: mimalloc is started, and the thread has a context.
     if unsafe {
         sys::mi_reserve_os_memory_ex(FIRST_ARENA_SIZE, commit, allow_large_pages, exclusive, &mut arena)
@@ -93,23 +95,28 @@ fn reserve_first_arena(_inside: &Context) -> bool {
 /// pages. Only the first call does anything, since only then is it known where they will be.
 pub fn prefault(bytes: usize) {
     let arena = UNTOUCHED_ARENA.swap(0, Relaxed);
+    if arena == 0 || !memory::has_small_huge_pages() {
+        return;
+    }
     // The first huge page is left out: it holds the first, half-used page of every size class.
     let start = arena.next_multiple_of(HUGE_PAGE) + HUGE_PAGE;
     let pages = start..start + bytes.min(FIRST_ARENA_SIZE / 2).next_multiple_of(HUGE_PAGE);
-    if arena != 0 && memory::has_small_huge_pages() && memory::advise(pages.clone(), Advice::HugePages) {
+    if memory::advise(pages.clone(), Advice::HugePages) {
         memory::advise(pages.clone(), Advice::Populate);
         // Or the kernel would later refill whatever has been given back.
         memory::advise(pages, Advice::NoHugePages);
     }
 }
 
-/// Gives the free pages of the library's own heap back to the system, and those that `collect` frees. A
-/// context holds its own pages of each heap, so `collect` runs as each; those of a busy context stay.
-pub fn purge(context: &Context, collect: impl Fn()) {
-    context::as_each_idle(context, || {
-        collect();
-        mimalloc::collect(true);
-    });
+/// Lets go of the empty pages of `heap`. A context holds its own pages of each heap, so this is done as each;
+/// those of a context that is at work on another thread stay.
+pub fn collect(context: &Context, heap: &mimalloc::Heap) {
+    context::as_each_idle(context, || heap.collect(true));
+}
+
+/// Collects the library's own heap, and gives all pages that no heap holds back to the system.
+pub fn purge(context: &Context) {
+    context::as_each_idle(context, || mimalloc::collect(true));
     // SAFETY: mimalloc is started, and this is safe beside other threads.
     unsafe { sys::mi_arenas_purge() };
 }

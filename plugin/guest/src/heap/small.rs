@@ -45,7 +45,7 @@ impl SmallHeap {
         self.as_ptr() == id.0.as_ptr()
     }
 
-    /// `None` if there is no memory, or `align` is not a power of two.
+    /// `None` if there is no memory. `align` should be a power of two.
     #[inline]
     pub fn allocate(&self, _inside: &Context, size: usize, align: usize) -> Option<Block> {
         /// Every block of at least this size has this alignment.
@@ -108,6 +108,9 @@ pub unsafe fn free(_inside: &Context, block: *mut c_void) -> usize {
 
 /// Gives the free pages of `heaps`, and of the library's own heap, back to the system. A context that is at
 /// work on another thread keeps the few that it holds.
-pub fn purge<'a>(context: &Context, heaps: impl Iterator<Item = &'a SmallHeap> + Clone) {
-    allocator::purge(context, || heaps.clone().for_each(|small| small.heap.collect(true)));
+pub fn purge<'a>(context: &Context, heaps: impl Iterator<Item = &'a SmallHeap>) {
+    for small in heaps {
+        allocator::collect(context, &small.heap);
+    }
+    allocator::purge(context);
 }

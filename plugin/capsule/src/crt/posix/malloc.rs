@@ -1,7 +1,7 @@
 //! The `malloc` family.
 //!
 //! libc hands out blocks too (`realpath`, `getcwd`), so `free` and `realloc` ask whose a block is. libc's go
-//! back through this library's ordinary imports, which reach whichever allocator the host uses.
+//! back through the plugin's ordinary imports, which reach whichever allocator the host uses.
 
 use crate::heap::CACHE_LINE;
 use crate::profile::Request;
@@ -119,12 +119,16 @@ unsafe extern "C" fn slow_free(block: *mut c_void) {
 /// `block` is live, and is not used again.
 #[cold]
 unsafe fn free_elsewhere(block: *mut c_void) {
-    let owner_is_found = ebb_guest::call_or_nest(|context| {
-        // SAFETY: the search stops at the one capsule that frees the block.
-        find_in_any(|state| unsafe { state.heap.free(context, block) }.then_some(())).is_some()
+    let is_freed = ebb_guest::call_or_nest(|context| {
+        let free_if_own = |state: &State| {
+            // SAFETY: the block is still live, since the search stops at the capsule that frees it.
+            let is_own = unsafe { state.heap.free(context, block) };
+            is_own.then_some(())
+        };
+        find_in_any(free_if_own).is_some()
     });
     // If the call was refused, nothing is known of the block, so it is left alone.
-    if owner_is_found == Ok(false) {
+    if is_freed == Ok(false) {
         // SAFETY: a block that is no capsule's is libc's.
         unsafe { libc::free(block) };
     }

@@ -70,7 +70,7 @@ pub unsafe extern "C" fn munmap(start: *mut c_void, len: usize) -> c_int {
     0
 }
 
-/// The other flags take a fifth argument, or leave the old range mapped.
+/// Only `MREMAP_MAYMOVE` is allowed: the other flags take a fifth argument, or leave the old range mapped.
 pub unsafe extern "C" fn mremap(old: *mut c_void, old_len: usize, len: usize, flags: c_int) -> *mut c_void {
     if flags & !libc::MREMAP_MAYMOVE != 0 {
         return fail(Errno::INVAL);

@@ -22,27 +22,46 @@ impl Routine {
     }
 }
 
-/// The attributes are ignored: stack, priority and CPUs are the capsule's.
+unsafe extern "C" {
+    fn pthread_attr_getdetachstate(attributes: &libc::pthread_attr_t, state: &mut c_int) -> c_int;
+}
+
+fn is_detached(attributes: &libc::pthread_attr_t) -> bool {
+    let mut state = libc::PTHREAD_CREATE_JOINABLE;
+    // SAFETY: it only reads the attributes.
+    unsafe { pthread_attr_getdetachstate(attributes, &mut state) };
+    state == libc::PTHREAD_CREATE_DETACHED
+}
+
+/// Of the attributes only the detached state counts: stack, priority and CPUs are the capsule's.
 pub unsafe extern "C" fn pthread_create(
     id: *mut libc::pthread_t,
-    _attributes: *const c_void,
+    attributes: Option<&libc::pthread_attr_t>,
     function: unsafe extern "C" fn(*mut c_void) -> *mut c_void,
     argument: *mut c_void,
 ) -> c_int {
     with_current_scope(|scope| {
         let Some(scope) = scope else { return libc::EAGAIN };
         let Ok(worker) = workers::spare_or_new(scope) else { return libc::EAGAIN };
+        let worker_id = worker.id();
         // Before the thread has its job, as that may look at it.
         // SAFETY: the library gives room for the id.
-        unsafe { id.write(worker.id()) };
+        unsafe { id.write(worker_id) };
         let routine = Routine { function, argument };
         // SAFETY: a worker runs its job once, in a scope of the capsule that started it.
         scope.state.threads.add_with_job(worker, Box::new(|| unsafe { routine.run() }));
+        if attributes.is_some_and(is_detached) {
+            scope.state.threads.detach(worker_id);
+        }
         0
     })
 }
 
 pub extern "C" fn pthread_join(id: libc::pthread_t, out: Option<&mut *mut c_void>) -> c_int {
+    // SAFETY: takes no arguments.
+    if id == unsafe { libc::pthread_self() } {
+        return libc::EDEADLK;
+    }
     let Some(mut worker) = with_current_scope(|scope| scope?.state.threads.take_by_id(id)) else {
         return libc::ESRCH;
     };

@@ -9,12 +9,12 @@ use std::time::SystemTime;
 use xxhash_rust::xxh3::xxh3_128;
 
 /// The place of one model, prepared in one way, in a cache.
-pub struct Slot {
+pub struct EntryLocation {
     cache: PathBuf,
     folder: PathBuf,
 }
 
-impl Slot {
+impl EntryLocation {
     /// `recipe` is everything besides the model that decides the result.
     pub fn new(cache: &Path, plan: &Plan, recipe: &str) -> Self {
         let source = plan.source();
@@ -60,13 +60,13 @@ impl Slot {
         };
         // Without locks the folder only risks being cleared away, which fails this one attempt.
         let _ = opened.lock();
-        Ok(Draft { slot: self, folder, locked_folder: opened })
+        Ok(Draft { location: self, folder, locked_folder: opened })
     }
 }
 
 /// An entry being written. It is removed unless it is published.
 pub struct Draft<'a> {
-    slot: &'a Slot,
+    location: &'a EntryLocation,
     folder: PathBuf,
     locked_folder: File,
 }
@@ -93,9 +93,9 @@ impl Draft<'_> {
         }
         self.locked_folder.sync_all()?;
 
-        let rename = || fs::rename(&self.folder, &self.slot.folder);
-        if rename().is_err() && format::open_if_whole(&self.slot.folder).is_none() {
-            self.slot.discard()?;
+        let rename = || fs::rename(&self.folder, &self.location.folder);
+        if rename().is_err() && format::open_if_whole(&self.location.folder).is_none() {
+            self.location.discard()?;
             rename()?;
         }
         Ok(())
