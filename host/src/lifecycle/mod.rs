@@ -23,9 +23,9 @@ use crate::{Error, ErrorKind, Result};
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-/// A flag beside either count: it may not rise.
+/// Set in either count to refuse increments.
 const BLOCKED: usize = 1 << 63;
-/// A flag beside the count of views: whoever brings it to zero must shut the engine down.
+/// Set in the count of views: whoever brings it to zero must shut the engine down.
 const SHUTDOWN_WANTED: usize = 1 << 62;
 /// The bits of a count that are no flag.
 const COUNT: usize = SHUTDOWN_WANTED - 1;
@@ -45,6 +45,8 @@ struct State<L> {
     library: Option<L>,
     /// How many threads are trying to shut the engine down. The plugin lets at most one succeed.
     attempts: usize,
+    /// The process that the first of those threads is in. The child of a fork has none of its parent's.
+    attempting_process: u32,
     /// The engine is gone, and `library` has been dropped.
     is_down: bool,
 }
@@ -84,7 +86,12 @@ impl<L> Lifecycle<L> {
         Self {
             calls: AtomicUsize::new(0),
             views: AtomicUsize::new(0),
-            state: Mutex::new(State { library: Some(library), attempts: 0, is_down: false }),
+            state: Mutex::new(State {
+                library: Some(library),
+                attempts: 0,
+                attempting_process: 0,
+                is_down: false,
+            }),
             attempt_ended: Condvar::new(),
         }
     }
@@ -149,6 +156,9 @@ impl<L> Lifecycle<L> {
         if !self.block_views_or_defer() {
             return Ok(Shutdown::Deferred);
         }
+        if state.attempts == 0 {
+            state.attempting_process = std::process::id();
+        }
         state.attempts += 1;
         drop(state);
 
@@ -169,6 +179,10 @@ impl<L> Lifecycle<L> {
         if error.kind() != ErrorKind::InvalidHandle {
             return Err(error);
         }
+        // The parent's attempt had succeeded at the fork, and nobody in this process will say so.
+        if state.attempting_process != std::process::id() {
+            state.is_down = true;
+        }
         // Another attempt came first. It cannot be waiting for this thread, since the plugin would have
         // refused a callback with another error.
         while state.attempts > 0 && !state.is_down {
@@ -179,8 +193,10 @@ impl<L> Lifecycle<L> {
 
     /// Blocks new views and gives true if there is none. Otherwise it leaves shutdown to the last of them.
     fn block_views_or_defer(&self) -> bool {
-        let flag = |word| Some(word | if word & COUNT == 0 { BLOCKED } else { SHUTDOWN_WANTED });
-        self.views.fetch_update(AcqRel, Acquire, flag).is_ok_and(|before| before & COUNT == 0)
+        let has_no_view = |word: usize| word & COUNT == 0;
+        let set_flag = |word| Some(word | if has_no_view(word) { BLOCKED } else { SHUTDOWN_WANTED });
+        let (Ok(before) | Err(before)) = self.views.fetch_update(AcqRel, Acquire, set_flag);
+        has_no_view(before)
     }
 
     fn close_library(&self) {
