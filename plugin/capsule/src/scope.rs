@@ -13,6 +13,7 @@ use std::ptr;
 use std::sync::Arc;
 
 /// Proof that the thread is in a capsule, and so may call its library.
+#[repr(C)]
 pub struct Scope<'a> {
     pub(crate) allocator: Allocator<'a>,
     pub(crate) state: &'a Arc<State>,

@@ -4,7 +4,7 @@ use crate::allocator;
 use crate::api::{Api, copy_text};
 use crate::error::{Result, bail, error};
 use crate::profile::PROFILE;
-use ebb_capsule::{Capsule, Options, Scope};
+use ebb_capsule::{Capsule, Options, Purpose, Scope};
 use ebb_guest::Context;
 use ort_sys::{OrtAllocator, OrtApi, OrtApiBase, OrtEnv, OrtLoggingLevel, OrtMemoryInfo};
 use std::ffi::{CStr, CString, c_char, c_void};
@@ -46,7 +46,9 @@ impl Runtime {
             let api = unsafe { Api::new(scope, runtime.table) };
             runtime.create_environment(api, severity)
         })?;
+        // Neither the code nor the memory that only linking and starting needed should stay.
         capsule.drop_clean_pages();
+        capsule.trim(&[Purpose::Lasting]);
         Ok(Arc::new(runtime))
     }
 

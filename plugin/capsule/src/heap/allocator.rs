@@ -14,11 +14,11 @@ use std::{ptr, slice};
 
 /// The size from which a block is large.
 const LARGE: usize = 64 << 10;
-/// How many bytes of small blocks a thread may allocate or free before it tells the shared meters.
-const BATCH: isize = 32 << 10;
 /// The alignment of blocks that stand in for a file's content, which suits any vector load.
 pub const CACHE_LINE: usize = 64;
 
+/// The fast path comes first here and in a scope, which saves each `malloc` an addition.
+#[repr(C)]
 pub struct Allocator<'a> {
     /// Serves most small blocks by itself, and holds the count that the meters have not been told of.
     pub fast_path: MallocFastPath<'a>,
@@ -35,7 +35,7 @@ impl<'a> Allocator<'a> {
         sub_heap: &'a Arc<SubHeap>,
         activity: Activity<'a>,
     ) -> Self {
-        Self { fast_path: MallocFastPath::new(context, &sub_heap.small, BATCH), heap, sub_heap, activity }
+        Self { fast_path: MallocFastPath::new(context, &sub_heap.small), heap, sub_heap, activity }
     }
 
     /// One like this, with a count of its own.

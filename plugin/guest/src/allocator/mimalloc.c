@@ -93,33 +93,32 @@ typedef struct ebb_fast_path {
   mi_heap_t *heap;
   mi_theap_t *theap;
   ptrdiff_t uncounted;
-  ptrdiff_t batch;
   bool skip_frees;
 } ebb_fast_path;
 _Static_assert(offsetof(ebb_fast_path, context) == 0, "layout");
 _Static_assert(offsetof(ebb_fast_path, heap) == 8, "layout");
 _Static_assert(offsetof(ebb_fast_path, theap) == 16, "layout");
 _Static_assert(offsetof(ebb_fast_path, uncounted) == 24, "layout");
-_Static_assert(offsetof(ebb_fast_path, batch) == 32, "layout");
-_Static_assert(offsetof(ebb_fast_path, skip_frees) == 40, "layout");
+_Static_assert(offsetof(ebb_fast_path, skip_frees) == 32, "layout");
+
+#define BATCH (32 << 10)  // As in fast_path.rs.
 
 void *ebb_fast_malloc(size_t size, ebb_fast_path *path, void *(*slow_malloc)(size_t)) {
   if (size > MI_SMALL_SIZE_MAX || path->theap == NULL) return slow_malloc(size);
   // A size of at least 16 gives the alignment that `malloc` promises.
   mi_page_t *page = mi_theap_get_free_small_page(path->theap, size < 16 ? 16 : size, false);
-  if (page->free == NULL || path->uncounted > path->batch) return slow_malloc(size);
+  if (page->free == NULL || path->uncounted > BATCH) return slow_malloc(size);
   path->uncounted += mi_page_block_size(page);
   return _mi_page_malloc_zero(path->theap, page, size, false);
 }
 
 void ebb_fast_free(void *address, ebb_fast_path *path, void (*slow_free)(void *)) {
   mi_page_t *page = mi_checked_ptr_page(address);
-  if (path->skip_frees && page != NULL) return;
-  if (page == NULL || mi_page_xthread_id(page) != path->context || mi_page_heap(page) != path->heap ||
-      path->uncounted < -path->batch) {
+  if (page != NULL && mi_page_heap(page) == path->heap && mi_page_xthread_id(page) == path->context &&
+      path->uncounted >= -BATCH) {
+    path->uncounted -= mi_page_block_size(page);
+    mi_free_block_local(page, mi_block_from_ptr(page, address), false, false, false);
+  } else if (page == NULL || !path->skip_frees) {
     slow_free(address);
-    return;
   }
-  path->uncounted -= mi_page_block_size(page);
-  mi_free_block_local(page, mi_block_from_ptr(page, address), false, false, false);
 }

@@ -9,6 +9,9 @@ use std::marker::PhantomData;
 use std::mem::offset_of;
 use std::ptr;
 
+/// How far a count may run, either way, before the slow functions are called. mimalloc.c has the same number.
+const BATCH: isize = 32 << 10;
+
 type Malloc = extern "C" fn(usize) -> *mut c_void;
 type Free = unsafe extern "C" fn(*mut c_void);
 
@@ -19,17 +22,17 @@ unsafe extern "C" {
 
 /// One context's direct use of one heap, with a count of the bytes that passed. It is `ebb_fast_path` in C.
 ///
-/// It serves nothing until it is opened, and nothing while the count is past a batch. So the slow functions
+/// It serves nothing until it is opened, and nothing while the count is past a batch of 32 KiB. So the slow functions
 /// are called often enough to keep shared counts nearly right.
 #[repr(C)]
 pub struct MallocFastPath<'a> {
     context: &'a Context,
-    heap: *mut mi_heap_t,
+    /// Null once frees are skipped, so that no block is taken for one of this heap's.
+    heap: Cell<*mut mi_heap_t>,
     /// The context's own part of the heap. Null until the path is opened.
     theap: Cell<*mut mi_theap_t>,
     /// Bytes allocated less bytes freed since `take_uncounted`.
     uncounted: Cell<isize>,
-    batch: isize,
     skip_frees: Cell<bool>,
     _heap: PhantomData<&'a SmallHeap>,
 }
@@ -39,23 +42,21 @@ const _: () = {
     assert!(offset_of!(MallocFastPath, heap) == 8);
     assert!(offset_of!(MallocFastPath, theap) == 16);
     assert!(offset_of!(MallocFastPath, uncounted) == 24);
-    assert!(offset_of!(MallocFastPath, batch) == 32);
-    assert!(offset_of!(MallocFastPath, skip_frees) == 40);
+    assert!(offset_of!(MallocFastPath, skip_frees) == 32);
 };
 
 impl<'a> MallocFastPath<'a> {
     /// The largest request that the path serves.
     pub const LARGEST: usize = 1024;
 
-    /// A path that is not open yet. `batch` is how far its count may run, either way.
+    /// A path that is not open yet.
     #[inline]
-    pub fn new(context: &'a Context, heap: &'a SmallHeap, batch: isize) -> Self {
+    pub fn new(context: &'a Context, heap: &'a SmallHeap) -> Self {
         Self {
             context,
-            heap: heap.as_ptr(),
+            heap: Cell::new(heap.as_ptr()),
             theap: Cell::new(ptr::null_mut()),
             uncounted: Cell::new(0),
-            batch,
             skip_frees: Cell::new(false),
             _heap: PhantomData,
         }
@@ -70,23 +71,24 @@ impl<'a> MallocFastPath<'a> {
     /// Lets it serve `allocate`. This is left until needed, as it gives the context a part of the heap.
     #[inline]
     pub fn open(&self) {
-        if self.theap.get().is_null() {
+        if self.theap.get().is_null() && !self.skip_frees.get() {
             // SAFETY: the heap is borrowed, and the thread has a context. After a failure the answer is a
             // stand-in that has no free block.
-            self.theap.set(unsafe { mi_heap_get_theap(self.heap) });
+            self.theap.set(unsafe { mi_heap_get_theap(self.heap.get()) });
         }
     }
 
     /// From now on `free` does nothing with a block of any small heap.
     pub fn skip_frees(&self) {
         self.skip_frees.set(true);
+        self.heap.set(ptr::null_mut());
     }
 
     /// Adds bytes that went another way to the count, and says whether that is now past a batch.
     #[inline(always)]
     pub fn count(&self, bytes: isize) -> bool {
         self.uncounted.set(self.uncounted.get() + bytes);
-        self.uncounted.get().abs() > self.batch
+        self.uncounted.get().abs() > BATCH
     }
 
     /// Gives the count, and starts it again.
