@@ -107,3 +107,20 @@ impl Drop for Draft<'_> {
         let _ = fs::remove_dir_all(&self.folder);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use ebb_weights::Threshold;
+
+    /// Released entries are found only for as long as the key is spelled as it was for them.
+    #[test]
+    fn the_key_is_that_of_format_1() {
+        let model = ebb_weights::empty_sequence_model(b"out", 1);
+        let source = Source::bytes(&model);
+        let plan = Plan::scan(&source, Threshold::Large).unwrap();
+        let key = format!("1 the recipe Some({}) 0 {} []", xxh3_128(&model), model.len());
+        let expected = format!("/cache/{:032x}", xxh3_128(key.as_bytes()));
+        assert_eq!(EntryLocation::new(Path::new("/cache"), &plan, "the recipe").folder, Path::new(&expected));
+    }
+}
