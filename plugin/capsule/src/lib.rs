@@ -64,6 +64,7 @@ pub struct Options {
 ///
 /// Dropping it runs the library's destructors, joins its threads, and frees all that it allocated or mapped.
 /// Before the destructors run, threads that the library has detached get up to a second to end by themselves.
+/// After them, every thread is waited for without limit.
 ///
 /// A method that takes no [`Context`] uses the thread's own, and panics if there is none and none can be had.
 pub struct Capsule {

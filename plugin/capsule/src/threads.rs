@@ -197,7 +197,9 @@ impl Threads {
     }
 
     pub fn join_all(&self) {
-        while let Some(mut worker) = self.take(|_| true) {
+        // Detached threads come first, since one of them may be about to join a thread that it owns.
+        let next = || self.take(|worker| worker.stage == Stage::Detached).or_else(|| self.take(|_| true));
+        while let Some(mut worker) = next() {
             worker.join();
         }
     }

@@ -23,8 +23,11 @@ static void note_order(void) { *finished_before_destructor = has_finished; }
 static void detach_a_thread(atomic_int *report) {
   finished_before_destructor = report;
   atexit(note_order);
-  pthread_t thread;
-  if (pthread_create(&thread, NULL, dawdle, NULL) == 0) pthread_detach(thread);
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  pthread_create(&(pthread_t){0}, &attributes, dawdle, NULL);
+  pthread_attr_destroy(&attributes);
 }
 
 static atomic_bool is_told_to_stop;

@@ -36,7 +36,7 @@ fn is_detached(attributes: &libc::pthread_attr_t) -> bool {
 /// Of the attributes only the detached state counts: stack, priority and CPUs are the capsule's.
 pub unsafe extern "C" fn pthread_create(
     id: *mut libc::pthread_t,
-    attributes: Option<&libc::pthread_attr_t>,
+    attributes: *const libc::pthread_attr_t,
     function: unsafe extern "C" fn(*mut c_void) -> *mut c_void,
     argument: *mut c_void,
 ) -> c_int {
@@ -44,13 +44,16 @@ pub unsafe extern "C" fn pthread_create(
         let Some(scope) = scope else { return libc::EAGAIN };
         let Ok(worker) = workers::spare_or_new(scope) else { return libc::EAGAIN };
         let worker_id = worker.id();
+        // Read now, since the thread may free the attributes.
+        // SAFETY: the library passes null or attributes.
+        let is_detached = unsafe { attributes.as_ref() }.is_some_and(is_detached);
         // Before the thread has its job, as that may look at it.
         // SAFETY: the library gives room for the id.
         unsafe { id.write(worker_id) };
         let routine = Routine { function, argument };
         // SAFETY: a worker runs its job once, in a scope of the capsule that started it.
         scope.state.threads.add_with_job(worker, Box::new(|| unsafe { routine.run() }));
-        if attributes.is_some_and(is_detached) {
+        if is_detached {
             scope.state.threads.detach(worker_id);
         }
         0
