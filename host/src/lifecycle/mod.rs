@@ -47,14 +47,14 @@ struct State<L> {
     attempts: usize,
     /// The process that the first of those threads is in. The child of a fork has none of its parent's.
     attempting_process: u32,
-    /// The engine is gone, and `library` has been dropped.
+    /// The engine is gone, and `library` has been taken.
     is_down: bool,
 }
 
 /// What became of a request to shut down.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shutdown {
-    /// The engine is gone, and no longer holds the library open.
+    /// The engine is gone. Except in the child of a fork, it no longer holds the library open.
     Done,
     /// A view still points into the engine, and the last one to go will shut it down.
     Deferred,
@@ -179,9 +179,11 @@ impl<L> Lifecycle<L> {
         if error.kind() != ErrorKind::InvalidHandle {
             return Err(error);
         }
-        // The parent's attempt had succeeded at the fork, and nobody in this process will say so.
+        // The parent's attempt had succeeded at the fork, and nobody in this process will say so. The
+        // library is left open, as after any fork.
         if state.attempting_process != std::process::id() {
             state.is_down = true;
+            std::mem::forget(state.library.take());
         }
         // Another attempt came first. It cannot be waiting for this thread, since the plugin would have
         // refused a callback with another error.

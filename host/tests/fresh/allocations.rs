@@ -14,12 +14,12 @@ static ALLOCATOR: Counting = Counting(AtomicUsize::new(0));
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         self.0.fetch_add(1, Relaxed);
-        // SAFETY: the same contract.
+        // SAFETY: the arguments meet this trait's contract, which is also the system allocator's.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the same contract.
+        // SAFETY: the arguments meet this trait's contract, which is also the system allocator's.
         unsafe { System.dealloc(pointer, layout) }
     }
 }
