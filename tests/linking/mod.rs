@@ -14,6 +14,8 @@ pub const CASES: &[Case] = &[
     case!(thread_local_descriptors),
     case!(only_the_old_hash_table),
     case!(code_that_shares_a_segment_with_the_headers),
+    case!(addends_of_plt_and_got_slots_are_not_added),
+    case!(an_import_that_nobody_has_classed_is_refused_by_name),
     case!(static_thread_locals_are_refused_by_name),
     case!(a_dependency_is_found_on_the_library_path_or_named_as_missing),
     case!(rpath_comes_before_the_library_path),
@@ -87,6 +89,31 @@ fn only_the_old_hash_table() {
 
 fn code_that_shares_a_segment_with_the_headers() {
     links_with(&["-Wl,-z,noseparate-code,-z,now", "-fno-plt"], "BIND_NOW");
+}
+
+/// `-z mark-plt` writes such addends, but only binutils 2.42 and later have it.
+fn addends_of_plt_and_got_slots_are_not_added() {
+    const RELA_SIZE: usize = 24;
+    const ADDEND: std::ops::Range<usize> = 16..24;
+    let runtime = build("mark-plt", &[BESIDE]);
+    let mut bytes = fs::read(&runtime).unwrap();
+    for section in readelf("--relocs", &runtime).split(" at offset 0x").skip(1) {
+        let offset = usize::from_str_radix(section.split(' ').next().unwrap(), 16).unwrap();
+        let lines = section.lines().filter(|line| line.contains("R_X86_64_"));
+        for (line, rela) in lines.zip(bytes[offset..].chunks_mut(RELA_SIZE)) {
+            if line.contains("_JUMP_SLOT") || line.contains("_GLOB_DAT") {
+                rela[ADDEND].copy_from_slice(&0x1030u64.to_le_bytes());
+            }
+        }
+    }
+    fs::write(&runtime, bytes).unwrap();
+    assert!(readelf("--relocs", &runtime).contains("versioned@NEW + 1030"));
+    assert_links(&runtime, Path::new(""));
+}
+
+fn an_import_that_nobody_has_classed_is_refused_by_name() {
+    let library = Build::library(source("linking/impostor.c")).flag("-DENTRY").flag("-DIMPORT=setusershell");
+    start_says(&library.compile(), Path::new(""), "it imports setusershell, which Ebb refuses");
 }
 
 fn static_thread_locals_are_refused_by_name() {

@@ -7,19 +7,17 @@ use std::path::{Path, PathBuf};
 use ebb_ffi::{
     EBB_FOUND_BESIDE_PLUGIN, EBB_FOUND_ENVIRONMENT, EBB_FOUND_OPTION, EBB_FOUND_SYSTEM, EBB_FOUND_USER_CACHE,
 };
-use ebb_tests::{Build, Need, RUNTIME_VERSIONS, Run, plugin, runtime_version, runtime_with_rpath, scratch};
+use ebb_tests::{Need, RUNTIME_VERSIONS, Run, plugin, runtime_version, runtime_with_rpath, scratch};
 
-use crate::harness::{Case, case, readelf, scenario, source};
+use crate::harness::{Case, case, readelf, scenario};
 
 pub const CASES: &[Case] = &[
-    case!(official_runtimes_work_and_import_nothing_unreviewed),
+    case!(official_runtimes_work_with_no_warning),
     case!(runtime_gets_its_own_libstdcxx_through_its_rpath).needs(&[Need::Conda]),
-    case!(an_unreviewed_import_is_reported),
     case!(runtimes_are_found_in_the_documented_order),
 ];
 
 const HOST: &str = "runtimes/runtimes.c";
-const UNREVIEWED: &str = "unreviewed import";
 
 fn tagged<'a>(output: &'a str, tag: &'a str) -> impl Iterator<Item = &'a str> {
     output.lines().filter_map(move |line| line.strip_prefix(tag)?.strip_prefix(' '))
@@ -78,8 +76,7 @@ fn check_module(module: &str, output: &str) -> PathBuf {
 fn check_runtime(runtime: &Path, version: &str) -> Vec<PathBuf> {
     let output = scenario(HOST, "use").arg(runtime).succeeds();
     assert_eq!(tagged(&output, "version").collect::<Vec<_>>(), [version]);
-    let unreviewed: Vec<&str> = tagged(&output, "log").filter(|line| line.contains(UNREVIEWED)).collect();
-    assert!(unreviewed.is_empty(), "override these, or class them as safe: {unreviewed:#?}");
+    assert_eq!(tagged(&output, "log").collect::<Vec<_>>(), [""; 0], "{runtime:?} has warnings");
 
     let modules: Vec<PathBuf> = tagged(&output, "module").map(|line| check_module(line, &output)).collect();
     assert_eq!(modules[0], fs::canonicalize(runtime).unwrap());
@@ -89,7 +86,7 @@ fn check_runtime(runtime: &Path, version: &str) -> Vec<PathBuf> {
     modules
 }
 
-fn official_runtimes_work_and_import_nothing_unreviewed() {
+fn official_runtimes_work_with_no_warning() {
     for version in RUNTIME_VERSIONS {
         check_runtime(&runtime_version(version), version);
     }
@@ -98,13 +95,6 @@ fn official_runtimes_work_and_import_nothing_unreviewed() {
 fn runtime_gets_its_own_libstdcxx_through_its_rpath() {
     let modules = check_runtime(&runtime_with_rpath(), "1.24.2");
     assert!(modules.iter().all(|path| path.parent() == modules[0].parent()), "{modules:?}");
-}
-
-fn an_unreviewed_import_is_reported() {
-    let library =
-        Build::library(source("linking/impostor.c")).flag("-DENTRY").flag("-DIMPORT=setusershell").compile();
-    let output = scenario(HOST, "link_only").arg(library).succeeds();
-    assert!(output.contains(&format!("{UNREVIEWED} setusershell")), "{output}");
 }
 
 fn put_runtime(folder: &Path, version: &str, name: &str) {

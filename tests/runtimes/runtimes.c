@@ -6,7 +6,7 @@
 
 static void print_log(void *user, const ebb_log_event *event) {
   (void)user;
-  printf("log %s\n", event->message);
+  if (event->level == EBB_LOG_WARN) printf("log %s\n", event->message);
 }
 
 static ebb_engine_options logging_options(const char *runtime) {
@@ -54,13 +54,4 @@ SCENARIO(use) {
   fclose(maps);
   check_both_models(engine);
   finish(plugin, engine);
-}
-
-// Argument: a library that is no runtime. Prints the warnings of linking it.
-SCENARIO(link_only) {
-  void *plugin = open_plugin();
-  ebb_engine_options options = logging_options(arguments[0]);
-  ebb_engine engine;
-  FAILS(EBB_RUNTIME_UNAVAILABLE, "", start, &options, &engine);
-  close_plugin(plugin);
 }

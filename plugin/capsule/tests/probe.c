@@ -44,7 +44,7 @@ static void detach_a_server(void) {
   if (pthread_create(&thread, NULL, serve, NULL) == 0) pthread_detach(thread);
 }
 
-// `Probe` in scopes.rs. No list has `getppid`.
+// `Probe` in scopes.rs.
 const struct {
-  void *functions[8];
-} probe = {{malloc, realloc, malloc_usable_size, getenv, count, detach_a_thread, detach_a_server, getppid}};
+  void *functions[7];
+} probe = {{malloc, realloc, malloc_usable_size, getenv, count, detach_a_thread, detach_a_server}};

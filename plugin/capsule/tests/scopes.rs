@@ -41,13 +41,14 @@ fn alone() -> MutexGuard<'static, ()> {
     ebb_guest::lock(&TURN)
 }
 
-fn open_with(log: Arc<Log>) -> (Arc<Capsule>, Probe) {
+fn open() -> (Arc<Capsule>, Probe) {
     let folder = tempfile::tempdir().unwrap();
     let library = folder.path().join("libprobe.so");
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/probe.c");
     assert!(
         Command::new("cc").args(["-shared", "-fPIC", source, "-o"]).arg(&library).status().unwrap().success()
     );
+    let log = Arc::new(Log::new(None));
     let options = Options { memory_limit: 64 * MIB, scheduling: Scheduling::default(), log };
     // SAFETY: the library is the one that was just built.
     let capsule =
@@ -55,10 +56,6 @@ fn open_with(log: Arc<Log>) -> (Arc<Capsule>, Probe) {
     // SAFETY: the entry is this table, and the tests use it only while they hold the capsule.
     let probe = unsafe { *capsule.entry().cast::<Probe>() };
     (capsule, probe)
-}
-
-fn open() -> (Arc<Capsule>, Probe) {
-    open_with(Arc::new(Log::new(None)))
 }
 
 #[derive(Default)]
@@ -106,16 +103,13 @@ fn the_profile_decides_what_is_refused_and_the_watcher_hears_of_all() {
 }
 
 #[test]
-fn the_profile_gives_the_environment_and_reviews_imports() {
+fn the_profile_gives_the_environment() {
     let _alone = alone();
-    let log = Arc::new(Log::new(Some(tracing::Level::WARN)));
-    let (capsule, probe) = open_with(log.clone());
+    let (capsule, probe) = open();
     // SAFETY: the name is a C string, and so is the profile's value.
     let setting = || unsafe { CStr::from_ptr((probe.getenv)(c"PROBE_SETTING".as_ptr())) };
     assert_eq!(capsule.enter(|_| setting()), c"from the profile");
     assert_eq!(setting(), c"from the profile", "on a thread that is in no capsule");
-    let messages: Vec<_> = log.take().into_iter().map(|line| line.message).collect();
-    assert!(matches!(&messages[..], [only] if only.starts_with("unreviewed import getppid")), "{messages:?}");
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Decides what each import of the library is bound to.
 
 use super::glibc::{self, Console};
-use super::posix;
-use crate::loader::{Binder, Binding, Module};
+use super::{failing, posix};
+use crate::loader::{Binder, Binding};
 use crate::state::State;
 use std::ptr;
 
@@ -27,20 +27,15 @@ impl Binder for Imports<'_> {
     fn binding(&self, name: &str) -> Binding {
         if let Some(function) = posix::replacement(name).or_else(|| glibc::replacement(name)) {
             Binding::Replaced(function)
+        } else if let Some(function) = failing::replacement(name) {
+            Binding::Failing(function)
         } else if matches!(name, "stdout" | "stderr") {
             Binding::Replaced(self.console.variable())
         } else if self.safe.binary_search(&name).is_ok() {
             Binding::Safe
         } else {
-            Binding::Unreviewed
+            Binding::Refused
         }
-    }
-
-    fn report_unreviewed(&self, name: &str, importer: &Module) {
-        let importer = importer.path().display();
-        tracing::warn!(
-            "unreviewed import {name} in {importer}: what it leaves in the process may outlive shutdown"
-        );
     }
 
     fn tls_descriptor_function(&self) -> unsafe extern "C" fn() {

@@ -5,6 +5,7 @@
 //! `SAFETY` comments rely on the library keeping that contract. None may panic, since there are C++ frames
 //! above it. A thread that is in no capsule, such as one that another library started, mostly gets libc's own.
 
+mod failing;
 mod glibc;
 mod imports;
 mod posix;

@@ -11,20 +11,21 @@ use std::ptr;
 
 /// What to do with an import that no private module defines.
 pub enum Binding {
-    /// Bind it to this address.
+    /// Bind it to this address, which does what libc's would.
     Replaced(*const ()),
+    /// Bind it to this address, which only fails. A library that depends on the call's success will not work.
+    Failing(*const ()),
     /// Bind it to the host's libc.
     Safe,
-    /// Nobody has decided. It is bound to the host's libc if that has it, and reported.
-    Unreviewed,
+    /// It could harm the capsule or the host, or nobody has decided. A weak import is left null, and any other
+    /// is an error.
+    Refused,
 }
 
 /// The layer above, which stands between the modules and libc.
 pub trait Binder {
     /// What to do with the import `name`.
     fn binding(&self, name: &str) -> Binding;
-    /// Told of each unreviewed import that has been bound.
-    fn report_unreviewed(&self, name: &str, importer: &Module);
     /// The function of every TLS descriptor. Its argument is a `TlsIndex`.
     fn tls_descriptor_function(&self) -> unsafe extern "C" fn();
     /// What to put in each `TlsModule`, so that it tells whose thread-locals are meant.
@@ -115,7 +116,7 @@ impl<'a, B: Binder> Relocator<'a, B> {
                 Relocation::Nothing => {}
                 Relocation::Relative => write(rela.address, base.wrapping_add(rela.addend))?,
                 Relocation::Indirect => indirect.push(rela),
-                Relocation::Address => {
+                kind @ (Relocation::Address | Relocation::BareAddress) => {
                     let known = addresses.get_mut(rela.symbol).ok_or_else(bad_symbol)?;
                     let target = match *known {
                         Some(target) => target,
@@ -123,7 +124,8 @@ impl<'a, B: Binder> Relocator<'a, B> {
                         // relocations before these.
                         None => *known.insert(unsafe { self.address_of(importer, rela.symbol) }?),
                     };
-                    write(rela.address, target.wrapping_add(rela.addend))?;
+                    let addend = if kind == Relocation::Address { rela.addend } else { 0 };
+                    write(rela.address, target.wrapping_add(addend))?;
                 }
                 Relocation::TlsModule => {
                     write(rela.address, self.tls_index(importer, &rela)?.module.expose_provenance())?
@@ -181,7 +183,7 @@ impl<'a, B: Binder> Relocator<'a, B> {
         }
         let symbol = self.symbol(importer, index)?;
         let Some(Definition { module, symbol: found }) = self.definition(importer, symbol) else {
-            return self.import(importer, symbol);
+            return self.import(symbol);
         };
         let address =
             found.value.wrapping_add(if found.is_absolute { 0 } else { self.modules[module].base() });
@@ -190,7 +192,7 @@ impl<'a, B: Binder> Relocator<'a, B> {
     }
 
     /// The address of a symbol that no private module defines.
-    fn import(&mut self, importer: usize, symbol: Symbol<'a>) -> Result<usize> {
+    fn import(&mut self, symbol: Symbol<'a>) -> Result<usize> {
         let key = (symbol.name, symbol.version_name());
         if let Some(&address) = self.imports.get(&key) {
             return Ok(address);
@@ -198,21 +200,15 @@ impl<'a, B: Binder> Relocator<'a, B> {
         // What a private library lacks must not come from the host's copy of that library.
         let file = symbol.version.and_then(|version| version.file);
         let may_be_in_libc = file.is_none_or(|file| LibcPart::of(file).is_some());
-        // A weak import without a version is a hook, such as a profiler's, that is meant to be absent.
-        let is_hook = symbol.is_weak && symbol.version.is_none();
         let in_libc = || linker::find_symbol(self.libc_parts, symbol.name, symbol.version_name());
         let name = symbol.name.to_string_lossy();
         let address = match self.binder.binding(&name) {
-            Binding::Replaced(address) => Some(address.expose_provenance()),
+            Binding::Replaced(address) | Binding::Failing(address) => Some(address.expose_provenance()),
             Binding::Safe if may_be_in_libc => in_libc(),
-            Binding::Unreviewed if may_be_in_libc && !is_hook => {
-                let address = in_libc();
-                if address.is_some() {
-                    self.binder.report_unreviewed(&name, &self.modules[importer]);
-                }
-                address
+            Binding::Refused if may_be_in_libc && !symbol.is_weak && in_libc().is_some() => {
+                return Err(refused(&name));
             }
-            Binding::Safe | Binding::Unreviewed => None,
+            Binding::Safe | Binding::Refused => None,
         };
         match address {
             Some(address) => {
@@ -237,6 +233,12 @@ fn read_only(address: usize) -> Error {
 #[cold]
 fn unsupported(kind: u32, name: &str) -> Error {
     Error::unusable(format!("it has a relocation of type {kind} ({name}), which Ebb cannot apply"))
+}
+
+fn refused(name: &str) -> Error {
+    Error::unusable(format!(
+        "it imports {name}, which Ebb refuses: that function is not known to be safe in a privately linked library"
+    ))
 }
 
 fn unresolved(symbol: &Symbol) -> Error {

@@ -15,6 +15,8 @@ pub enum Relocation {
     Relative,
     /// A symbol's address plus the addend.
     Address,
+    /// A symbol's address. The addend means something else, such as where `-z mark-plt` put the PLT entry.
+    BareAddress,
     /// What the function at the base plus the addend returns.
     Indirect,
     /// The id of the module that defines a thread-local.

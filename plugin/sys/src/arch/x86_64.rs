@@ -15,7 +15,8 @@ pub(crate) const LIBRARY_FOLDERS: [&str; 2] = ["/usr/lib/x86_64-linux-gnu", "/li
 pub fn relocation(kind: elf::RelocationType) -> Result<Relocation, &'static str> {
     Ok(match kind {
         elf::R_X86_64_NONE => Relocation::Nothing,
-        elf::R_X86_64_64 | elf::R_X86_64_GLOB_DAT | elf::R_X86_64_JUMP_SLOT => Relocation::Address,
+        elf::R_X86_64_64 => Relocation::Address,
+        elf::R_X86_64_GLOB_DAT | elf::R_X86_64_JUMP_SLOT => Relocation::BareAddress,
         elf::R_X86_64_RELATIVE => Relocation::Relative,
         elf::R_X86_64_DTPMOD64 => Relocation::TlsModule,
         elf::R_X86_64_DTPOFF64 => Relocation::TlsOffset,

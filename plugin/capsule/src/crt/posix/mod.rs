@@ -38,8 +38,6 @@ replacements! {
     "__cxa_atexit" => process::cxa_atexit,
     "__cxa_finalize" | "pthread_atfork" => process::ignore,
     "getenv" => process::getenv,
-    "socket" | "chdir" | "sigaction" => process::refuse,
-    "getaddrinfo" => process::getaddrinfo,
     "setlocale" => process::setlocale,
     "dl_iterate_phdr" => objects::dl_iterate_phdr,
     "dladdr" => objects::dladdr,

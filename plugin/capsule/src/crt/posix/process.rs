@@ -4,7 +4,6 @@ use crate::locals::{Destructor, DestructorFn};
 use crate::scope::with_current_scope;
 use crate::state::{State, find_in_any};
 use ebb_guest::lock;
-use ebb_sys::errno::{self, Errno};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 
@@ -44,16 +43,6 @@ pub unsafe fn variable_of_profile(name: *const c_char) -> Option<*const c_char> 
 pub unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
     // SAFETY: the library passes a C string.
     unsafe { variable_of_profile(name).unwrap_or_else(|| libc::getenv(name)) }
-}
-
-/// For functions that open a socket, or change what is the whole process's.
-pub extern "C" fn refuse() -> c_int {
-    errno::set(Errno::PERM);
-    -1
-}
-
-pub extern "C" fn getaddrinfo() -> c_int {
-    libc::EAI_FAIL
 }
 
 /// The library may ask for the locale, and not set it.
