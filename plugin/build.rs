@@ -6,5 +6,8 @@ fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     let as_guest = env::var("DEP_EBB_GUEST_LINK_ARG").expect("ebb-guest says how a guest is linked");
     println!("cargo::rustc-link-arg-cdylib={as_guest}");
+    if let Ok(other_glibc) = env::var("DEP_EBB_GUEST_GLIBC_ARG") {
+        println!("cargo::rustc-link-arg-cdylib={other_glibc}");
+    }
     println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libebb.so.1,--build-id");
 }

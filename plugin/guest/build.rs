@@ -5,8 +5,8 @@
 use std::env;
 use std::path::Path;
 
-/// The libc functions through which Rust's standard library would keep thread state or grow the host's heap.
-/// `install!` defines their replacements.
+/// The libc functions through which Rust's standard library would keep thread state, grow the host's heap or
+/// leave a mapping. `install!` defines their replacements.
 const WRAPPED: &[&str] = &[
     "opendir",
     "fdopendir",
@@ -19,9 +19,21 @@ const WRAPPED: &[&str] = &[
     "pthread_setspecific",
     "__cxa_thread_atexit_impl",
     "__tls_get_addr",
+    "getrandom",
 ];
 
+/// The argument that makes the C compiler build for another glibc than the machine's, if one was asked for.
+/// `scripts/old-glibc` makes the file of options that it names.
+fn other_glibc() -> Option<String> {
+    println!("cargo::rerun-if-env-changed=EBB_GLIBC_OPTIONS");
+    let file = env::var("EBB_GLIBC_OPTIONS").ok().filter(|file| !file.is_empty())?;
+    println!("cargo::rerun-if-changed={file}");
+    Some(format!("@{file}"))
+}
+
 fn main() {
+    let other_glibc = other_glibc();
+
     // This archive comes first on the link line and defines every symbol of libmimalloc-sys's own build,
     // so the `mimalloc` crate binds to it.
     let include = env::var_os("DEP_MIMALLOC_INCLUDE").expect("libmimalloc-sys names its include folder");
@@ -34,10 +46,14 @@ fn main() {
         .opt_level(2)
         .warnings(false)
         .flag("-fvisibility=hidden")
+        .flags(&other_glibc)
         .link_lib_modifier("+whole-archive")
         .compile("ebb_mimalloc");
 
-    // The library's own build script finds this as DEP_EBB_GUEST_LINK_ARG.
+    // The library's own build script finds these as DEP_EBB_GUEST_LINK_ARG and DEP_EBB_GUEST_GLIBC_ARG.
     let wraps: String = WRAPPED.iter().map(|name| format!(",--wrap={name}")).collect();
     println!("cargo::metadata=link_arg=-Wl,-z,now{wraps}");
+    if let Some(argument) = other_glibc {
+        println!("cargo::metadata=glibc_arg={argument}");
+    }
 }

@@ -38,6 +38,7 @@ pub use users::Refusal;
 pub mod installed {
     pub use crate::thread_locals::{get_specific, ignore, key_create, set_specific, tls_get_addr};
     pub use ebb_sys::hidden_symbols;
+    pub use ebb_sys::process::getrandom;
 }
 
 /// Makes this crate's allocator the global one, defines the replacements for the libc functions that
@@ -70,6 +71,7 @@ macro_rules! install {
             "__wrap_pthread_setspecific" => $crate::installed::set_specific,
             "__wrap___cxa_thread_atexit_impl" => $crate::installed::ignore,
             "__wrap___tls_get_addr" => $crate::installed::tls_get_addr,
+            "__wrap_getrandom" => $crate::installed::getrandom,
         }
     };
 }

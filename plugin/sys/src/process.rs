@@ -1,7 +1,7 @@
 //! The process as a whole: its environment, randomness, and telling a forked child from its parent.
 
 use crate::memory::page_size;
-use std::ffi::{CStr, OsStr, c_char};
+use std::ffi::{CStr, OsStr, c_char, c_uint, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::AtomicBool;
 
@@ -21,11 +21,20 @@ pub fn variable<T: for<'a> From<&'a OsStr>>(name: &CStr) -> Option<T> {
     (!value.is_empty()).then(|| OsStr::from_bytes(value.to_bytes()).into())
 }
 
+/// `getrandom`, as a bare system call. From glibc 2.41, libc's function maps state for the vDSO and never unmaps it.
+///
+/// # Safety
+/// `to` has room for `len` bytes.
+pub unsafe extern "C" fn getrandom(to: *mut c_void, len: usize, flags: c_uint) -> isize {
+    // SAFETY: the kernel writes at most `len` bytes.
+    unsafe { libc::syscall(libc::SYS_getrandom, to, len, flags) as isize }
+}
+
 /// A number that differs from call to call and between processes. It is not for secrets.
 pub fn random() -> u64 {
     let mut value = 0u64;
     // SAFETY: writes at most the bytes of `value`.
-    unsafe { libc::getrandom((&raw mut value).cast(), size_of_val(&value), libc::GRND_NONBLOCK) };
+    unsafe { getrandom((&raw mut value).cast(), size_of_val(&value), libc::GRND_NONBLOCK) };
     // The clock stands in where the call is filtered.
     value ^ std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64)
 }
