@@ -45,6 +45,7 @@ mod cancel;
 mod engine;
 mod error;
 mod info;
+mod layout;
 mod library;
 mod lifecycle;
 mod load;

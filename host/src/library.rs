@@ -1,7 +1,6 @@
 //! The opened shared library: its checks at load, and the proof that it is gone afterwards.
 
-use crate::{Error, ErrorKind, Result, raw};
-use abi_stable::abi_stability::abi_checking::{CheckingGlobals, check_layout_compatibility_with_globals};
+use crate::{Error, ErrorKind, Result, layout, raw};
 use abi_stable::type_layout::TypeLayout;
 use ebb_ffi::{EBB_ABI_MINOR, EBB_ABI_VERSION, ebb_api, ebb_get_api_fn};
 use libloading::os::unix::{self, RTLD_LAZY, RTLD_LOCAL, RTLD_NOW};
@@ -73,10 +72,9 @@ impl Library {
         // globals are fresh, and errors are turned into text, while the library is open.
         let layout = unsafe { (api.layout)().cast::<TypeLayout>().as_ref() }
             .ok_or_else(|| unusable(name, "it gives no description of its types"))?;
-        check_layout_compatibility_with_globals(ebb_ffi::layout::ABI_1, layout, &CheckingGlobals::new())
-            .map_err(|e| {
-                unusable(name, format_args!("its types are laid out differently from ours:\n{e}"))
-            })?;
+        layout::check(layout).map_err(|e| {
+            unusable(name, format_args!("its types are laid out differently from ours:\n{e}"))
+        })?;
         let path = linker_name(get_api).unwrap_or_else(|| name.to_owned());
         Ok(Self { api, path, handle, backing: None })
     }

@@ -1,6 +1,7 @@
 //! A record of all that the process holds, and the difference between two records.
 
 use std::collections::HashSet;
+use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::{fmt, io};
 
 use super::mappings::{self, Mapping, ThreadStack};
@@ -60,7 +61,8 @@ impl Snapshot {
         let after = record::parse(&later_bytes);
         let mut leftovers =
             mappings::name_new(&mappings_in(&before), &mappings_in(&after), &stacks_in(&after));
-        let old: HashSet<_> = before.iter().map(identity).collect();
+        // With no random seed, for which glibc 2.41 would map pages that the next snapshot sees.
+        let old: HashSet<_, BuildHasherDefault<DefaultHasher>> = before.iter().map(identity).collect();
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         for item in after.iter().filter(|item| !old.contains(&identity(item))) {
             leftovers.push(match *item {
