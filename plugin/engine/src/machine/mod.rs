@@ -1,9 +1,10 @@
 //! How much of the machine this process may use.
 
+mod cgroup;
+
 use crate::bail;
 use crate::error::Result;
-use std::fs::read_to_string;
-use std::path::Path;
+use std::fs::{read, read_to_string};
 
 const MOST_THREADS: u32 = 1024;
 
@@ -22,29 +23,14 @@ pub fn cores() -> usize {
 
 /// The least of the machine's memory and the limits of this process's cgroups and their ancestors.
 pub fn memory() -> u64 {
-    let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
-    groups.lines().filter_map(limit_of_cgroup).chain(installed_memory()).min().unwrap_or(u64::MAX)
+    let memberships = read("/proc/self/cgroup").unwrap_or_default();
+    let mounts = read("/proc/self/mountinfo").unwrap_or_default();
+    let of_cgroups = cgroup::memory_limit(&memberships, &mounts, |file| read_to_string(file).ok());
+    of_cgroups.into_iter().chain(installed_memory()).min().unwrap_or(u64::MAX)
 }
 
 fn installed_memory() -> Option<u64> {
     let info = read_to_string("/proc/meminfo").ok()?;
     let kibibytes: u64 = info.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse().ok()?;
     Some(kibibytes << 10)
-}
-
-/// `line` is as in `/proc/self/cgroup`: a number, the controllers and a path. Version 2 names no controllers.
-fn limit_of_cgroup(line: &str) -> Option<u64> {
-    let (_number, rest) = line.split_once(':')?;
-    let (controllers, group) = rest.split_once(":/")?;
-    let limit_of = |group: &Path| {
-        let file = if controllers.is_empty() {
-            Path::new("/sys/fs/cgroup").join(group).join("memory.max")
-        } else if controllers.split(',').any(|name| name == "memory") {
-            Path::new("/sys/fs/cgroup/memory").join(group).join("memory.limit_in_bytes")
-        } else {
-            return None;
-        };
-        read_to_string(file).ok()?.trim().parse().ok()
-    };
-    Path::new(group).ancestors().filter_map(limit_of).min()
 }
