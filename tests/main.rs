@@ -16,6 +16,7 @@ mod outputs;
 mod runtimes;
 mod shutdown;
 mod side_effects;
+mod systems;
 mod unloading;
 
 fn main() -> std::process::ExitCode {
@@ -32,6 +33,7 @@ fn main() -> std::process::ExitCode {
         runtimes::CASES,
         shutdown::CASES,
         side_effects::CASES,
+        systems::CASES,
         unloading::CASES,
     ])
 }

@@ -2,10 +2,15 @@
 
 use crate::arch;
 use crate::file::PATH_MAX;
-use std::ffi::{CStr, OsStr, c_int, c_void};
+use object::{LittleEndian, elf};
+use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_void};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::ptr::{self, NonNull};
 use std::{fmt, mem, slice};
+
+/// The name of the C library, which every process has loaded.
+pub const LIBC: &CStr = c"libc.so.6";
 
 /// The system linker's list of libraries.
 pub const CACHE_FILE: &str = "/etc/ld.so.cache";
@@ -68,10 +73,18 @@ impl fmt::Display for OpenError {
     }
 }
 
-/// Leaves no message of ours for the host's next `dlerror`.
+/// Leaves no message of ours for the host's next `dlerror`. In glibc any call that succeeds does that.
+/// `dlerror` itself would format the message in the host's heap, and keep it there until the next call.
 fn clear_error() {
-    // SAFETY: takes no arguments.
-    unsafe { libc::dlerror() };
+    look_up(None, c"getpid", None);
+}
+
+/// The start of `struct link_map`.
+#[repr(C)]
+struct LinkMap {
+    base: usize,
+    name: *const c_char,
+    dynamic: *const elf::Dyn64<LittleEndian>,
 }
 
 /// One reference to a library that the system linker has loaded.
@@ -107,6 +120,12 @@ impl Library {
         NonNull::new(handle).map(Self)
     }
 
+    /// Refers to the host's program.
+    pub fn program() -> Option<Self> {
+        // SAFETY: a null name loads nothing.
+        NonNull::new(unsafe { libc::dlopen(ptr::null(), libc::RTLD_LAZY) }).map(Self)
+    }
+
     /// Refers once more to the library that this code is part of.
     pub fn own() -> Option<Self> {
         // SAFETY: the struct is pointers, for which null is valid.
@@ -137,6 +156,79 @@ impl Library {
         let found = look_up(Some(self), name, None);
         clear_error();
         found.is_some()
+    }
+
+    /// The path that it was loaded by, which is relative if the host's was. `None` if it came from no file.
+    pub fn path(&self) -> Option<&Path> {
+        // SAFETY: the name lasts for as long as the library is loaded.
+        let name = unsafe { CStr::from_ptr(self.link_map()?.name) }.to_bytes();
+        name.contains(&b'/').then(|| Path::new(OsStr::from_bytes(name)))
+    }
+
+    /// Its `DT_RPATH`, unless a `DT_RUNPATH` overrides that.
+    pub fn rpath(&self) -> Option<&CStr> {
+        let map = self.link_map()?;
+        let value_of = |tag| {
+            // SAFETY: the dynamic section is mapped, and no entry is read after the one that ends it.
+            let entries = (0..).map(|index| unsafe { &*map.dynamic.add(index) });
+            let mut entries = entries.take_while(|entry| entry.d_tag.get(LittleEndian) != elf::DT_NULL);
+            Some(entries.find(|entry| entry.d_tag.get(LittleEndian) == tag)?.d_val.get(LittleEndian) as usize)
+        };
+        let offset = value_of(elf::DT_RPATH).filter(|_| value_of(elf::DT_RUNPATH).is_none())?;
+        // glibc adds the base to the addresses in a writable dynamic section.
+        let strings = value_of(elf::DT_STRTAB).map(|at| if at < map.base { map.base + at } else { at })?;
+        // SAFETY: it is a C string in the mapped table of strings, which the system linker has read too.
+        Some(unsafe { CStr::from_ptr(ptr::with_exposed_provenance(strings + offset)) })
+    }
+
+    fn link_map(&self) -> Option<&LinkMap> {
+        let mut map = ptr::null::<LinkMap>();
+        // SAFETY: the handle is open, and this request writes one pointer, to a map that lasts while it is.
+        unsafe {
+            libc::dlinfo(self.as_raw(), libc::RTLD_DI_LINKMAP, (&raw mut map).cast());
+            map.as_ref()
+        }
+    }
+
+    /// Shows `visit` the folders in which the system linker looks for what this library needs, in order and with
+    /// their tokens expanded. `zeros` allocates that many words, for the linker to write them in.
+    pub fn search_folders<Room: AsMut<[usize]>>(
+        &self,
+        zeros: fn(usize) -> Room,
+        mut visit: impl FnMut(&Path),
+    ) {
+        /// `Dl_serinfo`, which an array of `Folder` follows.
+        #[repr(C)]
+        struct List {
+            size: usize,
+            count: c_uint,
+        }
+        /// `Dl_serpath`
+        #[repr(C)]
+        struct Folder {
+            name: *const c_char,
+            flags: c_uint,
+        }
+        let mut needed = List { size: 0, count: 0 };
+        // SAFETY: the handle is open, and this request writes only the two fields.
+        if unsafe { libc::dlinfo(self.as_raw(), libc::RTLD_DI_SERINFOSIZE, (&raw mut needed).cast()) } != 0 {
+            return;
+        }
+        let count = needed.count as usize;
+        let words = needed.size.div_ceil(size_of::<usize>());
+        let mut room = zeros(words);
+        let list = room.as_mut()[..words].as_mut_ptr().cast::<List>();
+        // SAFETY: the room is aligned and has the size that the linker asked for, and its lists never grow.
+        let folders = unsafe {
+            list.write(needed);
+            libc::dlinfo(self.as_raw(), libc::RTLD_DI_SERINFO, list.cast());
+            slice::from_raw_parts(list.add(1).cast::<Folder>(), count)
+        };
+        // They do shrink, when another thread's `dlopen` finds that no folder of a list exists.
+        for folder in folders.iter().filter(|folder| !folder.name.is_null()) {
+            // SAFETY: the linker wrote the name, as a C string, into the room.
+            visit(OsStr::from_bytes(unsafe { CStr::from_ptr(folder.name) }.to_bytes()).as_ref());
+        }
     }
 
     /// The folder that it was loaded from, whatever the working directory is now.

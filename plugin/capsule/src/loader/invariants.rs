@@ -2,6 +2,7 @@
 
 use super::elf::{self, Dynamic, Headers, Memory, Name};
 use super::ld_cache;
+use super::search_path::Tokens;
 use ebb_sys::arch;
 use std::ffi::CStr;
 use std::hint::black_box;
@@ -58,6 +59,16 @@ pub fn read_ld_cache(file: &[u8]) -> usize {
     ld_cache::entries(file).inspect(|entry| assert!(is_string(entry.name) && is_string(entry.path))).count()
 }
 
+/// Reads a list of folders, such as an RPATH.
+///
+/// # Panics
+/// If an entry is lost although every token has a value.
+pub fn read_search_path(list: &[u8]) {
+    let tokens = Tokens { origin: Some("/origin".as_ref()), lib: Some("lib".as_ref()) };
+    let entries = if list.is_empty() { 0 } else { list.split(|&byte| byte == b':').count() };
+    assert_eq!(tokens.folders(list, b":").len(), entries);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -90,6 +101,7 @@ mod tests {
         assert_eq!(read_library(&SMALL, c"entry"), Ok(true));
         assert_eq!(read_library(&SMALL, c"puts"), Ok(false), "an import is no definition");
         assert!(read_ld_cache(&std::fs::read(ebb_sys::linker::CACHE_FILE).unwrap()) > 0);
+        read_search_path(b"$ORIGIN/../${LIB}::$");
     }
 
     #[test]

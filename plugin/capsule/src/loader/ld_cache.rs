@@ -21,13 +21,14 @@ const OLD_ENTRY_SIZE: usize = 12;
 pub struct Entry<'a> {
     pub name: &'a [u8],
     pub path: &'a [u8],
+    pub needs_particular_processor: bool,
 }
 
 fn number(bytes: &[u8], offset: usize) -> Option<usize> {
     Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?) as usize)
 }
 
-/// The libraries, best first, of every architecture. Those that need a particular processor are left out.
+/// The libraries, best first, of every architecture.
 pub fn entries(file: &[u8]) -> impl Iterator<Item = Entry<'_>> {
     let old_count = number(file, OLD_COUNT_OFFSET).filter(|_| file.starts_with(OLD_MAGIC));
     let start = old_count.map_or(0, |count| (OLD_HEADER_SIZE + OLD_ENTRY_SIZE * count).next_multiple_of(8));
@@ -37,9 +38,12 @@ pub fn entries(file: &[u8]) -> impl Iterator<Item = Entry<'_>> {
     };
     (cache.get(HEADER_SIZE..).unwrap_or_default().chunks_exact(ENTRY_SIZE))
         .take(number(cache, COUNT_OFFSET).unwrap_or(0))
-        .filter(|entry| entry[HARDWARE_OFFSET..] == [0; 8])
         .filter_map(move |entry| {
-            Some(Entry { name: text(entry, NAME_OFFSET)?, path: text(entry, PATH_OFFSET)? })
+            Some(Entry {
+                name: text(entry, NAME_OFFSET)?,
+                path: text(entry, PATH_OFFSET)?,
+                needs_particular_processor: entry[HARDWARE_OFFSET..] != [0; 8],
+            })
         })
 }
 

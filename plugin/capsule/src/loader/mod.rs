@@ -12,6 +12,7 @@ mod ld_cache;
 mod module;
 mod relocate;
 mod search;
+mod search_path;
 
 pub use image::Image;
 pub use module::Module;

@@ -2,39 +2,85 @@
 #![forbid(unsafe_code)]
 
 use super::module::Module;
+use super::search_path::Tokens;
 use super::{elf, ld_cache};
-use ebb_sys::{arch, file, linker, process};
+use ebb_sys::linker::{self, Library};
+use ebb_sys::{arch, file, process};
 use std::ffi::{CStr, OsStr, OsString};
-use std::iter;
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-fn path_of(bytes: &[u8]) -> PathBuf {
-    OsStr::from_bytes(bytes).into()
+fn path_of(bytes: &[u8]) -> &Path {
+    OsStr::from_bytes(bytes).as_ref()
 }
 
-/// The folders of a colon-separated list, with `$ORIGIN` standing for the folder of `owner`.
-fn folders(list: &[u8], owner: Option<&Path>) -> Vec<PathBuf> {
-    let expand =
-        |entry: &[u8]| match entry.strip_prefix(b"$ORIGIN").or_else(|| entry.strip_prefix(b"${ORIGIN}")) {
-            Some(rest) => Some(path_of(&[owner?.parent()?.as_os_str().as_bytes(), rest].concat())),
-            None => (!entry.is_empty()).then(|| path_of(entry)),
-        };
-    list.split(|&byte| byte == b':').filter_map(expand).collect()
+/// The file of the library that the host has loaded under this name.
+fn loaded_by_host(name: &CStr) -> Option<PathBuf> {
+    let library = Library::already_loaded(name)?;
+    let path = library.path()?;
+    Some(if path.is_absolute() { path.into() } else { library.folder::<PathBuf>()?.join(path.file_name()?) })
 }
 
-/// The folders of `LD_LIBRARY_PATH`, which the system linker tries first.
+/// The value of `$LIB`. The system linker does not tell it, but it is how libc's own folder ends: `lib64`, `lib` or
+/// `lib/x86_64-linux-gnu`.
+fn lib_token() -> Option<PathBuf> {
+    let libc = loaded_by_host(linker::LIBC)?;
+    let is_lib = |folder: &&Path| folder.file_name().is_some_and(|name| name.as_bytes().starts_with(b"lib"));
+    let folder = libc.parent()?;
+    Some(folder.strip_prefix(folder.ancestors().find(is_lib)?.parent()?).ok()?.into())
+}
+
+/// The folders of a list in which `$ORIGIN` is the folder of the host's program.
+fn folders_of_host(list: &[u8], separators: &[u8]) -> Vec<PathBuf> {
+    let program = std::env::current_exe().ok();
+    let lib = lib_token();
+    Tokens { origin: program.as_deref().and_then(Path::parent), lib: lib.as_deref() }
+        .folders(list, separators)
+}
+
+/// The RPATH of the host's program, which all libraries inherit.
+fn rpath_of_host() -> Vec<PathBuf> {
+    let program = Library::program();
+    program
+        .as_ref()
+        .and_then(Library::rpath)
+        .map_or_else(Vec::new, |list| folders_of_host(list.to_bytes(), b":"))
+}
+
+/// What the system linker made of `LD_LIBRARY_PATH`, or of its own `--library-path`, as the process began.
+fn library_path_at_start_up() -> Vec<PathBuf> {
+    let mut folders: Vec<PathBuf> = Vec::new();
+    if let Some(libc) = Library::already_loaded(linker::LIBC) {
+        libc.search_folders(|words| vec![0; words], |folder| folders.push(folder.into()));
+    }
+    // It lists the program's RPATH before them and each default folder after them, and marks neither.
+    let mut defaults: Vec<PathBuf> = default_folders().collect();
+    while let Some(last) = folders.pop_if(|last| defaults.contains(last)) {
+        defaults.retain(|folder| *folder != last);
+    }
+    let rpath = rpath_of_host();
+    folders.into_iter().skip_while(|folder| rpath.contains(folder)).collect()
+}
+
+/// The folders of `LD_LIBRARY_PATH`: those that the system linker uses, and then any that the host has set since.
 pub fn library_path() -> Vec<PathBuf> {
-    process::variable::<OsString>(c"LD_LIBRARY_PATH")
-        .map_or_else(Vec::new, |list| folders(list.as_bytes(), None))
+    let now =
+        process::variable::<OsString>(c"LD_LIBRARY_PATH").map(|list| folders_of_host(list.as_bytes(), b":;"));
+    library_path_at_start_up().into_iter().chain(now.unwrap_or_default()).collect()
 }
 
-/// The libraries for this architecture in the system linker's cache whose names are `wanted`.
+/// The libraries for this processor in the system linker's cache whose names are `wanted`.
 pub fn system_libraries(wanted: impl Fn(&[u8]) -> bool) -> Vec<PathBuf> {
+    let suits_processor = |entry: &ld_cache::Entry| {
+        let folder = path_of(entry.path).parent().unwrap_or(Path::new(""));
+        !entry.needs_particular_processor
+            || arch::library_subfolders().iter().any(|end| folder.ends_with(end))
+    };
     let file = std::fs::read(linker::CACHE_FILE).unwrap_or_default();
-    let named = ld_cache::entries(&file).filter(|entry| wanted(entry.name));
-    named.map(|entry| path_of(entry.path)).filter(|path| !is_for_another_machine(path)).collect()
+    let entries = ld_cache::entries(&file).filter(|entry| wanted(entry.name)).filter(suits_processor);
+    entries.map(|entry| path_of(entry.path).into()).filter(|path: &PathBuf| is_candidate(path)).collect()
 }
 
 /// The folders that the system linker tries last.
@@ -42,32 +88,56 @@ pub fn default_folders() -> impl Iterator<Item = PathBuf> {
     linker::default_folders().map(PathBuf::from)
 }
 
-/// A file that cannot be opened is not passed over: opening it again gives the error to report.
-fn is_for_another_machine(path: &Path) -> bool {
+/// The system linker passes over a file that it may not read, or that is for another machine. After any other
+/// failure the file is taken, so that opening it again gives the error to report.
+fn is_candidate(path: &Path) -> bool {
+    if !path.is_file() {
+        return false;
+    }
     let mut head = [0; size_of::<elf::FileHeader>()];
-    let read = file::open_for_reading(path).and_then(|file| file.read_exact_at(&mut head, 0));
-    read.is_ok() && elf::identify(&head, arch::MACHINE).is_err()
+    match file::open_for_reading(path).and_then(|file| file.read_exact_at(&mut head, 0)) {
+        Ok(()) => elf::identify(&head, arch::MACHINE).is_ok(),
+        Err(error) => error.kind() != ErrorKind::PermissionDenied,
+    }
+}
+
+fn first_in(folders: impl IntoIterator<Item = PathBuf>, file: &Path) -> Option<PathBuf> {
+    folders.into_iter().find_map(|folder| {
+        let subfolders = arch::library_subfolders().iter().chain(&[""]);
+        subfolders.map(|subfolder| folder.join(subfolder).join(file)).find(|path| is_candidate(path))
+    })
 }
 
 /// The file for `name`. `importers` is the module that needs it, then the one that needed that, and so on.
+///
+/// The order is the system linker's, with one exception. That prefers a library which the host has loaded, since a
+/// process can have only one of a name. A capsule has its own, so here one that the importers bring comes first.
 pub fn find(name: &CStr, importers: &[&Module]) -> Option<PathBuf> {
-    let file = path_of(name.to_bytes());
+    let lib = lib_token();
+    let tokens = Tokens { origin: importers[0].path().parent(), lib: lib.as_deref() };
     if name.to_bytes().contains(&b'/') {
-        return Some(file);
+        return tokens.expand(name.to_bytes());
     }
-    let listed = |list: Option<&CStr>, importer: &Module| {
-        folders(list.unwrap_or_default().to_bytes(), Some(importer.path()))
+    let file = path_of(name.to_bytes());
+    let in_list = |list: Option<&CStr>, owner: &Module| {
+        let tokens = Tokens { origin: owner.path().parent(), ..tokens };
+        first_in(tokens.folders(list?.to_bytes(), b":"), file)
     };
-    let runpath = importers[0].dynamic().runpath;
+    let in_library_path = || first_in(library_path(), file);
+
     // A RUNPATH switches every RPATH off, and is itself not inherited.
-    let with_rpath =
-        importers.iter().filter(|importer| runpath.is_none() && importer.dynamic().runpath.is_none());
-    let first_folders = (with_rpath.flat_map(|importer| listed(importer.dynamic().rpath, importer)))
-        .chain(library_path())
-        .chain(listed(runpath, importers[0]));
-    let cached = iter::once_with(|| system_libraries(|entry| entry == name.to_bytes())).flatten();
-    (first_folders.map(|folder| folder.join(&file)))
-        .chain(cached)
-        .chain(default_folders().map(|folder| folder.join(&file)))
-        .find(|path| path.is_file() && !is_for_another_machine(path))
+    let runpath = importers[0].dynamic().runpath;
+    let mut with_rpath =
+        importers.iter().filter(|owner| runpath.is_none() && owner.dynamic().runpath.is_none());
+    if let Some(brought) = with_rpath.find_map(|owner| in_list(owner.dynamic().rpath, owner)) {
+        return Some(brought);
+    }
+    if let Some(brought) = in_list(runpath, importers[0]) {
+        return Some(in_library_path().unwrap_or(brought));
+    }
+    (loaded_by_host(name).filter(|path| is_candidate(path)))
+        .or_else(|| first_in(runpath.map_or_else(rpath_of_host, |_| Vec::new()), file))
+        .or_else(in_library_path)
+        .or_else(|| system_libraries(|entry| entry == name.to_bytes()).into_iter().next())
+        .or_else(|| first_in(default_folders(), file))
 }

@@ -14,6 +14,11 @@ use std::ffi::c_int;
 pub const MACHINE: elf::Machine = elf::EM_AARCH64;
 pub(crate) const LIBRARY_FOLDERS: [&str; 2] = ["/usr/lib/aarch64-linux-gnu", "/lib/aarch64-linux-gnu"];
 
+/// The subfolders for libraries that need a particular processor. glibc defines none for aarch64.
+pub fn library_subfolders() -> &'static [&'static str] {
+    &[]
+}
+
 /// What a relocation type asks for, or the name of one that cannot be applied to a private library.
 #[inline]
 pub fn relocation(kind: elf::RelocationType) -> Result<Relocation, &'static str> {

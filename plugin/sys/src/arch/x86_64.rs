@@ -10,6 +10,20 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 pub const MACHINE: elf::Machine = elf::EM_X86_64;
 pub(crate) const LIBRARY_FOLDERS: [&str; 2] = ["/usr/lib/x86_64-linux-gnu", "/lib/x86_64-linux-gnu"];
 
+/// The subfolders for libraries that need more than any x86-64 has, and that this processor can run. Best first.
+pub fn library_subfolders() -> &'static [&'static str] {
+    macro_rules! has {
+        ($($feature:tt)*) => { $(is_x86_feature_detected!($feature))&&* };
+    }
+    let levels = [
+        has!("cmpxchg16b" "popcnt" "sse3" "ssse3" "sse4.1" "sse4.2"),
+        has!("avx" "avx2" "bmi1" "bmi2" "f16c" "fma" "lzcnt" "movbe"),
+        has!("avx512f" "avx512bw" "avx512cd" "avx512dq" "avx512vl"),
+    ];
+    let reached = levels.iter().take_while(|&&is_reached| is_reached).count();
+    &["glibc-hwcaps/x86-64-v4", "glibc-hwcaps/x86-64-v3", "glibc-hwcaps/x86-64-v2"][levels.len() - reached..]
+}
+
 /// What a relocation type asks for, or the name of one that cannot be applied to a private library.
 #[inline]
 pub fn relocation(kind: elf::RelocationType) -> Result<Relocation, &'static str> {
