@@ -22,6 +22,7 @@ declare -A packages_of=(
     [namespaces]=util-linux
     [pkg-config]=pkg-config
     [python]="python3 python3-venv"
+    [roots]="bubblewrap debian-archive-keyring"
     [rustfmt]=""
     [shellcheck]=shellcheck
     [sqlite]="libsqlite3-dev sqlite3"
@@ -35,9 +36,10 @@ declare -A remedy_for=(
     [aarch64-rust]="run \`rustup target add aarch64-unknown-linux-gnu\`, or install micromamba"
     [cargo]="install Rust"
     [clippy]="run \`rustup component add clippy\`"
-    [conda]="install micromamba, which fetches ONNX Runtime's headers and conda-forge's builds of it"
+    [conda]="install micromamba, which fetches glibc 2.28, ONNX Runtime's headers and conda-forge's builds of it"
     [namespaces]="allow \`unshare --map-root-user --net\`"
     [python]="install Python 3.11 or later, with venv"
+    [roots]="install bubblewrap, apt and Debian's keyring, allow user namespaces, and unless this is Debian set EBB_DEBIAN_ARCHIVE"
     [rustfmt]="run \`rustup component add rustfmt\`"
 )
 
@@ -67,6 +69,21 @@ has_maven_plugins() (
             apache/maven/plugins/maven-{compiler-plugin/3.10.1,{jar,resources}-plugin/3.3.0,surefire-plugin/2.22.3}
 )
 
+debian_keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+
+# Prints the address at which this machine's apt reaches Debian's archive.
+debian_archive() {
+    [[ -z ${EBB_DEBIAN_ARCHIVE:-} ]] || { echo "$EBB_DEBIAN_ARCHIVE" && return; }
+    # shellcheck disable=SC2016 # apt expands it.
+    local ask=(apt-get indextargets --format '$(REPO_URI)')
+    {
+        "${ask[@]}" 'Origin: Debian' 'Label: Debian'
+        # Before its first update, apt knows only which release it asks each source for.
+        # shellcheck disable=SC1091
+        "${ask[@]}" --no-release-info 'Component: main' "Release: $(. /etc/os-release && echo "$VERSION_CODENAME")"
+    } | sed -n 1p
+}
+
 # Tries the thing itself, so that one which did not come from apt counts too.
 is_present() {
     case $1 in
@@ -83,6 +100,7 @@ is_present() {
     kotlin) on_path kotlin kotlinc && [[ -f /usr/share/java/kotlin-stdlib-jdk7.jar ]] ;;
     namespaces) unshare --map-root-user --net true ;;
     python) python3 -c 'import ensurepip, sys, venv; sys.exit(sys.version_info < (3, 11))' ;;
+    roots) bwrap --unshare-user --ro-bind / / true && [[ -f $debian_keyring && -n $(debian_archive) ]] ;;
     rustfmt) rustfmt --version ;;
     sqlite) on_path sqlite3 && gcc -E -include sqlite3ext.h -xc /dev/null ;;
     tcmalloc) gcc_finds libtcmalloc_minimal.so.4 ;;
