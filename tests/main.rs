@@ -4,6 +4,7 @@
 //! and C++ sources.
 
 mod bad_input;
+mod cache;
 mod custom_operators;
 mod faults;
 mod harness;
@@ -22,6 +23,8 @@ mod unloading;
 fn main() -> std::process::ExitCode {
     harness::run(&[
         bad_input::CASES,
+        cache::CASES,
+        cache::format_1::CASES,
         custom_operators::CASES,
         faults::CASES,
         headers::CASES,

@@ -1,5 +1,7 @@
 // Prepared models: the key, listing and pruning, and that whatever goes wrong ends in right answers.
 
+#include <asm/prctl.h>
+#include <cpuid.h>
 #include <linux/capability.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -7,52 +9,7 @@
 
 #include <csignal>
 
-#include "engine.hpp"
-
-struct Entry {
-  uint32_t state;
-  std::string name, source, runtime_version;
-  uint64_t size_bytes;
-  int64_t last_used;
-};
-
-// Lists the cache, and asks to remove the entries in that state.
-static std::vector<Entry> visit(uint32_t remove = 0) {
-  struct Listing {
-    std::vector<Entry> entries;
-    uint32_t unwanted;
-  } listing{{}, remove};
-  const ebb_cache_fn see = [](void *user, const ebb_cache_entry *e) -> int32_t {
-    Listing &so_far = *static_cast<Listing *>(user);
-    so_far.entries.push_back({e->state, e->name, e->source, e->runtime_version, e->size_bytes, e->last_used});
-    return e->state == so_far.unwanted;
-  };
-  OK(visit_cache, "cache", see, &listing);
-  return listing.entries;
-}
-
-static long count(uint32_t state) {
-  const std::vector<Entry> entries = visit();
-  return std::count_if(entries.begin(), entries.end(),
-                       [&](const Entry &entry) { return entry.state == state; });
-}
-
-static ebb_model_options cached() {
-  auto options = sized<ebb_model_options>();
-  options.cache_dir = "cache";
-  return options;
-}
-
-// Loads a heavy model through the cache, checks its answer, and says whether it came prepared.
-static bool use(const std::string &path, int scale, const ebb_model_options &options = cached()) {
-  const ebb_model model = load(path, options);
-  check_heavy(model, scale);
-  const bool prepared = info_of(model).prepared;
-  OK(release_model, model);
-  return prepared;
-}
-
-static bool use() { return use(generated("heavy1"), 1); }
+#include "cache.hpp"
 
 ENGINE_CASE(list_and_prune) {
   CHECK(visit().empty());
@@ -94,6 +51,51 @@ ENGINE_CASE(the_key_covers_options) {
   variants[2].dimension_count = 1;
   for (const ebb_model_options &options : variants) use(generated("heavy1"), 1, options);
   CHECK_INT(count(EBB_CACHE_VALID), ==, 4);
+}
+
+// The processor is made to trap the instruction, and the handler answers with one bit changed.
+static void answer_cpuid_with_other_vnni(int, siginfo_t *, void *interrupted) {
+  greg_t *registers = static_cast<ucontext_t *>(interrupted)->uc_mcontext.gregs;
+  CHECK(memcmp(reinterpret_cast<void *>(registers[REG_RIP]), "\x0f\xa2", 2) == 0);
+  const unsigned leaf = registers[REG_RAX], subleaf = registers[REG_RCX];
+  syscall(SYS_arch_prctl, ARCH_SET_CPUID, 1);
+  unsigned a, b, c, d;
+  __cpuid_count(leaf, subleaf, a, b, c, d);
+  syscall(SYS_arch_prctl, ARCH_SET_CPUID, 0);
+  registers[REG_RAX] = leaf == 7 && subleaf == 1 ? a ^ bit_AVXVNNI : a;
+  registers[REG_RBX] = b;
+  registers[REG_RCX] = c;
+  registers[REG_RDX] = d;
+  registers[REG_RIP] += 2;
+}
+
+ENGINE_CASE(the_key_covers_the_processor) {
+  auto options = cached();
+  options.threads = 1;
+  use(generated("heavy1"), 1, options);
+  struct sigaction action = {};
+  action.sa_sigaction = answer_cpuid_with_other_vnni;
+  action.sa_flags = SA_SIGINFO;
+  CHECK(sigaction(SIGSEGV, &action, nullptr) == 0);
+  const bool is_disguised = syscall(SYS_arch_prctl, ARCH_SET_CPUID, 0) == 0;  // Not every processor can.
+  use(generated("heavy1"), 1, options);
+  syscall(SYS_arch_prctl, ARCH_SET_CPUID, 1);
+  CHECK_INT(count(EBB_CACHE_VALID), ==, is_disguised ? 2 : 1);
+}
+
+ENGINE_CASE(settings_do_not_change_the_files_of_an_entry) {
+  const ebb_pair settings[] = {{"session.optimized_model_external_initializers_file_name", "other.bin"},
+                               {"session.optimized_model_external_initializers_file_name", "../shared.bin"},
+                               {"session.save_model_format", "ORT"}};
+  for (const ebb_pair &setting : settings) {
+    auto options = cached();
+    options.settings = &setting;
+    options.setting_count = 1;
+    CHECK(use(generated("heavy1"), 1, options));
+    CHECK_INT(list_folder("cache").size(), ==, 1);
+    CHECK_INT(read_file("cache/" + visit().at(0).name + "/weights.bin").size(), >=, 16 * MIB);
+    visit(EBB_CACHE_VALID);
+  }
 }
 
 // Some runtimes read back their own packed 4-bit weights wrongly.

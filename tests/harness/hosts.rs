@@ -70,7 +70,7 @@ impl Host {
             subject: file.parent().unwrap().display().to_string(),
             cases,
             file: file.display().to_string(),
-            uses_engine_layer: text.contains("#include \"engine.hpp\""),
+            uses_engine_layer: text.contains("ENGINE_CASE(") || text.contains("#include \"engine.hpp\""),
         }
     }
 

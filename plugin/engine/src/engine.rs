@@ -12,6 +12,7 @@ use ebb_capsule::{Capsule, Fault, Limit, Log, Module, Purpose, Scheduling, Short
 use ebb_ffi::ebb_memory;
 use ebb_guest::{Context, SelfReference, lock};
 use ebb_ort::Runtime;
+use ebb_weights::Stamp;
 use std::ffi::CStr;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -31,6 +32,8 @@ pub struct StartOptions<'a> {
 pub struct Engine {
     pub(crate) operations: Operations,
     pub(crate) runtime: Arc<Runtime>,
+    /// The state of the runtime's file when it was linked.
+    pub(crate) runtime_stamp: Option<Stamp>,
     pub(crate) operator_libraries: OperatorLibraries,
     /// The bytes of the values that the caller holds and that no model made.
     pub(crate) own_result_bytes: Arc<AtomicUsize>,
@@ -59,6 +62,7 @@ impl Engine {
         let memory_limit =
             if options.memory_limit == 0 { machine::memory() } else { options.memory_limit } as usize;
         let path = locate(options.runtime_path, &plugin)?.path;
+        let runtime_stamp = Stamp::at(&path).ok();
 
         let options = ebb_capsule::Options { memory_limit, scheduling: options.scheduling, log: options.log };
         let runtime = Runtime::start(context, &path, options)
@@ -80,6 +84,7 @@ impl Engine {
         Ok(Arc::new(Self {
             operations: Operations::new(&runtime),
             runtime,
+            runtime_stamp,
             operator_libraries: OperatorLibraries::default(),
             own_result_bytes: Arc::default(),
             models: Mutex::default(),

@@ -1,6 +1,7 @@
 //! Opening and reading files in the ways that the standard library does not offer.
 
 use crate::errno::Errno;
+use rustix::fs::Access;
 use std::ffi::c_int;
 use std::fs::File;
 use std::io;
@@ -44,4 +45,10 @@ pub fn read_exact_at(file: &File, mut offset: u64, mut to: &mut [MaybeUninit<u8>
         to = &mut to[count..];
     }
     Ok(())
+}
+
+/// Whether the process may write to `path`, and is meant to: root too is told no if the mode lets nobody.
+pub fn is_writable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|metadata| !metadata.permissions().readonly())
+        && rustix::fs::access(path, Access::WRITE_OK).is_ok()
 }

@@ -5,6 +5,7 @@
 //! long path to open it.
 
 pub mod arch;
+pub mod change_time;
 pub mod dirent;
 pub mod errno;
 pub mod file;

@@ -1,7 +1,9 @@
 //! What must hold of the skeleton of any input. The unit tests and `plugin/fuzz` both check it.
 
 use crate::error::Result;
+use crate::inventory::Inventory;
 use crate::skeleton::{ALIAS_ALIGN, MODEL_FILE, Part, Skeleton, Threshold};
+use crate::source::Source;
 use crate::walker::skeleton_of;
 
 fn checked_skeleton(model: &[u8], threshold: Threshold) -> Result<Skeleton> {
@@ -34,6 +36,10 @@ fn checked_skeleton(model: &[u8], threshold: Threshold) -> Result<Skeleton> {
 /// # Panics
 /// If the skeleton refers to bytes that its files need not have, or its aliases are not apart and aligned.
 pub fn read_model(model: &[u8]) -> Result<()> {
+    if let Ok(inventory) = Inventory::of(&Source::bytes(model)) {
+        let mut inline = inventory.weights.values().filter(|stored| stored.location.is_none());
+        assert!(inline.all(|stored| stored.bytes.end <= model.len() as u64));
+    }
     checked_skeleton(model, Threshold::AtLeast(32)).map(drop)
 }
 

@@ -10,6 +10,7 @@ mod external;
 pub mod flatbuffer;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod invariants;
+mod inventory;
 mod onnx;
 mod plan;
 mod skeleton;
@@ -21,8 +22,10 @@ mod walker;
 mod wire;
 
 pub use error::{Error, ErrorKind};
+pub use inventory::Inventory;
 pub use plan::{Origin, Plan, Sizes};
 pub use skeleton::{Opset, Threshold};
 pub use source::Source;
 pub use stamp::Stamp;
+pub use tensor::Stored;
 pub use tiny_models::empty_sequence_model;

@@ -21,6 +21,7 @@ pub mod graph {
     pub const NODE: u64 = 1;
     pub const NAME: u64 = 2;
     pub const INITIALIZER: u64 = 5;
+    pub const INPUT: u64 = 11;
     pub const OUTPUT: u64 = 12;
     pub const SPARSE_INITIALIZER: u64 = 15;
 }

@@ -69,11 +69,23 @@ impl<'a> Source<'a> {
         self.path.as_deref()
     }
 
-    pub(crate) fn stamp(&self) -> Option<Stamp> {
+    /// The state of its file when that was opened.
+    pub fn stamp(&self) -> Option<Stamp> {
         match self.holder {
             Holder::File { stamp, .. } => Some(stamp),
             Holder::Bytes(_) => None,
         }
+    }
+
+    /// Whether it is in a file whose stamp is evidence of its content.
+    pub fn has_good_stamp(&self) -> bool {
+        matches!(&self.holder, Holder::File { file, stamp } if stamp.is_evidence(file))
+    }
+
+    /// Makes a good stamp hold for what is read from now on. False if it has none, or that failed or was stopped.
+    pub fn settle(&self, is_stopped: &dyn Fn() -> bool) -> bool {
+        let Holder::File { file, stamp } = &self.holder else { return false };
+        stamp.is_evidence(file) && stamp.settle(file, self.offset..self.offset + self.size, is_stopped)
     }
 
     /// The bytes, if they are the caller's memory.

@@ -1,6 +1,11 @@
-//! Tells one state of one file from any other, without reading it.
+//! Tells one state of one file from another, without reading it.
+//!
+//! Different stamps always mean that something happened to the file. Equal stamps mean equal content only if the
+//! stamp [is evidence](Stamp::is_evidence), and only since the file was [settled](Stamp::settle).
 
+use ebb_sys::change_time;
 use std::fs::{File, Metadata};
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
@@ -49,7 +54,29 @@ impl Stamp {
         })
     }
 
-    /// Waits until a further write would give the file another stamp.
+    /// Whether the change time of `file`, whose stamp this is, comes from the kernel and follows its writes.
+    pub fn is_evidence(&self, file: &File) -> bool {
+        // Whole seconds come from a file system that counts no finer, or from a tool that built its image. A real
+        // time also tells a file from an earlier one that had the same device and inode numbers.
+        self.changed.nanoseconds != 0 && change_time::is_kept_for(file, self.device)
+    }
+
+    /// Sees to it that, from now on, `part` of `file` cannot change and keep this stamp. False if that failed or
+    /// was stopped.
+    pub(crate) fn settle(&self, file: &File, part: Range<u64>, is_stopped: &dyn Fn() -> bool) -> bool {
+        /// The last step cannot be stopped, so the bulk of a new file goes to the disk before it, in steps.
+        const STEP: u64 = 8 << 20;
+        self.wait_for_clock_tick();
+        for start in part.step_by(STEP as usize) {
+            if is_stopped() {
+                return false;
+            }
+            change_time::start_writing_back(file, start, STEP);
+        }
+        change_time::finish_writes(file).is_ok()
+    }
+
+    /// Waits until the clock that file times come from has moved on from this stamp.
     pub fn wait_for_clock_tick(&self) {
         /// File times advance in ticks of up to 10 ms.
         const TWO_TICKS: Duration = Duration::from_millis(20);

@@ -108,6 +108,27 @@ impl Tensor {
     }
 }
 
+/// Where a tensor's raw elements are.
+pub struct Stored {
+    /// The file of external data, as the model names it. `None` for the model itself.
+    pub location: Option<Vec<u8>>,
+    /// The place in that file.
+    pub bytes: Range<u64>,
+}
+
+/// A tensor's element type, and its elements if they are one run of raw bytes of known length.
+pub fn locate(reader: &mut Reader, message: Range<u64>) -> Result<(u64, Option<Stored>)> {
+    let tensor = Tensor::read(reader, message)?;
+    let stored = if tensor.is_external {
+        let offset = tensor.number_entry("offset")?;
+        let bytes = offset..offset + tensor.number_entry("length")?;
+        Some(Stored { location: Some(tensor.entry("location").unwrap_or_default().into()), bytes })
+    } else {
+        tensor.raw_bytes().map(|bytes| Stored { location: None, bytes })
+    };
+    Ok((tensor.data_type, stored.filter(|stored| !stored.bytes.is_empty())))
+}
+
 fn read_entry(reader: &mut Reader, mut message: Range<u64>) -> Result<Entry> {
     let mut read = Entry { key: Vec::new(), value: Vec::new() };
     while let Some(field) = reader.field(&mut message)? {

@@ -25,6 +25,18 @@ fn an_entry_is_prepared_used_and_pruned_when_stale() {
 }
 
 #[test]
+fn a_copy_shares_the_entry_and_keeps_it_valid() {
+    for name in ["original.onnx", "duplicate.onnx"] {
+        write(name, std::fs::read(FILES.join("dense.onnx")).unwrap());
+    }
+    assert_eq!(report(&mut ebb("prepare original.onnx --cache-dir shared"))["changed"], true);
+    assert_eq!(report(&mut ebb("prepare duplicate.onnx --cache-dir shared"))["changed"], false);
+    write("original.onnx", "something else");
+    assert_eq!(states("cache list --cache-dir shared", "entries"), ["valid"]);
+    assert!(ebb("cache list --cache-dir shared").succeeds().contains("duplicate.onnx"));
+}
+
+#[test]
 fn valid_entries_go_only_on_request() {
     for choice in ["--all", "--max-size 1KiB", "--older-than 0s"] {
         ebb("prepare app.zip --entry assets/dense.onnx --cache-dir chosen").succeeds();

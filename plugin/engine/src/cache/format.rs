@@ -1,33 +1,32 @@
 //! The names in a cache, and what makes a folder a whole entry.
 
-use ebb_sys::file::open_for_reading;
+use super::identity::{Reading, read_through};
+use super::manifest::{self, MANIFEST_FILE, Manifest};
+use crate::error::Result;
 use ebb_weights::Source;
 use std::ffi::{CStr, OsStr};
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use xxhash_rust::xxh3::Xxh3;
 
 /// Part of the key too, so that releases with different formats share a folder without meeting.
-pub const FORMAT: u32 = 1;
-pub const MANIFEST_FILE: &str = "manifest";
+pub const FORMAT: u32 = 2;
 pub const GRAPH_FILE: &str = "model.onnx";
 pub const WEIGHTS_FILE: &CStr = c"weights.bin";
-/// How a manifest starts. The format's number follows.
-pub const MANIFEST_START: &str = "ebb-prepared ";
-pub const MANIFEST_END: &str = "end\n";
-const LARGEST_MANIFEST: u64 = 16 << 20;
+/// The runtime's settings that decide what files it saves. For an entry, that is not up to the caller.
+pub const SAVING_SETTINGS: [&CStr; 3] = [
+    c"session.optimized_model_external_initializers_file_name",
+    c"session.save_external_prepacked_constant_initializers",
+    c"session.save_model_format",
+];
 const TEMPORARY_PREFIX: &str = ".tmp-";
 /// An entry is named by this many hexadecimal digits.
-const NAME_DIGITS: usize = 32;
+pub const NAME_DIGITS: usize = 32;
 
 fn weights_file() -> &'static OsStr {
     OsStr::from_bytes(WEIGHTS_FILE.to_bytes())
-}
-
-pub fn entry_folder(cache: &Path, key_hash: u128) -> PathBuf {
-    cache.join(format!("{key_hash:0NAME_DIGITS$x}"))
 }
 
 pub fn temporary_folder(cache: &Path) -> PathBuf {
@@ -35,46 +34,54 @@ pub fn temporary_folder(cache: &Path) -> PathBuf {
 }
 
 /// The first lines of a manifest, which the entry's own files decide.
-pub fn manifest_head(folder: &Path, graph: &Source) -> io::Result<String> {
-    const CHUNK: usize = 64 << 10;
+pub fn manifest_head(format: u32, folder: &Path, graph: &Source, reading: &dyn Reading) -> Result<String> {
     let mut hash = Xxh3::new();
-    let mut buffer = vec![0; CHUNK];
-    for start in (0..graph.size()).step_by(CHUNK) {
-        let chunk = &mut buffer[..CHUNK.min((graph.size() - start) as usize)];
-        graph.read_at(start, chunk)?;
-        hash.update(chunk);
-    }
+    read_through(graph, reading, |bytes| hash.update(bytes))?;
     let weights_size = folder.join(weights_file()).metadata().map_or(0, |weights| weights.len());
     Ok(format!(
-        "{MANIFEST_START}{FORMAT}\ngraph {} {:032x}\nweights {weights_size}\n",
+        "{} {format}\ngraph {} {:032x}\nweights {weights_size}\n",
+        manifest::START,
         graph.size(),
         hash.digest128()
     ))
 }
 
-/// Empty if it cannot be read.
-pub fn read_manifest(folder: &Path) -> String {
-    let mut text = String::new();
-    let _ = open_for_reading(&folder.join(MANIFEST_FILE))
-        .and_then(|file| file.take(LARGEST_MANIFEST).read_to_string(&mut text));
-    text
+/// An entry whose files are what its manifest says.
+pub struct WholeEntry {
+    pub folder: PathBuf,
+    pub manifest: Manifest,
+    pub graph: Source<'static>,
 }
 
-/// The graph of the entry in `folder`, if its files are what its manifest says.
-pub fn open_if_whole(folder: &Path) -> Option<Source<'static>> {
-    let graph = Source::open(&folder.join(GRAPH_FILE)).ok()?;
-    let manifest = read_manifest(folder);
-    let is_complete = manifest.strip_suffix(MANIFEST_END).is_some_and(|lines| lines.ends_with('\n'));
-    (is_complete && manifest.starts_with(&manifest_head(folder, &graph).ok()?)).then_some(graph)
+impl WholeEntry {
+    /// `None` if there is no such entry of this format in `folder`. The only error is that `reading` has ended.
+    pub fn open(format: u32, folder: &Path, reading: &dyn Reading) -> Result<Option<Self>> {
+        let Ok(graph) = Source::open(&folder.join(GRAPH_FILE)) else { return Ok(None) };
+        let manifest = Manifest::read(folder);
+        let head = manifest_head(format, folder, &graph, reading);
+        reading.advance(0)?;
+        let is_whole = manifest.is_complete() && head.is_ok_and(|head| manifest.starts_with(&head));
+        Ok(is_whole.then(|| Self { folder: folder.into(), manifest, graph }))
+    }
 }
 
 /// Renames first, so that no reader meets half an entry. One that is gone already is no error.
 pub fn remove(cache: &Path, folder: &Path) -> io::Result<()> {
     let renamed = temporary_folder(cache);
-    match fs::rename(folder, &renamed).and_then(|()| fs::remove_dir_all(&renamed)) {
-        Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(cause),
-        _ => Ok(()),
-    }
+    let removed = match fs::rename(folder, &renamed) {
+        // An overlay cannot rename a folder of its image. With no graph, what is left is no entry.
+        Err(cause) if cause.kind() == io::ErrorKind::CrossesDevices => {
+            let _ = fs::remove_file(folder.join(GRAPH_FILE));
+            fs::remove_dir_all(folder)
+        }
+        outcome => outcome.and_then(|()| fs::remove_dir_all(&renamed)),
+    };
+    removed.or_else(|cause| if cause.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(cause) })
+}
+
+/// Whether an entry could have this name.
+pub fn is_entry_name(name: &str) -> bool {
+    name.len() == NAME_DIGITS && name.bytes().all(|digit| digit.is_ascii_hexdigit())
 }
 
 /// A folder of Ebb's in a cache.
@@ -87,15 +94,13 @@ impl Folder {
     /// `None` unless it has a name of Ebb's, and a manifest or nothing but Ebb's files. All else is the user's.
     fn recognize(entry: fs::DirEntry) -> Option<Self> {
         let name = entry.file_name().into_string().ok()?;
-        let digits = name.strip_prefix(TEMPORARY_PREFIX).unwrap_or(&name);
-        let has_our_name =
-            digits.len() == NAME_DIGITS && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+        let has_our_name = is_entry_name(name.strip_prefix(TEMPORARY_PREFIX).unwrap_or(&name));
         if !has_our_name || !entry.file_type().ok()?.is_dir() {
             return None;
         }
         let path = entry.path();
         let our_files = [MANIFEST_FILE.as_ref(), GRAPH_FILE.as_ref(), weights_file()];
-        let is_ours = read_manifest(&path).starts_with(MANIFEST_START)
+        let is_ours = Manifest::read(&path).starts_with(manifest::START)
             || fs::read_dir(&path).ok()?.flatten().all(|file| our_files.contains(&&*file.file_name()));
         is_ours.then_some(Self { name, path })
     }

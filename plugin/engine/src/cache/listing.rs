@@ -1,10 +1,14 @@
 //! Lists a cache's entries, and removes them.
 
-use super::format::{self, FORMAT, Folder, MANIFEST_FILE, MANIFEST_START};
+use super::format::{self, FORMAT, Folder, WholeEntry};
+use super::format_1;
+use super::identity::{Digest, Part, Reading, Role};
+use super::manifest::{DATA, MANIFEST_FILE, Manifest, Origin, SOURCE};
 use crate::error::{Error, Result};
 use ebb_ffi::{EBB_CACHE_BROKEN, EBB_CACHE_NEWER, EBB_CACHE_STALE, EBB_CACHE_VALID, EBB_CACHE_WRITING};
 use ebb_weights::Stamp;
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -26,7 +30,8 @@ pub fn entries(cache: &Path) -> Result<Vec<Entry>> {
     let unlisted = |cause| Error::io(format_args!("cannot list {}", cache.display()), cause);
     let mut folders = Folder::all_in(cache).map_err(unlisted)?;
     folders.sort_by_cached_key(|folder| Reverse(last_use(folder).and_then(|used| used.modified().ok())));
-    Ok(folders.into_iter().map(Entry::read).collect())
+    let mut files = Files::default();
+    Ok(folders.into_iter().map(|folder| Entry::read(folder, &mut files)).collect())
 }
 
 /// The manifest's metadata, or else the folder's. Its time of modification is the entry's last use.
@@ -34,60 +39,84 @@ fn last_use(folder: &Folder) -> Option<Metadata> {
     folder.path.join(MANIFEST_FILE).metadata().or_else(|_| folder.path.metadata()).ok()
 }
 
-/// A file that an entry was made from, as its manifest records it.
-struct Origin<'a> {
-    stamp: &'a str,
+/// Nothing stops a listing.
+struct ToTheEnd;
+
+impl Reading for ToTheEnd {
+    fn advance(&self, _: u64) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// What the files that manifests name hold now. Each is hashed once at most.
+#[derive(Default)]
+struct Files(BTreeMap<String, Option<Digest>>);
+
+impl Files {
+    fn still_holds(&mut self, origin: &Origin, proven: &BTreeMap<&str, Digest>) -> bool {
+        let path = Path::new(origin.path);
+        let identify = || {
+            let part = Part::file(Role::Data, path, Stamp::at(path).ok()?).ok()?;
+            let recalled = part.evidence.as_deref().and_then(|evidence| proven.get(evidence).copied());
+            recalled.or_else(|| part.hash(&ToTheEnd).ok())
+        };
+        let digest = self.0.entry(origin.path.into()).or_insert_with(identify);
+        digest.is_some_and(|digest| *digest.to_hex() == *origin.state)
+    }
+}
+
+/// What has become of the files that an entry was made from.
+struct Sources<'a> {
+    /// Where the model is, or else where it was.
     path: &'a str,
+    is_stale: bool,
 }
 
-impl Origin<'_> {
-    fn has_changed(&self) -> bool {
-        !Stamp::at(self.path.as_ref()).is_ok_and(|now| now.to_string() == self.stamp)
-    }
-}
-
-struct Manifest(String);
-
-impl Manifest {
-    /// The rest of each line that starts with `prefix`.
-    fn values(&self, prefix: &'static str) -> impl Iterator<Item = &str> {
-        self.0.lines().filter_map(move |line| line.strip_prefix(prefix))
-    }
-
-    fn origins(&self, prefix: &'static str) -> impl Iterator<Item = Origin<'_>> {
-        self.values(prefix)
-            .filter_map(|line| line.split_once(' '))
-            .map(|(stamp, path)| Origin { stamp, path })
-    }
-}
-
-fn state(folder: &Folder, manifest: &Manifest) -> u32 {
-    if folder.is_temporary() {
-        if folder.is_being_written() { EBB_CACHE_WRITING } else { EBB_CACHE_BROKEN }
-    } else if manifest
-        .values(MANIFEST_START)
-        .any(|format| format.parse().is_ok_and(|format: u32| format > FORMAT))
-    {
-        EBB_CACHE_NEWER
-    } else if format::open_if_whole(&folder.path).is_none() {
-        EBB_CACHE_BROKEN
-    } else if manifest.origins("source ").chain(manifest.origins("data ")).any(|origin| origin.has_changed())
-    {
-        EBB_CACHE_STALE
-    } else {
-        EBB_CACHE_VALID
+impl<'a> Sources<'a> {
+    /// An entry is of use for as long as each part of its model is in one of the places where it was found.
+    fn of(manifest: &'a Manifest, files: &mut Files) -> Self {
+        let proven = manifest.proven().collect();
+        let named = || manifest.origins(SOURCE).filter(|origin| !origin.path.is_empty());
+        let source = named().find(|origin| files.still_holds(origin, &proven)).or_else(|| named().next());
+        let mut is_found = BTreeMap::new();
+        for origin in manifest.origins(SOURCE).chain(manifest.origins(DATA)) {
+            let is_found = is_found.entry(origin.state).or_insert(false);
+            *is_found = *is_found || origin.path.is_empty() || files.still_holds(&origin, &proven);
+        }
+        Self {
+            path: source.map_or("", |origin| origin.path),
+            is_stale: is_found.values().any(|found| !found),
+        }
     }
 }
 
 impl Entry {
-    fn read(folder: Folder) -> Self {
-        let manifest = Manifest(format::read_manifest(&folder.path));
-        let files = fs::read_dir(&folder.path).into_iter().flatten().flatten();
+    fn read(folder: Folder, files: &mut Files) -> Self {
+        let manifest = Manifest::read(&folder.path);
+        let format = manifest.format().unwrap_or(FORMAT);
+        let sources = if format == FORMAT {
+            Sources::of(&manifest, files)
+        } else {
+            let path = manifest.origins(SOURCE).next().map_or("", |origin| origin.path);
+            Sources { path, is_stale: format_1::is_stale(&manifest) }
+        };
+        let state = if folder.is_temporary() {
+            if folder.is_being_written() { EBB_CACHE_WRITING } else { EBB_CACHE_BROKEN }
+        } else if format > FORMAT {
+            EBB_CACHE_NEWER
+        } else if !matches!(WholeEntry::open(format, &folder.path, &ToTheEnd), Ok(Some(_))) {
+            EBB_CACHE_BROKEN
+        } else if sources.is_stale {
+            EBB_CACHE_STALE
+        } else {
+            EBB_CACHE_VALID
+        };
+        let own_files = fs::read_dir(&folder.path).into_iter().flatten().flatten();
         Self {
-            state: state(&folder, &manifest),
-            source: manifest.origins("source ").next().map_or("", |origin| origin.path).into(),
-            runtime_version: manifest.values("runtime ").next().unwrap_or("").into(),
-            size: files.filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum(),
+            state,
+            source: sources.path.into(),
+            runtime_version: manifest.value("runtime").unwrap_or("").into(),
+            size: own_files.filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum(),
             last_used: last_use(&folder).map_or(0, |used| used.mtime()),
             name: folder.name,
         }

@@ -1,55 +1,111 @@
 //! Finding a model's entry, and writing it.
 
-use super::format::{self, FORMAT, Folder, GRAPH_FILE, MANIFEST_END, MANIFEST_FILE};
-use ebb_weights::{Plan, Source};
+use super::format::{self, FORMAT, Folder, GRAPH_FILE, NAME_DIGITS, WholeEntry};
+use super::identity::{Digest, Identity, Part, Reading};
+use super::manifest::{self, Manifest};
+use crate::error::{Error, Result};
+use ebb_sys::file::is_writable;
+use ebb_weights::Source;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
-use xxhash_rust::xxh3::xxh3_128;
 
-/// The place of one model, prepared in one way, in a cache.
-pub struct EntryLocation {
-    cache: PathBuf,
-    folder: PathBuf,
+/// The first digits of every name of this format.
+const MARK: &str = "ebb2";
+/// The word of the manifest's line that has the whole key, of which the name has only the start.
+const KEY: &str = "key";
+
+pub fn unwritable(cause: io::Error) -> Error {
+    Error::io("cannot write to it", cause)
 }
 
-impl EntryLocation {
-    /// `recipe` is everything besides the model that decides the result.
-    pub fn new(cache: &Path, plan: &Plan, recipe: &str) -> Self {
-        let source = plan.source();
-        let content = source.in_memory().map(xxh3_128);
-        let stamps: Vec<_> = plan.origins().map(|origin| origin.stamp.to_string()).collect();
-        let key = format!("{FORMAT} {recipe} {content:?} {} {} {stamps:?}", source.offset(), source.size());
-        let cache = std::path::absolute(cache).unwrap_or_else(|_| cache.into());
-        Self { folder: format::entry_folder(&cache, xxh3_128(key.as_bytes())), cache }
+/// The entries that a model could have, going by what is known without reading it: the recipe, and the sizes of
+/// its parts. Their names start alike.
+pub struct Candidates<'a> {
+    cache: &'a Path,
+    recipe: &'a str,
+    prefix: String,
+    /// What their manifests say that the evidence of the model's parts stands for.
+    proven: BTreeMap<String, Digest>,
+    /// Whether the cache has entries of other formats too.
+    pub has_other_formats: bool,
+}
+
+impl<'a> Candidates<'a> {
+    /// `recipe` is everything besides `parts` that decides what an entry holds.
+    pub fn find(cache: &'a Path, recipe: &'a str, parts: &[Part]) -> Self {
+        const PREFIX_DIGITS: usize = 12;
+        let sizes: Vec<_> = parts.iter().map(|part| part.size).collect();
+        let mut prefix = format!("{MARK}{}", blake3::hash(format!("{recipe} {sizes:?}").as_bytes()));
+        prefix.truncate(PREFIX_DIGITS);
+
+        let mut found = Self { cache, recipe, prefix, proven: BTreeMap::new(), has_other_formats: false };
+        let mut wanted: BTreeSet<&str> = parts.iter().filter_map(|part| part.evidence.as_deref()).collect();
+        let names = fs::read_dir(cache).into_iter().flatten().flatten();
+        for name in names.filter_map(|entry| entry.file_name().into_string().ok()) {
+            found.has_other_formats |= format::is_entry_name(&name) && !name.starts_with(MARK);
+            if name.starts_with(&found.prefix) && !wanted.is_empty() {
+                let manifest = Manifest::read(&cache.join(name));
+                let proven = manifest.proven().filter(|(evidence, _)| wanted.remove(*evidence));
+                found.proven.extend(proven.map(|(evidence, digest)| (evidence.into(), digest)));
+            }
+        }
+        found
     }
 
-    /// The entry's graph, if the entry is there and whole.
-    pub fn open(&self) -> Option<Source<'static>> {
-        let graph = format::open_if_whole(&self.folder)?;
-        // This is the time of its last use. A cache that cannot be written is still good to read.
-        let _ =
-            File::open(self.folder.join(MANIFEST_FILE)).and_then(|file| file.set_modified(SystemTime::now()));
-        Some(graph)
+    /// Whether `parts` can be identified without reading any.
+    pub fn knows(&self, parts: &[Part]) -> bool {
+        parts.iter().all(|part| part.evidence.as_ref().is_some_and(|text| self.proven.contains_key(text)))
+    }
+
+    /// The place of the model that has these parts.
+    pub fn locate(self, parts: Vec<Part<'a>>, reading: &dyn Reading) -> Result<EntryLocation<'a>> {
+        let Self { cache, recipe, prefix, proven, .. } = self;
+        let is_read_only = cache.exists() && !is_writable(cache);
+        let identity = Identity::of(parts, |evidence| proven.get(evidence).copied(), !is_read_only, reading)?;
+        let key = blake3::hash(format!("{FORMAT} {recipe} {}", identity.digest()).as_bytes()).to_string();
+        let folder = cache.join(&format!("{prefix}{key}")[..NAME_DIGITS]);
+        Ok(EntryLocation { cache, folder, key, identity })
+    }
+}
+
+/// The place of one model, prepared in one way, in a cache.
+pub struct EntryLocation<'a> {
+    cache: &'a Path,
+    folder: PathBuf,
+    key: String,
+    pub identity: Identity<'a>,
+}
+
+impl EntryLocation<'_> {
+    fn whole_entry(&self, reading: &dyn Reading) -> Result<Option<WholeEntry>> {
+        let entry = WholeEntry::open(FORMAT, &self.folder, reading)?;
+        Ok(entry.filter(|entry| entry.manifest.value(KEY) == Some(&self.key)))
+    }
+
+    /// The entry's graph, if the entry is there and whole. This counts as a use.
+    pub fn open(&self, reading: &dyn Reading) -> Result<Option<Source<'static>>> {
+        let Some(entry) = self.whole_entry(reading)? else { return Ok(None) };
+        if is_writable(self.cache) {
+            manifest::note_use(&entry.folder, entry.manifest.with_sighting(&self.identity));
+        }
+        Ok(Some(entry.graph))
     }
 
     pub fn discard(&self) -> io::Result<()> {
-        format::remove(&self.cache, &self.folder)
+        format::remove(self.cache, &self.folder)
     }
 
     /// Starts a new entry, and clears away what dead writers have left.
-    pub fn draft(&self, plan: &Plan) -> io::Result<Draft<'_>> {
-        fs::create_dir_all(&self.cache)?;
-        for folder in Folder::all_in(&self.cache)? {
+    pub fn draft(&self) -> io::Result<Draft<'_>> {
+        fs::create_dir_all(self.cache)?;
+        for folder in Folder::all_in(self.cache)? {
             if folder.is_temporary() && !folder.is_being_written() {
                 let _ = fs::remove_dir_all(folder.path);
             }
         }
-        for origin in plan.origins() {
-            origin.stamp.wait_for_clock_tick();
-        }
-        let folder = format::temporary_folder(&self.cache);
+        let folder = format::temporary_folder(self.cache);
         fs::create_dir(&folder)?;
         let opened = match File::open(&folder) {
             Ok(opened) => opened,
@@ -66,7 +122,7 @@ impl EntryLocation {
 
 /// An entry being written. It is removed unless it is published.
 pub struct Draft<'a> {
-    location: &'a EntryLocation,
+    location: &'a EntryLocation<'a>,
     folder: PathBuf,
     locked_folder: File,
 }
@@ -77,50 +133,31 @@ impl Draft<'_> {
     }
 
     /// Puts the entry in place, unless another process has just put its own there.
-    pub fn publish(self, original: &Plan, graph: &Source, runtime_version: &str) -> io::Result<()> {
-        original.check_unchanged()?;
-        let mut manifest =
-            format::manifest_head(&self.folder, graph)? + &format!("runtime {runtime_version}\n");
-        for origin in original.origins() {
-            if let Some(path) = origin.path.and_then(Path::to_str).filter(|path| !path.contains('\n')) {
-                let role = if origin.is_data { "data" } else { "source" };
-                manifest += &format!("{role} {} {path}\n", origin.stamp);
-            }
+    pub fn publish(self, graph: &Source, runtime_version: &str, reading: &dyn Reading) -> Result<()> {
+        let location = self.location;
+        let head = format::manifest_head(FORMAT, &self.folder, graph, reading)?;
+        let bare = Manifest::new(head).with_line("runtime", runtime_version).with_line(KEY, &location.key);
+        let manifest = bare.with_sighting(&location.identity).unwrap_or(bare);
+        self.write_out(&manifest).map_err(unwritable)?;
+
+        let rename = || fs::rename(&self.folder, &location.folder);
+        if rename().is_err() && location.whole_entry(reading)?.is_none() {
+            location.discard().and_then(|()| rename()).map_err(unwritable)?;
         }
-        fs::write(self.folder.join(MANIFEST_FILE), manifest + MANIFEST_END)?;
+        Ok(())
+    }
+
+    fn write_out(&self, manifest: &Manifest) -> io::Result<()> {
         for file in fs::read_dir(&self.folder)? {
             File::open(file?.path())?.sync_all()?;
         }
-        self.locked_folder.sync_all()?;
-
-        let rename = || fs::rename(&self.folder, &self.location.folder);
-        if rename().is_err() && format::open_if_whole(&self.location.folder).is_none() {
-            self.location.discard()?;
-            rename()?;
-        }
-        Ok(())
+        manifest.write(&self.folder)?;
+        self.locked_folder.sync_all()
     }
 }
 
 impl Drop for Draft<'_> {
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(&self.folder);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use ebb_weights::Threshold;
-
-    /// Released entries are found only for as long as the key is spelled as it was for them.
-    #[test]
-    fn the_key_is_that_of_format_1() {
-        let model = ebb_weights::empty_sequence_model(b"out", 1);
-        let source = Source::bytes(&model);
-        let plan = Plan::scan(&source, Threshold::Large).unwrap();
-        let key = format!("1 the recipe Some({}) 0 {} []", xxh3_128(&model), model.len());
-        let expected = format!("/cache/{:032x}", xxh3_128(key.as_bytes()));
-        assert_eq!(EntryLocation::new(Path::new("/cache"), &plan, "the recipe").folder, Path::new(&expected));
     }
 }

@@ -4,9 +4,12 @@
 //! No file of an entry is ever rewritten, so removing one does not disturb a process that has it mapped.
 
 mod format;
+pub(crate) mod format_1;
+pub(crate) mod identity;
 mod listing;
 mod location;
+mod manifest;
 
-pub(crate) use format::WEIGHTS_FILE;
+pub(crate) use format::{SAVING_SETTINGS, WEIGHTS_FILE};
 pub use listing::{Entry, entries};
-pub(crate) use location::EntryLocation;
+pub(crate) use location::{Candidates, Draft, EntryLocation, unwritable};

@@ -5,6 +5,7 @@ mod model;
 mod options;
 mod prepared;
 mod progress;
+mod recipe;
 mod session_options;
 
 pub use model::load;

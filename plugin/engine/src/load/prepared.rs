@@ -1,38 +1,83 @@
 //! Loading through the cache of prepared models.
 
 use super::attempt::Load;
-use super::options::LoadOptions;
-use super::session_options::Goal;
-use crate::cache::EntryLocation;
-use crate::engine::Engine;
+use super::recipe::Recipe;
+use super::session_options::{Goal, Saving};
+use crate::bail;
+use crate::cache::identity::{Part, Reading, Role};
+use crate::cache::{Candidates, Draft, EntryLocation, format_1, unwritable};
 use crate::error::{Error, Result, Status};
 use ebb_ort::Session;
-use ebb_weights::{Plan, Source, Stamp, Threshold};
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use ebb_weights::{Inventory, Plan, Source, Threshold};
 use std::path::Path;
+
+/// Reading the model, which is the progress of the first stage.
+impl Reading for Load<'_> {
+    fn advance(&self, bytes: u64) -> Result<()> {
+        self.progress.advance(bytes);
+        self.operation.check()
+    }
+}
+
+/// Reading that a stop ends, but that is no progress.
+struct Unreported<'a>(&'a Load<'a>);
+
+impl Reading for Unreported<'_> {
+    fn advance(&self, _: u64) -> Result<()> {
+        self.0.operation.check()
+    }
+}
 
 /// Opens the model's entry in `cache`, and prepares that first if need be.
 pub fn open_through_cache(load: &Load, plan: &Plan, cache: &Path) -> Result<Session> {
-    let location = EntryLocation::new(cache, plan, &recipe(load.engine, load.options));
-    let unwritable = |cause| Error::io("cannot write to it", cause);
-    if let Some(graph) = location.open() {
-        match open_prepared(load, &graph) {
-            Err(error) if matches!(error.status(), Status::InvalidModel | Status::Io) => {
-                tracing::warn!("preparing the model again, as its entry does not load: {}", error.message());
-                location.discard().map_err(unwritable)?;
-            }
-            outcome => return outcome,
+    let cache = &std::path::absolute(cache).unwrap_or_else(|_| cache.into());
+    let recipe = Recipe::new(load.engine, load.options)?;
+    let mut parts = Part::all_of(plan)?;
+    for library in recipe.libraries() {
+        parts.push(library?);
+    }
+    let text = recipe.text();
+    let candidates = Candidates::find(cache, &text, &parts);
+
+    if candidates.has_other_formats
+        && !candidates.knows(&parts)
+        && let Some(session) = open_format_1(load, plan, cache, &recipe, &parts)?
+    {
+        return Ok(session);
+    }
+
+    let location = candidates.locate(parts, load)?;
+    if let Some(graph) = location.open(&Unreported(load))? {
+        match open_entry(load, &graph)? {
+            Some(session) => return Ok(session),
+            None => location.discard().map_err(unwritable)?,
         }
     }
-    let draft = location.draft(plan).map_err(unwritable)?;
-    drop(load.open_onnx(plan, Goal::Save(&draft.graph_path()))?);
-    load.engine.trim_after_load();
-    // The runtime does not notice every failed write, so only an entry that loads is published.
-    let graph = Source::open(&draft.graph_path())?;
-    let session = open_prepared(load, &graph)?;
-    draft.publish(plan, &graph, &load.engine.runtime_version().to_string_lossy()).map_err(unwritable)?;
-    Ok(session)
+    prepare(load, plan, &location)
+}
+
+fn open_format_1(
+    load: &Load,
+    plan: &Plan,
+    cache: &Path,
+    recipe: &Recipe,
+    parts: &[Part],
+) -> Result<Option<Session>> {
+    let Some(recipe) = &recipe.text_of_format_1() else { return Ok(None) };
+    let parses_in_locale = !load.engine.runtime.is_at_least(32);
+    let wanted = format_1::Wanted { plan, parts, recipe, parses_in_locale };
+    format_1::open(cache, &wanted, &Unreported(load))?.map_or(Ok(None), |graph| open_entry(load, &graph))
+}
+
+/// `None` if the entry is damaged.
+fn open_entry(load: &Load, graph: &Source) -> Result<Option<Session>> {
+    match open_prepared(load, graph) {
+        Err(error) if matches!(error.status(), Status::InvalidModel | Status::Io) => {
+            tracing::warn!("preparing the model again, as its entry does not load: {}", error.message());
+            Ok(None)
+        }
+        outcome => outcome.map(Some),
+    }
 }
 
 fn open_prepared(load: &Load, graph: &Source) -> Result<Session> {
@@ -42,31 +87,70 @@ fn open_prepared(load: &Load, graph: &Source) -> Result<Session> {
     load.open_onnx(&plan, Goal::Prepared)
 }
 
-/// Everything besides the model that decides what a prepared model holds. It is part of an entry's key, so any
-/// change to this text leaves every existing entry unused.
-fn recipe(engine: &Engine, options: &LoadOptions) -> String {
-    let stamp = |path: &Path| Stamp::at(path).map(|stamp| stamp.to_string()).unwrap_or_default();
-    let library = &engine.modules()[0];
-    let build_id = library.build_id().to_string_lossy();
-    let build = if build_id.is_empty() { stamp(library.path()) } else { build_id.into_owned() };
-    let mut recipe =
-        format!("{} {build} {}", engine.runtime_version().to_string_lossy(), options.optimization);
-
-    // The length keeps one list from reading as another.
-    let mut add = |kind: char, name: &[u8], value: &[u8]| {
-        recipe += &format!(" {kind}{}:{} {}", name.len(), name.escape_ascii(), value.escape_ascii());
+/// Saves the model with its weights apart, or else as one file.
+fn prepare(load: &Load, plan: &Plan, location: &EntryLocation) -> Result<Session> {
+    /// Saving as one file takes up to this many times the model's size. To run short would end the whole load.
+    const COPIES: u64 = 4;
+    /// In one file, the runtime would go on referring to any tensor that it was served.
+    const ALL_INLINE: Threshold = Threshold::AtLeast(u64::MAX);
+    let threshold = load.options.read_settings()?.threshold;
+    let failure = match prepare_as(load, plan.source(), location, threshold, true) {
+        Err(error) if error.status() == Status::InvalidModel => error,
+        outcome => return outcome,
     };
-    for features in ebb_sys::arch::cpu_features() {
-        add('c', &features.to_le_bytes(), b"");
+    let Some(obstacle) = obstacle_to_saving_apart(plan.source()) else { return Err(failure) };
+    let version = load.engine.runtime_version().to_string_lossy();
+    let reason = format!("the model has {obstacle}, so ONNX Runtime {version} can save it only as one file");
+    tracing::info!("{reason}: {}", failure.message());
+    let outcome = match load.account.shortage(plan.sizes().total().saturating_mul(COPIES) as usize) {
+        Some(shortage) => Err(shortage.into()),
+        None => prepare_as(load, plan.source(), location, ALL_INLINE, false),
+    };
+    outcome.map_err(|error| error.about(format_args!("{reason}, and that failed")))
+}
+
+/// What some runtimes refuse to save with the weights apart, or save so that they cannot load it.
+fn obstacle_to_saving_apart(model: &Source) -> Option<&'static str> {
+    let inventory = Inventory::of(model).ok()?;
+    let kinds = [
+        (inventory.has_subgraphs, "subgraphs"),
+        (inventory.has_sparse_tensors, "sparse weights"),
+        (inventory.makes_strings, "strings"),
+    ];
+    kinds.into_iter().find_map(|(is_present, name)| is_present.then_some(name))
+}
+
+fn prepare_as(
+    load: &Load,
+    source: &Source,
+    location: &EntryLocation,
+    threshold: Threshold,
+    weights_apart: bool,
+) -> Result<Session> {
+    let draft = location.draft().map_err(unwritable)?;
+    // The first scan came before the hash, so it may be of other content.
+    let plan = Plan::scan(source, threshold)?;
+    check_same_files(&plan, location)?;
+    let path = draft.graph_path();
+    drop(load.open_onnx(&plan, Goal::Save(Saving { path: &path, weights_apart }))?);
+    location.identity.confirm(&Unreported(load))?;
+    load.engine.trim_after_load();
+    publish_if_it_loads(load, draft)
+}
+
+fn check_same_files(plan: &Plan, location: &EntryLocation) -> Result<()> {
+    let parts = location.identity.parts().iter().map(|known| &known.part);
+    let hashed = parts.filter(|part| part.role != Role::Library).filter_map(Part::stamp);
+    if !plan.origins().map(|origin| origin.stamp).eq(hashed) {
+        bail!(Io, "the external data changed while it was in use");
     }
-    for dimension in &options.dimensions {
-        add('d', dimension.name.to_bytes(), &dimension.size.to_le_bytes());
-    }
-    for setting in options.runtime_settings() {
-        add('s', setting.key.to_bytes(), setting.value.to_bytes());
-    }
-    for path in &options.operator_libraries {
-        add('l', path.to_bytes(), stamp(OsStr::from_bytes(path.to_bytes()).as_ref()).as_bytes());
-    }
-    recipe
+    Ok(())
+}
+
+/// The runtime does not notice every failed write.
+fn publish_if_it_loads(load: &Load, draft: Draft) -> Result<Session> {
+    let graph = Source::open(&draft.graph_path())?;
+    let session = open_prepared(load, &graph)?;
+    draft.publish(&graph, &load.engine.runtime_version().to_string_lossy(), &Unreported(load))?;
+    Ok(session)
 }

@@ -14,10 +14,18 @@ use std::path::Path;
 #[derive(Clone, Copy)]
 pub enum Goal<'a> {
     Session,
-    /// Only the optimized model, saved at this path.
-    Save(&'a Path),
+    /// Only the optimized model, saved for the cache.
+    Save(Saving<'a>),
     /// A session of a model that has been optimized already.
     Prepared,
+}
+
+/// Where and how an optimized model is saved.
+#[derive(Clone, Copy)]
+pub struct Saving<'a> {
+    pub path: &'a Path,
+    /// Whether its weights go in a file of their own.
+    pub weights_apart: bool,
 }
 
 /// How one attempt goes about it.
@@ -38,7 +46,7 @@ fn default_settings(runtime: &Runtime, method: Method) -> Vec<Setting<'static>> 
     if method.packs_in_parallel {
         add(c"session.prepack.enable_parallel", c"1");
     }
-    if let Goal::Save(_) = method.goal {
+    if let Goal::Save(Saving { weights_apart: true, .. }) = method.goal {
         add(c"session.optimized_model_external_initializers_file_name", cache::WEIGHTS_FILE);
         // Runtime 1.28 gives wrong answers from the 4-bit weights that it has saved prepacked.
         if runtime.is_at_least(32) {
@@ -57,7 +65,7 @@ fn without_settings(
     let mut session = SessionOptions::new(&engine.runtime)?;
     session.threads(threads)?;
     session.optimization(if let Goal::Prepared = goal { EBB_OPTIMIZE_NONE } else { options.optimization })?;
-    if let Goal::Save(path) = goal {
+    if let Goal::Save(Saving { path, .. }) = goal {
         session.save_to(&CString::new(path.as_os_str().as_bytes()).unwrap_or_default())?;
         // It would warn that the result suits only this processor, which the cache's key sees to.
         session.log_only_errors()?;
@@ -76,8 +84,10 @@ pub fn session_options(
     let refused = Error::of_runtime(During::SettingOptions);
     let mut session = without_settings(engine, options, method.goal, threads).map_err(&refused)?;
     let mut defaults = default_settings(&engine.runtime, method);
-    defaults.retain(|default| options.setting(default.key).is_none());
-    for Setting { key, value } in defaults.into_iter().chain(options.runtime_settings()) {
+    let is_overruled = |key| matches!(method.goal, Goal::Save(_)) && cache::SAVING_SETTINGS.contains(&key);
+    defaults.retain(|default| options.setting(default.key).is_none() || is_overruled(default.key));
+    let callers = options.runtime_settings().filter(|setting| !is_overruled(setting.key));
+    for Setting { key, value } in defaults.into_iter().chain(callers) {
         session.setting(key, value).map_err(|error| refused(error).about(format_args!("setting {key:?}")))?;
     }
     for dimension in &options.dimensions {

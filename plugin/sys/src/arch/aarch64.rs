@@ -96,7 +96,8 @@ fn hardware_capabilities() -> [u64; 2] {
     [libc::AT_HWCAP, libc::AT_HWCAP2].map(|entry| unsafe { libc::getauxval(entry) })
 }
 
-/// Everything about the processor that can change which code a library picks.
+/// Everything about the processor that can change which code a library picks. Stored keys hold these words in
+/// this order, so new ones go at the end.
 pub fn cpu_features() -> impl Iterator<Item = u64> {
     const PR_SVE_GET_VL: c_int = 51;
     const PR_SME_GET_VL: c_int = 64;

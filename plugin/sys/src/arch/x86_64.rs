@@ -2,7 +2,7 @@
 
 use super::Relocation;
 use object::elf;
-use std::arch::x86_64::{__cpuid, __cpuid_count};
+use std::arch::x86_64::{__cpuid, __cpuid_count, _xgetbv};
 use std::arch::{asm, is_x86_feature_detected};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -98,16 +98,23 @@ impl FloatMode {
     }
 }
 
-/// Everything about the processor that can change which code a library picks.
+/// Everything about the processor that can change which code a library picks. Stored keys hold these words in
+/// this order, so new ones go at the end.
 pub fn cpu_features() -> impl Iterator<Item = u64> {
     let basic = __cpuid(1);
     let extended = __cpuid(7);
     // The kernel may withhold registers that the processor has.
     let may_use_avx = is_x86_feature_detected!("avx").into();
     let may_use_avx512 = is_x86_feature_detected!("avx512f").into();
+    // SAFETY: the instruction exists wherever `xsave` is usable.
+    let usable_registers = if is_x86_feature_detected!("xsave") { unsafe { _xgetbv(0) } } else { 0 };
+    // It has AVX-VNNI, AVX512-BF16 and AVX10, and is all zeros on a processor that lacks it.
+    let further = __cpuid_count(7, 1);
     [basic.eax, basic.ecx, basic.edx, extended.ebx, extended.ecx, extended.edx, may_use_avx, may_use_avx512]
         .into_iter()
+        .chain([further.eax, further.ebx, further.ecx, further.edx])
         .map(u64::from)
+        .chain([usable_registers])
 }
 
 /// Asks an indirect function which implementation to use.

@@ -1,0 +1,53 @@
+// What the cases on prepared models share. Their cache is the folder "cache".
+
+#ifndef EBB_TEST_CACHE_HPP
+#define EBB_TEST_CACHE_HPP
+
+#include "engine.hpp"
+
+struct Entry {
+  uint32_t state;
+  std::string name, source, runtime_version;
+  uint64_t size_bytes;
+  int64_t last_used;
+};
+
+// Lists the cache, and asks to remove the entries in that state.
+inline std::vector<Entry> visit(uint32_t remove = 0) {
+  struct Listing {
+    std::vector<Entry> entries;
+    uint32_t unwanted;
+  } listing{{}, remove};
+  const ebb_cache_fn see = [](void *user, const ebb_cache_entry *e) -> int32_t {
+    Listing &so_far = *static_cast<Listing *>(user);
+    so_far.entries.push_back({e->state, e->name, e->source, e->runtime_version, e->size_bytes, e->last_used});
+    return e->state == so_far.unwanted;
+  };
+  OK(visit_cache, "cache", see, &listing);
+  return listing.entries;
+}
+
+inline long count(uint32_t state) {
+  const std::vector<Entry> entries = visit();
+  return std::count_if(entries.begin(), entries.end(),
+                       [&](const Entry &entry) { return entry.state == state; });
+}
+
+inline ebb_model_options cached() {
+  auto options = sized<ebb_model_options>();
+  options.cache_dir = "cache";
+  return options;
+}
+
+// Loads a heavy model through the cache, checks its answer, and says whether it came prepared.
+inline bool use(const std::string &path, int scale, const ebb_model_options &options = cached()) {
+  const ebb_model model = load(path, options);
+  check_heavy(model, scale);
+  const bool prepared = info_of(model).prepared;
+  OK(release_model, model);
+  return prepared;
+}
+
+inline bool use() { return use(generated("heavy1"), 1); }
+
+#endif
