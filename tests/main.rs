@@ -12,6 +12,7 @@ mod headers;
 mod image;
 mod large_models;
 mod linking;
+mod logging;
 mod neighbours;
 mod outputs;
 mod runtimes;
@@ -31,12 +32,15 @@ fn main() -> std::process::ExitCode {
         image::CASES,
         large_models::CASES,
         linking::CASES,
+        linking::imports::CASES,
+        logging::CASES,
         neighbours::CASES,
         outputs::CASES,
         runtimes::CASES,
         shutdown::CASES,
         side_effects::CASES,
         systems::CASES,
+        side_effects::locale::CASES,
         unloading::CASES,
     ])
 }

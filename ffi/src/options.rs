@@ -28,6 +28,10 @@ pub struct ebb_log_event {
 
 /// Receives log events, on whichever host thread is inside a call on the engine, so possibly on several at
 /// once. At most 1,024 events wait for delivery; a warning counts those dropped.
+///
+/// If the runtime ends the process on such a thread, the callback gets the events that are waiting, and then
+/// an error from "onnxruntime" whose message starts with "fatal: ". Write that one out before returning.
+/// With no callback, on any other thread, or if the callback takes over two seconds, they go to stderr.
 pub type ebb_log_fn = Option<unsafe extern "C" fn(user: *mut c_void, event: *const ebb_log_event)>;
 
 /// Reading the model's structure.

@@ -2,10 +2,9 @@
 
 use crate::arguments::non_null;
 use ebb_ffi::{EBB_OK, ebb_error, ebb_status};
-use ebb_guest::{Context, Refusal};
+use ebb_guest::{Context, Refusal, catch_panic};
 use engine::{Result, Status};
 use std::any::Any;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Runs a call, and gives its status.
 ///
@@ -65,7 +64,7 @@ struct Reply(*mut ebb_error);
 impl Reply {
     #[inline]
     fn guard(self, context: &Context, work: impl FnOnce(&Context) -> Result<()>) -> ebb_status {
-        match catch_unwind(AssertUnwindSafe(|| work(context))) {
+        match catch_panic(|| work(context)) {
             Ok(Ok(())) => self.answer(EBB_OK, ""),
             Ok(Err(error)) => self.answer(error.status() as ebb_status, error.message()),
             Err(panic) => self.report_panic(panic),

@@ -2,7 +2,7 @@
 
 use ebb_ffi::*;
 use ebb_guest::Context;
-use engine::{Log, LogLine};
+use engine::{Listener, Log, LogLine};
 use std::ffi::{CString, c_void};
 use std::sync::Arc;
 use tracing::Level;
@@ -10,18 +10,24 @@ use tracing::Level;
 /// The host's log callback, and the events that wait for it.
 pub struct Logger {
     pub log: Arc<Log>,
-    callback: ebb_log_fn,
+    /// The log calls it too, for the runtime's last words, but only while it is held here.
+    listener: Option<Arc<Listener>>,
+}
+
+struct Callback {
+    function: unsafe extern "C" fn(*mut c_void, *const ebb_log_event),
     user: *mut c_void,
 }
 
 // SAFETY: `ebb.h` tells the host that its callback is called, with this pointer, on any thread that calls Ebb.
-unsafe impl Send for Logger {}
+unsafe impl Send for Callback {}
 // SAFETY: `ebb.h` also says that it may be called on several of them at once.
-unsafe impl Sync for Logger {}
+unsafe impl Sync for Callback {}
 
 impl Logger {
     /// # Safety
-    /// The options' callback may be called with their `log_user` whenever `deliver` is.
+    /// The options' callback may be called with their `log_user` whenever `deliver` is, and during any call that
+    /// enters the engine's runtime.
     pub unsafe fn new(options: &ebb_engine_options) -> Self {
         let level = match options.log_level {
             EBB_LOG_ERROR => Level::ERROR,
@@ -29,23 +35,27 @@ impl Logger {
             EBB_LOG_INFO => Level::INFO,
             _ => Level::DEBUG,
         };
-        let log = Arc::new(Log::new(options.log.is_some().then_some(level)));
-        Self { log, callback: options.log, user: options.log_user }
+        let Some(function) = options.log else {
+            return Self { log: Arc::new(Log::new(None)), listener: None };
+        };
+        let callback = Callback { function, user: options.log_user };
+        let listener: Arc<Listener> = Arc::new(move |context, line| callback.deliver(context, line));
+        Self { log: Arc::new(Log::new(Some(level)).with_listener(&listener)), listener: Some(listener) }
     }
 
     /// Delivers the events that are waiting.
     #[inline]
     pub fn deliver(&self, context: &Context) {
-        if self.callback.is_some() {
+        if let Some(listener) = &self.listener {
             for line in self.log.take() {
-                self.deliver_one(context, line);
+                listener(context, line);
             }
         }
     }
+}
 
-    #[cold]
-    fn deliver_one(&self, context: &Context, line: LogLine) {
-        let Some(callback) = self.callback else { return };
+impl Callback {
+    fn deliver(&self, context: &Context, line: LogLine) {
         let message = CString::new(line.message.trim_end().replace('\0', " ")).unwrap_or_default();
         let event = ebb_log_event {
             level: match line.level {
@@ -59,7 +69,7 @@ impl Logger {
             message: message.as_ptr(),
             ..ebb_log_event::default()
         };
-        // SAFETY: `new` was promised that the pair may be called, and the event outlives the call.
-        context.call_back(|| unsafe { callback(self.user, &event) });
+        // SAFETY: `Logger::new` was promised that the pair may be called, and the event outlives the call.
+        context.call_back(|| unsafe { (self.function)(self.user, &event) });
     }
 }

@@ -1,5 +1,7 @@
 //! The private linker's rarer paths, with small libraries that check their own relocations.
 
+pub mod imports;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -15,7 +17,6 @@ pub const CASES: &[Case] = &[
     case!(only_the_old_hash_table),
     case!(code_that_shares_a_segment_with_the_headers),
     case!(addends_of_plt_and_got_slots_are_not_added),
-    case!(an_import_that_nobody_has_classed_is_refused_by_name),
     case!(static_thread_locals_are_refused_by_name),
     case!(a_dependency_is_found_on_the_library_path_or_named_as_missing),
     case!(rpath_comes_before_the_library_path),
@@ -109,11 +110,6 @@ fn addends_of_plt_and_got_slots_are_not_added() {
     fs::write(&runtime, bytes).unwrap();
     assert!(readelf("--relocs", &runtime).contains("versioned@NEW + 1030"));
     assert_links(&runtime, Path::new(""));
-}
-
-fn an_import_that_nobody_has_classed_is_refused_by_name() {
-    let library = Build::library(source("linking/impostor.c")).flag("-DENTRY").flag("-DIMPORT=setusershell");
-    start_says(&library.compile(), Path::new(""), "it imports setusershell, which Ebb refuses");
 }
 
 fn static_thread_locals_are_refused_by_name() {

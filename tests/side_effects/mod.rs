@@ -1,5 +1,7 @@
 //! The plugin makes no socket, process or file, and changes no setting of the process.
 
+pub mod locale;
+
 use std::fs;
 
 use ebb_tests::{Build, Need, Run, command, scratch};

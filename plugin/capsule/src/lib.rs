@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `error`, `profile`, `log` | Plain data: what goes wrong, what a library needs, and what it said |
 //! | `loader`, `heap` | Mapping and linking ELF files; allocating, counting and limiting |
-//! | `locals`, `threads`, `ledger`, `vfs` | Thread-locals; workers; the library's mappings; files made for it |
+//! | `locals`, `threads`, `ledger`, `loans`, `vfs` | Thread-locals; workers; the library's mappings and streams; files made for it |
 //! | `state` | All of that for one capsule, and the list of open capsules |
 //! | `scope` | What a thread is doing in a capsule |
 //! | `workers`, `router` | Starting a thread in a scope; sending `tracing` events to the scope's log |
@@ -20,6 +20,7 @@ mod error;
 mod heap;
 mod ledger;
 mod loader;
+mod loans;
 mod locals;
 mod log;
 mod profile;
@@ -36,7 +37,7 @@ pub use heap::{Fault, Limit, Purpose, Shortage, Usage, Watcher};
 #[cfg(feature = "fuzzing")]
 pub use loader::invariants;
 pub use loader::{Module, default_folders, library_path, system_libraries};
-pub use log::{Log, LogLine};
+pub use log::{Listener, Log, LogLine};
 pub use profile::{Overrun, Profile, Request};
 pub use scope::Scope;
 pub use threads::Scheduling;
@@ -91,7 +92,7 @@ impl Capsule {
         let image = loader::Image::map(library, profile.entry)?;
         let heap = heap::Heap::new(context, options.memory_limit, profile.may_refuse)?;
         let state = Arc::new(State::new(image, heap, profile, options.scheduling, options.log));
-        let console = crt::Console::open()?;
+        let console = crt::Console::open(&state.log)?;
         let imports = crt::Imports::new(&state, &console);
         // Relocation may change what thread-locals start as, so those that it runs with are not kept.
         let locals = locals::Locals::new(&state.image);

@@ -3,6 +3,7 @@
 use crate::heap::Heap;
 use crate::ledger::Ledger;
 use crate::loader::Image;
+use crate::loans::Loans;
 use crate::locals::{Destructor, Storage};
 use crate::log::Log;
 use crate::profile::Profile;
@@ -22,6 +23,7 @@ pub struct State {
     pub threads: Threads,
     pub locals: Storage,
     pub ledger: Ledger,
+    pub loans: Loans,
     pub image: Image,
     /// Last: it gives free pages back to the system as it drops, those that the other fields freed too.
     pub heap: Heap,
@@ -43,6 +45,7 @@ impl State {
             threads: Threads::new(scheduling),
             locals: Storage::default(),
             ledger: Ledger::default(),
+            loans: Loans::default(),
             image,
             heap,
         }

@@ -34,6 +34,6 @@ pub use shutdown::shut_down;
 pub use value::HeldValue;
 
 // What those take and give of the layers below.
-pub use ebb_capsule::{Log, LogLine, Module, Scheduling};
+pub use ebb_capsule::{Listener, Log, LogLine, Module, Scheduling};
 pub use ebb_ort::{Feed, Fetch, Few, Input, OutputBuffer, Port, Tensor, Type};
 pub use ebb_weights::Source;

@@ -1,19 +1,18 @@
 //! The library's life: each call from the host, the set-up that the first one does, and unloading.
 
-use crate::context::{self, Attached, Context, with_current_context};
+use crate::context::{self, Attached, Context, Modes, with_current_context};
 use crate::owner::OWNER;
 use crate::sync::lock;
 use crate::users::{Refusal, USERS};
 use crate::{allocator, thread_locals};
-use ebb_sys::arch::FloatMode;
 use ebb_sys::own_image;
 use ebb_sys::thread::Uncancellable;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-/// Runs one call from the host, with a context and in the default floating-point mode. It is refused on a
-/// thread that is inside a call already, which is one that runs a callback.
+/// Runs one call from the host, with a context, the default floating-point mode and the C locale. It is refused
+/// on a thread that is inside a call already, which is one that runs a callback.
 #[inline]
 pub fn call<R>(work: impl FnOnce(&Context) -> R) -> Result<R, Refusal> {
     enter(Nesting::Refused, work)
@@ -63,18 +62,22 @@ fn enter<R>(nesting: Nesting, work: impl FnOnce(&Context) -> R) -> Result<R, Ref
         if !IS_SET_UP.load(Acquire) {
             set_up(context)?;
         }
-        let host_mode = RestoreOnDrop(FloatMode::DEFAULT.install());
-        context.host_float_mode.set(host_mode.0);
+        // SAFETY: the C locale is never freed.
+        context.host_modes.set(Some(unsafe { Modes::standard().install() }));
+        let _restore = RestoreHostModes(context);
         Ok(work(context))
     })
 }
 
-struct RestoreOnDrop(FloatMode);
+struct RestoreHostModes<'a>(&'a Context);
 
-impl Drop for RestoreOnDrop {
+impl Drop for RestoreHostModes<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.0.install();
+        if let Some(modes) = self.0.host_modes.take() {
+            // SAFETY: the host left this locale in use by this thread, so it has not freed it.
+            unsafe { modes.install() };
+        }
     }
 }
 

@@ -8,6 +8,7 @@ use crate::in_use::InUse;
 use crate::thread_table::{ThreadSlot, ThreadTable};
 use crate::users::Refusal;
 use ebb_sys::arch::{self, FloatMode};
+use ebb_sys::locale::Locale;
 use ebb_sys::memory::{Mapping, page_size};
 use ebb_sys::own_image;
 use std::cell::Cell;
@@ -26,7 +27,8 @@ pub struct Context {
     /// mimalloc takes the context's address for its thread pointer, and keeps two words there.
     allocator_slots: [Cell<usize>; 2],
     scope: Cell<*const ()>,
-    pub(crate) host_float_mode: Cell<FloatMode>,
+    /// What the host's thread had when it called. `None` on a thread of the library's own.
+    pub(crate) host_modes: Cell<Option<Modes>>,
     /// The values of the pthread keys that mimalloc and Rust's standard library make.
     pub(crate) keys: [Cell<*mut c_void>; KEYS],
     /// The library's own thread-locals, which follow the context in its mapping.
@@ -60,12 +62,47 @@ impl Context {
         self.scope.set(scope);
     }
 
-    /// Runs a callback of the host, in the floating-point mode that the host had when it called.
+    /// Whether the thread is the host's, in a call, and not one of the library's own.
+    pub fn is_on_host_thread(&self) -> bool {
+        self.host_modes.get().is_some()
+    }
+
+    /// Runs a callback of the host, in the floating-point mode and the locale that the host had when it called.
     pub fn call_back<R>(&self, callback: impl FnOnce() -> R) -> R {
-        let ours = self.host_float_mode.get().install();
+        let Some(host) = self.host_modes.get() else { return callback() };
+        // SAFETY: the host's locale is in use by this thread, as far as the host knows, so it has not freed it.
+        let ours = unsafe { host.install() };
         let answer = callback();
-        ours.install();
+        // SAFETY: this locale is the C locale or the capsule's, which the host cannot have freed.
+        let left = unsafe { ours.install() };
+        // The callback may have changed the thread's locale, and freed the one before.
+        self.host_modes.set(Some(Modes { locale: left.locale, ..host }));
         answer
+    }
+}
+
+/// The settings of a thread that change what code computes.
+#[derive(Clone, Copy)]
+pub(crate) struct Modes {
+    float: FloatMode,
+    locale: Locale,
+}
+
+impl Modes {
+    /// What a process starts with.
+    #[inline]
+    pub fn standard() -> Self {
+        Self { float: FloatMode::DEFAULT, locale: Locale::c() }
+    }
+
+    /// Makes these the calling thread's, and gives those before.
+    ///
+    /// # Safety
+    /// The locale is not freed while the thread has it.
+    #[inline]
+    pub unsafe fn install(self) -> Self {
+        // SAFETY: the caller keeps the locale alive.
+        Self { float: self.float.install(), locale: unsafe { self.locale.install() } }
     }
 }
 
@@ -133,7 +170,7 @@ impl ContextGuard {
         let context = Context {
             allocator_slots: Default::default(),
             scope: Cell::new(ptr::null()),
-            host_float_mode: Cell::new(FloatMode::DEFAULT),
+            host_modes: Cell::new(None),
             keys: Default::default(),
             thread_locals,
             index: COUNT.fetch_add(1, Relaxed),
@@ -184,8 +221,11 @@ impl Attached {
         }
     }
 
-    /// Attaches this context, waiting for a slot if need be.
+    /// Attaches this context to a new thread of the library's own, waiting for a slot if need be.
     pub fn to(guard: ContextGuard) -> Self {
+        // A thread inherits its creator's floating-point mode, but starts in the process's locale.
+        // SAFETY: the C locale is never freed.
+        unsafe { Locale::c().install() };
         loop {
             match THREADS.occupy(arch::thread_pointer()) {
                 Some(slot) => return Self::new(slot, guard),

@@ -51,6 +51,19 @@ pub unsafe extern "C" fn dirfd(stream: *const Directory) -> c_int {
     unsafe { &*stream }.descriptor()
 }
 
+/// Makes the next read start where the descriptor now is.
+///
+/// # Safety
+/// `stream` is open, and no other thread is using it.
+pub unsafe fn forget_read_ahead(stream: *mut Directory) {
+    // SAFETY: the descriptor passes to a new directory. The old one owns nothing else, and is not dropped.
+    unsafe {
+        if let Ok(fresh) = Directory::adopt(dirfd(stream)) {
+            stream.write(fresh);
+        }
+    }
+}
+
 /// # Safety
 /// `stream` is null, or is open and is not used again.
 pub unsafe extern "C" fn closedir(stream: *mut Directory) -> c_int {

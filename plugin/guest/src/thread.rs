@@ -1,10 +1,10 @@
 //! Threads that have a context from their start to their end, and so never call libc's `malloc`.
 
 use crate::context::{Attached, Context, ContextGuard};
+use crate::panics::catch_panic;
 use crate::users::{USERS, User};
 use ebb_sys::thread::{self, ThreadId};
 use std::ffi::{CStr, c_void};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{io, ptr};
 
 /// A thread of `ebb-sys` that has a context. It is joined on drop.
@@ -59,5 +59,5 @@ extern "C" fn main(start: *mut c_void) -> *mut c_void {
     let attached = Attached::to(guard);
     // SAFETY: the box is still this thread's, and is freed once.
     let work = unsafe { Box::from_raw(start) }.work;
-    catch_unwind(AssertUnwindSafe(|| work(attached.context()))).unwrap_or(ptr::null_mut())
+    catch_panic(|| work(attached.context())).unwrap_or(ptr::null_mut())
 }

@@ -10,6 +10,7 @@ pub mod dirent;
 pub mod errno;
 pub mod file;
 pub mod linker;
+pub mod locale;
 pub mod memory;
 pub mod own_image;
 pub mod process;

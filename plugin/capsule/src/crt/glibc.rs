@@ -1,53 +1,66 @@
-//! The replacements that only glibc's users ask for, and the stream that needs glibc to make it.
+//! The replacements that only glibc's users ask for.
 
-use super::posix::{self, files, output};
+use super::posix::{self, blocks, files, malloc, process, streams, thread_locals};
 use super::table::replacements;
-use crate::error::{Error, Result};
 use once_cell::race::OnceNonZeroUsize;
 use std::ffi::{c_char, c_int, c_void};
 use std::num::NonZeroUsize;
-use std::{io, mem, ptr};
+use std::{mem, ptr};
 
 replacements! {
-    "__pthread_key_create" => posix::thread_locals::pthread_key_create,
-    "__register_atfork" => posix::process::ignore,
+    "__strdup" => malloc::strdup,
+    "__strndup" => blocks::strndup,
+    "__sched_cpualloc" => blocks::allocate_cpu_set,
+    "__sched_cpufree" => malloc::free,
+    "malloc_trim" | "mallopt" => process::ignore,
+    "__getdelim" => streams::getdelim,
+    "canonicalize_file_name" => canonicalize_file_name,
+    "get_current_dir_name" => get_current_dir_name,
+    "__pthread_key_create" => thread_locals::pthread_key_create,
+    "__pthread_getspecific" => thread_locals::pthread_getspecific,
+    "__pthread_setspecific" => thread_locals::pthread_setspecific,
+    "__register_atfork" | "__cxa_at_quick_exit" => process::ignore,
+    "__uselocale" => posix::locale::uselocale,
+    "__duplocale" => posix::locale::duplocale,
+    // libc would load the system's unwinder for good, and that cannot see private frames. So there are none.
+    "backtrace" | "backtrace_symbols_fd" => process::ignore,
+    "backtrace_symbols" => no_text,
     "_dl_find_object" => dl_find_object,
     "secure_getenv" => secure_getenv,
     "__xstat" | "__xstat64" => xstat,
     "__lxstat" | "__lxstat64" => lxstat,
     "__fxstat" | "__fxstat64" => fxstat,
     // Translations would load catalogues that libc keeps.
-    "bindtextdomain" | "bind_textdomain_codeset" => no_text,
+    "bindtextdomain" | "bind_textdomain_codeset" | "textdomain" => no_text,
     "gettext" => gettext,
-    "dgettext" => dgettext,
+    "dgettext" | "dcgettext" => dgettext,
+    "catopen" => no_catalogue,
+    "catgets" => catgets,
+    "catclose" => process::ignore,
 }
 
 /// What the `libc` crate does not declare.
 mod system {
-    use std::ffi::{c_char, c_void};
-
-    /// `cookie_io_functions_t`
-    #[repr(C)]
-    pub struct StreamFunctions {
-        pub read: *const c_void,
-        pub write: unsafe extern "C" fn(*mut c_void, *const c_void, usize) -> isize,
-        pub seek: *const c_void,
-        pub close: *const c_void,
-    }
+    use std::ffi::c_char;
 
     unsafe extern "C" {
         pub fn secure_getenv(name: *const c_char) -> *const c_char;
-        pub fn fopencookie(
-            cookie: *mut c_void,
-            mode: *const c_char,
-            functions: StreamFunctions,
-        ) -> *mut libc::FILE;
     }
 }
 
 unsafe extern "C" fn secure_getenv(name: *const c_char) -> *const c_char {
     // SAFETY: the library passes a C string.
-    unsafe { posix::process::variable_of_profile(name).unwrap_or_else(|| system::secure_getenv(name)) }
+    unsafe { process::variable_of_profile(name).unwrap_or_else(|| system::secure_getenv(name)) }
+}
+
+unsafe extern "C" fn canonicalize_file_name(path: *const c_char) -> *mut c_char {
+    // SAFETY: the library passes a C string.
+    unsafe { files::realpath(path, ptr::null_mut()) }
+}
+
+extern "C" fn get_current_dir_name() -> *mut c_char {
+    // SAFETY: it is given no buffer, so it makes one.
+    unsafe { files::getcwd(ptr::null_mut(), 0) }
 }
 
 // Code built for glibc before 2.33 passes the version of `struct stat`, of which these architectures have one.
@@ -76,6 +89,19 @@ extern "C" fn gettext(text: *const c_char) -> *const c_char {
 }
 
 extern "C" fn dgettext(_domain: *const c_char, text: *const c_char) -> *const c_char {
+    text
+}
+
+extern "C" fn no_catalogue() -> isize {
+    -1
+}
+
+extern "C" fn catgets(
+    _catalogue: *const c_void,
+    _set: c_int,
+    _number: c_int,
+    text: *const c_char,
+) -> *const c_char {
     text
 }
 
@@ -115,47 +141,4 @@ unsafe extern "C" fn dl_find_object(address: usize, out: *mut FoundObject) -> c_
     let Ok(function) = IN_LIBC.get_or_try_init(look_up) else { return -1 };
     // SAFETY: libc's function has this signature, and the library's arguments suit it.
     unsafe { mem::transmute::<usize, FindObject>(function.get())(address, out) }
-}
-
-/// The stream that the library knows as `stdout` and `stderr`. What is written to it becomes log events.
-pub struct Console {
-    /// Boxed, since the library is given the variable's address.
-    stream: Box<*mut libc::FILE>,
-}
-
-// SAFETY: libc locks a stream for each use, and it may be closed on any thread.
-unsafe impl Send for Console {}
-// SAFETY: the variable is never changed, and libc locks the stream for each use.
-unsafe impl Sync for Console {}
-
-impl Console {
-    pub fn open() -> Result<Self> {
-        unsafe extern "C" fn write(_cookie: *mut c_void, from: *const c_void, len: usize) -> isize {
-            // SAFETY: libc passes `len` bytes.
-            unsafe { output::log_written(from, len) }
-        }
-        let functions =
-            system::StreamFunctions { read: ptr::null(), write, seek: ptr::null(), close: ptr::null() };
-        // SAFETY: the stream is closed on drop, while `write` is still mapped.
-        let stream = unsafe { system::fopencookie(ptr::null_mut(), c"w".as_ptr(), functions) };
-        if stream.is_null() {
-            return Err(Error::while_trying("cannot create a stream")(io::Error::last_os_error()));
-        }
-        // Unbuffered, it never makes libc allocate, nor holds text for `exit` to flush.
-        // SAFETY: the stream is open, and has not been used.
-        unsafe { libc::setvbuf(stream, ptr::null_mut(), libc::_IONBF, 0) };
-        Ok(Self { stream: Box::new(stream) })
-    }
-
-    /// The address of a `FILE *` variable.
-    pub fn variable(&self) -> *const () {
-        ptr::from_ref(&*self.stream).cast()
-    }
-}
-
-impl Drop for Console {
-    fn drop(&mut self) {
-        // SAFETY: the stream is open, and the library that used it has stopped or never started.
-        unsafe { libc::fclose(*self.stream) };
-    }
 }

@@ -1,10 +1,13 @@
 //! Decides what each import of the library is bound to.
 
-use super::glibc::{self, Console};
-use super::{failing, posix};
+use super::console::Console;
+use super::{failing, fortified, glibc, in_c, posix};
 use crate::loader::{Binder, Binding};
 use crate::state::State;
 use std::ptr;
+
+/// The names that `safe.txt` stands for, sorted, one on each line.
+const SAFE_NAMES: &str = include_str!(concat!(env!("OUT_DIR"), "/safe_names.txt"));
 
 pub struct Imports<'a> {
     state: &'a State,
@@ -15,23 +18,26 @@ pub struct Imports<'a> {
 
 impl<'a> Imports<'a> {
     pub fn new(state: &'a State, console: &'a Console) -> Self {
-        let lines = include_str!("safe.txt").lines().chain(state.profile.safe_imports.lines());
-        let names = lines.filter(|line| !line.starts_with('#')).flat_map(str::split_ascii_whitespace);
-        let mut safe: Vec<_> = names.collect();
-        safe.sort_unstable();
-        Self { state, console, safe }
+        Self { state, console, safe: SAFE_NAMES.split('\n').collect() }
+    }
+
+    fn is_safe(&self, name: &str) -> bool {
+        let lines = self.state.profile.safe_imports.lines().filter(|line| !line.starts_with('#'));
+        self.safe.binary_search(&name).is_ok()
+            || lines.flat_map(str::split_whitespace).any(|safe| safe == name)
     }
 }
 
 impl Binder for Imports<'_> {
     fn binding(&self, name: &str) -> Binding {
-        if let Some(function) = posix::replacement(name).or_else(|| glibc::replacement(name)) {
+        let tables = [posix::replacement, glibc::replacement, fortified::replacement, in_c::replacement];
+        if let Some(function) = tables.iter().find_map(|replacement| replacement(name)) {
             Binding::Replaced(function)
-        } else if let Some(function) = failing::replacement(name) {
-            Binding::Failing(function)
         } else if matches!(name, "stdout" | "stderr") {
             Binding::Replaced(self.console.variable())
-        } else if self.safe.binary_search(&name).is_ok() {
+        } else if let Some(function) = failing::replacement(name) {
+            Binding::Failing(function)
+        } else if self.is_safe(name) {
             Binding::Safe
         } else {
             Binding::Refused

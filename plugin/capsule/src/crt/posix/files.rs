@@ -10,6 +10,8 @@ use std::io::SeekFrom;
 use std::mem::{self, MaybeUninit};
 use std::{ptr, slice};
 
+pub const PATH_MAX: usize = libc::PATH_MAX as usize;
+
 /// The answer as C gives it: the value, or -1 and `errno`.
 fn or_errno<T: From<i8>>(answer: Result<T, Errno>) -> T {
     answer.unwrap_or_else(|code| {
@@ -63,20 +65,6 @@ pub unsafe extern "C" fn openat(
         if_served_path(path, |entry| or_errno(entry.open()))
             .unwrap_or_else(|| libc::openat(folder, path, flags | libc::O_CLOEXEC, mode))
     }
-}
-
-pub unsafe extern "C" fn fopen(path: *const c_char, mode: *const c_char) -> *mut libc::FILE {
-    /// libc reads this many letters of a mode.
-    const MOST_LETTERS: usize = 7;
-    const CLOSE_ON_EXEC: u8 = b'e';
-    // SAFETY: the library passes a C string.
-    let given = unsafe { CStr::from_ptr(mode) }.to_bytes();
-    let kept = given.len().min(MOST_LETTERS - 1);
-    let mut mode = [0; MOST_LETTERS + 1];
-    mode[..kept].copy_from_slice(&given[..kept]);
-    mode[kept] = CLOSE_ON_EXEC;
-    // SAFETY: the path is a C string, and so is the mode, whose last byte stays zero.
-    unsafe { libc::fopen(path, mode.as_ptr().cast()) }
 }
 
 pub unsafe extern "C" fn close(fd: c_int) -> c_int {
@@ -160,20 +148,43 @@ pub unsafe extern "C" fn fstat(fd: c_int, out: *mut libc::stat) -> c_int {
     }
 }
 
+/// Lets `find` write a path, and gives that in a block of the capsule's. Left to allocate, libc would use its own.
+///
+/// # Safety
+/// `find` gives null, or the C string that it has put in its argument, which has room for `PATH_MAX` bytes.
+unsafe fn new_path(find: impl FnOnce(*mut c_char) -> *mut c_char) -> *mut c_char {
+    let mut room = [MaybeUninit::<c_char>::uninit(); PATH_MAX];
+    let path = find(room.as_mut_ptr().cast());
+    // SAFETY: it is a C string.
+    if path.is_null() { path } else { unsafe { strdup(path) } }
+}
+
 pub unsafe extern "C" fn realpath(path: *const c_char, out: *mut c_char) -> *mut c_char {
+    if out.is_null() {
+        // SAFETY: the library passes a C string, and `realpath` writes at most `PATH_MAX` bytes.
+        return unsafe { new_path(|out| realpath(path, out)) };
+    }
     // SAFETY: the library passes a C string.
     match unsafe { if_served_path(path, |entry| entry.path()) } {
-        // SAFETY: `out` is null or has room for any path.
+        // SAFETY: `out` has room for any path.
         None => unsafe { libc::realpath(path, out) },
-        // SAFETY: the served path is a C string.
-        Some(served) if out.is_null() => unsafe { strdup(served.as_ptr()) },
-        Some(served) if served.count_bytes() >= libc::PATH_MAX as usize => {
+        Some(served) if served.count_bytes() >= PATH_MAX => {
             errno::set(Errno::NAMETOOLONG);
             ptr::null_mut()
         }
         // SAFETY: `out` has room for `PATH_MAX` bytes, and the path is shorter.
         Some(served) => unsafe { libc::strcpy(out, served.as_ptr()) },
     }
+}
+
+/// With no buffer and a size, it gives a block of libc's, which the capsule's `free` knows.
+pub unsafe extern "C" fn getcwd(out: *mut c_char, room: usize) -> *mut c_char {
+    if out.is_null() && room == 0 {
+        // SAFETY: libc is told how much room there is.
+        return unsafe { new_path(|out| libc::getcwd(out, PATH_MAX)) };
+    }
+    // SAFETY: the library passes null, or `room` bytes.
+    unsafe { libc::getcwd(out, room) }
 }
 
 /// The number in a path such as `/proc/self/fd/3`.

@@ -1,11 +1,18 @@
 //! The replacements that any C library's users ask for.
 
+pub mod blocks;
+mod c11;
+mod endings;
+mod entropy;
 pub mod files;
+mod hidden_state;
+pub mod locale;
 pub mod malloc;
 mod mman;
 pub mod objects;
 pub mod output;
 pub mod process;
+pub mod streams;
 pub mod thread_locals;
 mod threads;
 
@@ -16,29 +23,37 @@ replacements! {
     "malloc" => malloc::malloc,
     "calloc" => malloc::calloc,
     "realloc" => malloc::realloc,
-    "free" => malloc::free,
+    "reallocarray" => blocks::reallocarray,
+    "free" | "free_sized" | "free_aligned_sized" => malloc::free,
     "posix_memalign" => malloc::posix_memalign,
     "aligned_alloc" | "memalign" => malloc::aligned_alloc,
+    "valloc" | "pvalloc" => blocks::valloc,
     "malloc_usable_size" => malloc::malloc_usable_size,
     "strdup" => malloc::strdup,
+    "strndup" => blocks::strndup,
+    "wcsdup" => blocks::wcsdup,
     "mmap" | "mmap64" => mman::mmap,
     "munmap" => mman::munmap,
     "mremap" => mman::mremap,
 
     "pthread_create" => threads::pthread_create,
     "pthread_join" => threads::pthread_join,
-    "pthread_detach" => threads::pthread_detach,
+    "pthread_detach" | "thrd_detach" => threads::pthread_detach,
+    "sigaltstack" => threads::sigaltstack,
+    "thrd_create" => c11::thrd_create,
+    "thrd_join" => c11::thrd_join,
+    "tss_create" => c11::tss_create,
+    "tss_set" => c11::tss_set,
     "__tls_get_addr" => thread_locals::tls_get_addr,
     "__cxa_thread_atexit_impl" => thread_locals::cxa_thread_atexit,
     "pthread_key_create" => thread_locals::pthread_key_create,
-    "pthread_key_delete" => thread_locals::pthread_key_delete,
-    "pthread_getspecific" => thread_locals::pthread_getspecific,
+    "pthread_key_delete" | "tss_delete" => thread_locals::pthread_key_delete,
+    "pthread_getspecific" | "tss_get" => thread_locals::pthread_getspecific,
     "pthread_setspecific" => thread_locals::pthread_setspecific,
 
     "__cxa_atexit" => process::cxa_atexit,
     "__cxa_finalize" | "pthread_atfork" => process::ignore,
     "getenv" => process::getenv,
-    "setlocale" => process::setlocale,
     "dl_iterate_phdr" => objects::dl_iterate_phdr,
     "dladdr" => objects::dladdr,
     "dlopen" => objects::dlopen,
@@ -46,7 +61,6 @@ replacements! {
 
     "open" | "open64" => files::open,
     "openat" | "openat64" => files::openat,
-    "fopen" | "fopen64" => files::fopen,
     "close" => files::close,
     "read" => files::read,
     "pread" | "pread64" => files::pread,
@@ -57,11 +71,56 @@ replacements! {
     "fstat" | "fstat64" => files::fstat,
     "realpath" => files::realpath,
     "readlink" => files::readlink,
-    "opendir" => dirent::opendir,
-    "fdopendir" => dirent::fdopendir,
+    "getcwd" => files::getcwd,
+
+    "fopen" | "fopen64" => streams::fopen,
+    "fdopen" => streams::fdopen,
+    "fclose" => streams::fclose,
+    "setvbuf" => streams::setvbuf,
+    "setbuf" | "setbuffer" => streams::setbuf,
+    "setlinebuf" => streams::setlinebuf,
+    "getline" => streams::getline,
+    "getdelim" => streams::getdelim,
+    "opendir" => streams::opendir,
+    "fdopendir" => streams::fdopendir,
+    "rewinddir" => streams::rewinddir,
+    "closedir" => streams::closedir,
     "readdir" | "readdir64" => dirent::readdir,
     "dirfd" => dirent::dirfd,
-    "closedir" => dirent::closedir,
+
     "write" => output::write,
-    "printf" | "puts" => output::puts,
+    "writev" => output::writev,
+    "puts" => output::puts,
+    "putchar" | "putchar_unlocked" => output::putchar,
+    "perror" => output::perror,
+    "openlog" | "closelog" => process::ignore,
+
+    "abort" => endings::abort,
+    "exit" => endings::exit,
+    "_exit" | "_Exit" | "quick_exit" => endings::exit_at_once,
+    "raise" => endings::raise,
+    "__assert_fail" => endings::assert_fail,
+
+    "setlocale" => locale::setlocale,
+    "uselocale" => locale::uselocale,
+    "duplocale" => locale::duplocale,
+    "localeconv" => locale::localeconv,
+
+    "getrandom" => entropy::getrandom,
+    "getentropy" => entropy::getentropy,
+    "arc4random" => entropy::arc4random,
+    "arc4random_buf" => entropy::arc4random_buf,
+    "arc4random_uniform" => entropy::arc4random_uniform,
+
+    "rand" | "random" => hidden_state::random,
+    "srand" | "srandom" => hidden_state::srandom,
+    "srand48" => hidden_state::srand48,
+    "drand48" => hidden_state::drand48,
+    "lrand48" => hidden_state::lrand48,
+    "mrand48" => hidden_state::mrand48,
+    "strtok" => hidden_state::strtok,
+    "gmtime" => hidden_state::gmtime,
+    "localtime" => hidden_state::localtime,
+    "asctime" => hidden_state::asctime,
+    "ctime" => hidden_state::ctime,
 }

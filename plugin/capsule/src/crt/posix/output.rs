@@ -1,28 +1,28 @@
 //! Turns what the library would print into log events.
 
+use crate::scope::with_current_scope;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::slice;
 
-fn log(text: &[u8]) {
-    let text = text.trim_ascii();
-    if !text.is_empty() {
-        tracing::warn!(target: "printed", "{}", String::from_utf8_lossy(text));
-    }
+/// What a thread that is in no capsule prints is lost, unless it goes through `stdout` or `stderr`.
+pub fn print(text: &[u8]) {
+    with_current_scope(|scope| {
+        if let Some(scope) = scope {
+            scope.state.log.print(text);
+        }
+    });
 }
 
-/// Logs `len` bytes, and answers as a `write` of them would.
-///
 /// # Safety
-/// `from` points to `len` bytes.
-pub unsafe fn log_written(from: *const c_void, len: usize) -> isize {
+/// `from` points to `len` bytes, or `len` is 0.
+pub unsafe extern "C" fn print_bytes(from: *const c_void, len: usize) {
     if len != 0 {
         // SAFETY: there are `len` bytes, which are not kept.
-        log(unsafe { slice::from_raw_parts(from.cast(), len) });
+        print(unsafe { slice::from_raw_parts(from.cast(), len) });
     }
-    len as isize
 }
 
-fn is_standard_stream(fd: c_int) -> bool {
+pub fn is_standard_stream(fd: c_int) -> bool {
     // In a daemon that closed its standard streams, these numbers can be files that the library opened. Those
     // are closed on exec, and the standard streams are not.
     // SAFETY: the request only reads, and the kernel checks `fd`.
@@ -31,15 +31,44 @@ fn is_standard_stream(fd: c_int) -> bool {
 }
 
 pub unsafe extern "C" fn write(fd: c_int, from: *const c_void, len: usize) -> isize {
+    if !is_standard_stream(fd) {
+        // SAFETY: the library passes `len` bytes.
+        return unsafe { libc::write(fd, from, len) };
+    }
     // SAFETY: the library passes `len` bytes.
-    unsafe { if is_standard_stream(fd) { log_written(from, len) } else { libc::write(fd, from, len) } }
+    unsafe { print_bytes(from, len) };
+    len as isize
 }
 
-/// It stands in for `printf` too, whose format is left unexpanded.
-pub unsafe extern "C" fn puts(text: *const c_char) -> c_int {
-    if !text.is_null() {
-        // SAFETY: the library passes a C string.
-        log(unsafe { CStr::from_ptr(text) }.to_bytes());
+pub unsafe extern "C" fn writev(fd: c_int, pieces: *const libc::iovec, count: c_int) -> isize {
+    if !is_standard_stream(fd) || count <= 0 {
+        // SAFETY: the library passes `count` pieces.
+        return unsafe { libc::writev(fd, pieces, count) };
     }
-    0
+    // SAFETY: the library passes `count` pieces.
+    let pieces = unsafe { slice::from_raw_parts(pieces, count as usize) };
+    // SAFETY: each piece has the length that it gives.
+    pieces.iter().map(|piece| unsafe { write(fd, piece.iov_base, piece.iov_len) }).sum()
+}
+
+pub unsafe extern "C" fn puts(text: *const c_char) -> c_int {
+    // SAFETY: the library passes a C string.
+    print(unsafe { CStr::from_ptr(text) }.to_bytes());
+    print(b"\n");
+    1
+}
+
+pub extern "C" fn putchar(character: c_int) -> c_int {
+    let byte = character as u8;
+    print(&[byte]);
+    byte.into()
+}
+
+pub unsafe extern "C" fn perror(subject: *const c_char) {
+    // SAFETY: libc gives a C string, which lasts until this thread next asks for one.
+    let cause = unsafe { CStr::from_ptr(libc::strerror(*libc::__errno_location())) }.to_string_lossy();
+    // SAFETY: the library passes null or a C string.
+    let subject = if subject.is_null() { c"" } else { unsafe { CStr::from_ptr(subject) } };
+    let colon = if subject.is_empty() { "" } else { ": " };
+    print(format!("{}{colon}{cause}\n", subject.to_string_lossy()).as_bytes());
 }

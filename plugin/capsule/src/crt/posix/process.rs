@@ -1,11 +1,10 @@
-//! What belongs to the whole process: its end, its environment, and what a guest must not change or open.
+//! What belongs to the whole process: its exit handlers and its environment.
 
 use crate::locals::{Destructor, DestructorFn};
 use crate::scope::with_current_scope;
 use crate::state::{State, find_in_any};
 use ebb_guest::lock;
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::ptr;
 
 /// The handler runs when the capsule goes. libc would keep a pointer to it past that.
 pub unsafe extern "C" fn cxa_atexit(
@@ -43,10 +42,4 @@ pub unsafe fn variable_of_profile(name: *const c_char) -> Option<*const c_char> 
 pub unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
     // SAFETY: the library passes a C string.
     unsafe { variable_of_profile(name).unwrap_or_else(|| libc::getenv(name)) }
-}
-
-/// The library may ask for the locale, and not set it.
-pub extern "C" fn setlocale(category: c_int, locale: *const c_char) -> *const c_char {
-    // SAFETY: with a null locale the call only asks.
-    if locale.is_null() { unsafe { libc::setlocale(category, locale) } } else { ptr::null() }
 }

@@ -2,6 +2,7 @@
 
 use crate::scope::with_current_scope;
 use crate::workers;
+use ebb_sys::errno::{self, Errno};
 use std::ffi::{c_int, c_void};
 
 /// What the library asks a new thread to do.
@@ -82,4 +83,16 @@ pub extern "C" fn pthread_detach(id: libc::pthread_t) -> c_int {
         }
     });
     0
+}
+
+/// Only a worker may be given another signal stack. A host's thread would keep it after the capsule has gone.
+pub unsafe extern "C" fn sigaltstack(new: *const libc::stack_t, old: *mut libc::stack_t) -> c_int {
+    let is_worker =
+        with_current_scope(|scope| scope.is_some_and(|scope| !scope.allocator.context().is_on_host_thread()));
+    if !new.is_null() && !is_worker {
+        errno::set(Errno::PERM);
+        return -1;
+    }
+    // SAFETY: the library passes null or a stack, and null or room for one.
+    unsafe { libc::sigaltstack(new, old) }
 }

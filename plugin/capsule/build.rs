@@ -1,0 +1,29 @@
+//! Compiles the replacements that must be written in C, and spells out the list of safe imports.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::{env, fs};
+
+fn main() {
+    println!("cargo::rerun-if-changed=src/crt/in_c");
+    cc::Build::new()
+        .files(["once", "printf", "sort"].map(|name| format!("src/crt/in_c/{name}.c")))
+        .flag("-fvisibility=hidden")
+        .flag("-fasynchronous-unwind-tables")
+        .compile("ebb_crt");
+
+    println!("cargo::rerun-if-changed=src/crt/safe.txt");
+    let list = include_str!("src/crt/safe.txt").replace(",\n", ",");
+    let patterns = list.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace);
+    let sorted: BTreeSet<String> = patterns.flat_map(expand).collect();
+    let folder = env::var_os("OUT_DIR").expect("Cargo names the output folder");
+    fs::write(Path::new(&folder).join("safe_names.txt"), Vec::from_iter(sorted).join("\n"))
+        .expect("cannot write the list of safe imports");
+}
+
+/// Expands braces as a shell does, though they do not nest.
+fn expand(pattern: &str) -> Vec<String> {
+    let Some((head, rest)) = pattern.split_once('{') else { return vec![pattern.into()] };
+    let (choices, tail) = rest.split_once('}').unwrap_or_else(|| panic!("{pattern} has an open brace"));
+    choices.split(',').flat_map(|choice| expand(&format!("{head}{choice}{tail}"))).collect()
+}

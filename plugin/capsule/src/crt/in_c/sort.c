@@ -1,0 +1,54 @@
+// qsort. libc's takes its scratch space from libc's malloc, which on a worker would leave an arena. This is a
+// merge sort as that is, so equal elements keep their order.
+
+#define _GNU_SOURCE
+#include <stdlib.h>
+#include <string.h>
+
+#include "capsule.h"
+
+typedef int comparison(const void *left, const void *right, void *argument);
+
+typedef struct sorting {
+  size_t size;
+  comparison *compare;
+  void *argument;
+  // Room for half of the elements.
+  char *scratch;
+} sorting;
+
+static void sort(const sorting *how, char *elements, size_t count) {
+  if (count < 2) return;
+  size_t size = how->size, half = count / 2;
+  char *right = elements + half * size, *right_end = elements + count * size;
+  sort(how, elements, half);
+  sort(how, right, count - half);
+
+  char *left = memcpy(how->scratch, elements, half * size), *left_end = left + half * size;
+  char *out = elements;
+  for (; left < left_end && right < right_end; out += size) {
+    char **least = how->compare(left, right, how->argument) <= 0 ? &left : &right;
+    memcpy(out, *least, size);
+    *least += size;
+  }
+  memcpy(out, left, left_end - left);
+}
+
+void ebb_crt_qsort_r(void *elements, size_t count, size_t size, comparison *compare, void *argument) {
+  sorting how = {size, compare, argument, ebb_crt_malloc(count / 2 * size)};
+  if (how.scratch)
+    sort(&how, elements, count);
+  else
+    qsort_r(elements, count, size, compare, argument);
+  ebb_crt_free(how.scratch);
+}
+
+typedef int plain_comparison(const void *left, const void *right);
+
+static int compare_plainly(const void *left, const void *right, void *compare) {
+  return (*(plain_comparison **)compare)(left, right);
+}
+
+void ebb_crt_qsort(void *elements, size_t count, size_t size, plain_comparison *compare) {
+  ebb_crt_qsort_r(elements, count, size, compare_plainly, &compare);
+}
