@@ -20,6 +20,7 @@ declare -A packages_of=(
     [jemalloc]=libjemalloc2
     [kotlin]=kotlin
     [namespaces]=util-linux
+    [npm]=npm
     [pkg-config]=pkg-config
     [python]="python3 python3-venv"
     [roots]="bubblewrap debian-archive-keyring"

@@ -7,12 +7,16 @@ use std::path::{Path, PathBuf};
 use ebb_ffi::{
     EBB_FOUND_BESIDE_PLUGIN, EBB_FOUND_ENVIRONMENT, EBB_FOUND_OPTION, EBB_FOUND_SYSTEM, EBB_FOUND_USER_CACHE,
 };
-use ebb_tests::{Need, RUNTIME_VERSIONS, Run, plugin, runtime_version, runtime_with_rpath, scratch};
+use ebb_tests::{
+    MORE_RUNTIME_VERSIONS, Need, RUNTIME_VERSIONS, Run, plugin, runtime_from_npm, runtime_version,
+    runtime_with_rpath, scratch,
+};
 
 use crate::harness::{Case, case, readelf, scenario};
 
 pub const CASES: &[Case] = &[
     case!(official_runtimes_work_with_no_warning),
+    case!(npms_runtime_works_with_no_warning).needs(&[Need::Npm]),
     case!(runtime_gets_its_own_libstdcxx_through_its_rpath).needs(&[Need::Conda]),
     case!(runtimes_are_found_in_the_documented_order),
 ];
@@ -87,9 +91,13 @@ fn check_runtime(runtime: &Path, version: &str) -> Vec<PathBuf> {
 }
 
 fn official_runtimes_work_with_no_warning() {
-    for version in RUNTIME_VERSIONS {
+    for version in RUNTIME_VERSIONS.into_iter().chain(MORE_RUNTIME_VERSIONS) {
         check_runtime(&runtime_version(version), version);
     }
+}
+
+fn npms_runtime_works_with_no_warning() {
+    check_runtime(&runtime_from_npm(), "1.31.1");
 }
 
 fn runtime_gets_its_own_libstdcxx_through_its_rpath() {

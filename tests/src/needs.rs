@@ -15,6 +15,8 @@ pub enum Need {
     Jemalloc,
     /// The right to make user and network namespaces.
     Namespaces,
+    /// What npm fetches: its build of ONNX Runtime.
+    Npm,
     /// The `strace` command.
     Strace,
     /// `libtcmalloc_minimal.so.4`.

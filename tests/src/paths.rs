@@ -8,6 +8,9 @@ use crate::{Build, Need};
 /// The official runtimes that are tested, oldest first.
 pub const RUNTIME_VERSIONS: [&str; 4] = ["1.20.1", "1.22.1", "1.28.0", "1.32.0"];
 
+/// More official runtimes, on which only the `runtimes` cases run. They import what no other does.
+pub const MORE_RUNTIME_VERSIONS: [&str; 4] = ["1.29.0", "1.30.0", "1.31.0", "1.31.1"];
+
 /// The top of the repository.
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests crate is inside the repository")
@@ -36,9 +39,14 @@ pub fn runtime() -> PathBuf {
     variable("EBB_RUNTIME").unwrap_or_else(|| runtime_version(RUNTIME_VERSIONS[RUNTIME_VERSIONS.len() - 1]))
 }
 
-/// One of [`RUNTIME_VERSIONS`].
+/// One of [`RUNTIME_VERSIONS`] or [`MORE_RUNTIME_VERSIONS`].
 pub fn runtime_version(version: &str) -> PathBuf {
     fixture(&format!("runtime-{version}/libonnxruntime.so.{version}"))
+}
+
+/// Runtime 1.31.1, as npm's `onnxruntime-node` has it.
+pub fn runtime_from_npm() -> PathBuf {
+    fixture("npm-1.31.1/libonnxruntime.so.1")
 }
 
 /// Runtime 1.24.2, which brings a newer libstdc++ through its RPATH.
