@@ -39,8 +39,8 @@ fn main() -> std::process::ExitCode {
         runtimes::CASES,
         shutdown::CASES,
         side_effects::CASES,
-        systems::CASES,
         side_effects::locale::CASES,
+        systems::CASES,
         unloading::CASES,
     ])
 }

@@ -10,6 +10,8 @@ fn main() {
         .files(["once", "printf", "sort"].map(|name| format!("src/crt/in_c/{name}.c")))
         .flag("-fvisibility=hidden")
         .flag("-fasynchronous-unwind-tables")
+        // Set in a build for another glibc than the machine's.
+        .flags(env::var("DEP_EBB_GUEST_GLIBC_ARG").ok())
         .compile("ebb_crt");
 
     println!("cargo::rerun-if-changed=src/crt/safe.txt");

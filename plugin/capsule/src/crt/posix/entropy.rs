@@ -3,13 +3,9 @@
 use super::endings::abort;
 use super::output::print;
 use ebb_sys::errno::{self, Errno};
-use std::ffi::{c_int, c_uint, c_void};
+use ebb_sys::process::getrandom;
+use std::ffi::{c_int, c_void};
 use std::io;
-
-pub unsafe extern "C" fn getrandom(out: *mut c_void, len: usize, flags: c_uint) -> isize {
-    // SAFETY: the library gives room for `len` bytes.
-    unsafe { libc::syscall(libc::SYS_getrandom, out, len, flags) as isize }
-}
 
 /// False if the kernel refuses, with `errno` set.
 ///

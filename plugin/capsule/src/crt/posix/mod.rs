@@ -106,7 +106,7 @@ replacements! {
     "duplocale" => locale::duplocale,
     "localeconv" => locale::localeconv,
 
-    "getrandom" => entropy::getrandom,
+    "getrandom" => ebb_sys::process::getrandom,
     "getentropy" => entropy::getentropy,
     "arc4random" => entropy::arc4random,
     "arc4random_buf" => entropy::arc4random_buf,
