@@ -35,12 +35,11 @@ impl Logger {
             EBB_LOG_INFO => Level::INFO,
             _ => Level::DEBUG,
         };
-        let Some(function) = options.log else {
-            return Self { log: Arc::new(Log::new(None)), listener: None };
-        };
+        let log = Log::new(options.log.and(Some(level))).with_noise(repeats_a_schema);
+        let Some(function) = options.log else { return Self { log: Arc::new(log), listener: None } };
         let callback = Callback { function, user: options.log_user };
         let listener: Arc<Listener> = Arc::new(move |context, line| callback.deliver(context, line));
-        Self { log: Arc::new(Log::new(Some(level)).with_listener(&listener)), listener: Some(listener) }
+        Self { log: Arc::new(log.with_listener(&listener)), listener: Some(listener) }
     }
 
     /// Delivers the events that are waiting.
@@ -52,6 +51,12 @@ impl Logger {
             }
         }
     }
+}
+
+/// Debian's runtime registers each of ONNX's operators twice from the same place, and prints a line for each.
+fn repeats_a_schema(line: &str) -> bool {
+    let Some(rest) = line.strip_prefix("Schema error: Trying to register schema") else { return false };
+    rest.split_once(", but it is already registered").is_some_and(|(first, place)| first.ends_with(place))
 }
 
 impl Callback {

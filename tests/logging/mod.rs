@@ -57,6 +57,9 @@ fn every_way_of_printing_gives_whole_lines() {
         "writev",
         "perror: No such file or directory",
         "syslog 6",
+        // The line before it names one place twice, which makes it detail.
+        "Schema error: Trying to register schema with name Abs from file a.cc line 1, \
+         but it is already registered from file a.cc line 2",
         "unfinished",
     ];
     let heard = acting("print", "prints").finishes();

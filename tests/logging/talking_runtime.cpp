@@ -31,6 +31,10 @@ static void print_in_every_way() {
   errno = ENOENT;
   perror("perror");
   syslog(LOG_ERR, "syslog %d", 6);
+  for (int line : {1, 2}) {
+    printf("Schema error: Trying to register schema with name Abs from file a.cc line 1, ");
+    printf("but it is already registered from file a.cc line %d\n", line);
+  }
   printf("unfinished");
 }
 

@@ -33,6 +33,7 @@ pub type Listener = dyn Fn(&Context, LogLine) + Send + Sync;
 pub struct Log {
     level: Option<Level>,
     listener: Option<Weak<Listener>>,
+    is_noise: fn(&str) -> bool,
     /// Spares `take` the lock when the queue is empty, as it nearly always is.
     has_lines: AtomicBool,
     queue: Mutex<Queue>,
@@ -55,13 +56,24 @@ struct Queue {
 impl Log {
     /// A log that keeps events up to this level of detail. `None` keeps only errors, for the last words.
     pub fn new(level: Option<Level>) -> Self {
-        Self { level, listener: None, has_lines: AtomicBool::new(false), queue: Mutex::default() }
+        Self {
+            level,
+            listener: None,
+            is_noise: |_| false,
+            has_lines: AtomicBool::new(false),
+            queue: Mutex::default(),
+        }
     }
 
     /// If the library ends the process on a host's thread while `listener` lives, that is given the events that
     /// are waiting and then the reason. In any other case they go to stderr.
     pub fn with_listener(self, listener: &Arc<Listener>) -> Self {
         Self { listener: Some(Arc::downgrade(listener)), ..self }
+    }
+
+    /// Printed lines are warnings, except those that `is_noise` picks, which are detail.
+    pub fn with_noise(self, is_noise: fn(&str) -> bool) -> Self {
+        Self { is_noise, ..self }
     }
 
     /// The most detailed level that was asked for.
@@ -106,13 +118,12 @@ impl Log {
         if message.is_empty() {
             return;
         }
-        queue.last_printed.retain(|line| *line != message);
-        if queue.last_printed.len() == QUOTED_LINES {
-            queue.last_printed.remove(0);
+        let level = if (self.is_noise)(&message) { Level::DEBUG } else { Level::WARN };
+        if level == Level::WARN {
+            queue.remember_printed(&message);
         }
-        queue.last_printed.push(message.clone());
-        if self.keeps(Level::WARN) {
-            queue.push(LogLine { level: Level::WARN, target: PRINTED, message });
+        if self.keeps(level) {
+            queue.push(LogLine { level, target: PRINTED, message });
         }
     }
 
@@ -153,6 +164,14 @@ impl Log {
 }
 
 impl Queue {
+    fn remember_printed(&mut self, message: &str) {
+        self.last_printed.retain(|line| line != message);
+        if self.last_printed.len() == QUOTED_LINES {
+            self.last_printed.remove(0);
+        }
+        self.last_printed.push(message.into());
+    }
+
     fn push(&mut self, line: LogLine) {
         if self.lines.len() < CAPACITY {
             self.lines.push(line);
