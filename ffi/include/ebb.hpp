@@ -11,6 +11,8 @@
 //   one early. A call on an empty one gives EBB_INVALID_HANDLE.
 // - Const member functions may be called from many threads at once.
 // - A callback must not throw: that ends the process.
+// - It brings no GNU unique symbol, which would keep a library that includes it loaded for ever. So it does
+//   without std::to_string, std::make_shared and a map's operator[], and its variables are hidden.
 //
 // ebb.h is the reference for what each call and option does. Link with -ldl before glibc 2.34.
 
@@ -228,6 +230,24 @@ auto views(const Range &range, View view) {
   return all;
 }
 
+inline std::string decimal(int number) {
+  char digits[16];
+  std::snprintf(digits, sizeof digits, "%d", number);
+  return digits;
+}
+
+inline std::string dtype_name(int32_t dtype) {
+  // In the order of their numbers, which start at 1.
+  const char *const names[] = {"float32",  "uint8",        "int8",           "uint16",     "int16",
+                               "int32",    "int64",        "string",         "bool",       "float16",
+                               "float64",  "uint32",       "uint64",         "complex64",  "complex128",
+                               "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz",
+                               "uint4",    "int4",         "float4e2m1",     "float8e8m0", "uint2",
+                               "int2"};
+  if (dtype < 1 || static_cast<size_t>(dtype) > std::size(names)) return "element type " + decimal(dtype);
+  return names[dtype - 1];
+}
+
 template <class T>
 constexpr int32_t integer_dtype() {
   static_assert(std::is_integral_v<T> && sizeof(T) <= 8,
@@ -245,7 +265,7 @@ constexpr int32_t integer_dtype() {
 
 // The ONNX element type of T. Specialize it for your own half or complex type.
 template <class T>
-inline constexpr int32_t dtype_of = detail::integer_dtype<T>();
+[[gnu::visibility("hidden")]] inline constexpr int32_t dtype_of = detail::integer_dtype<T>();
 template <>
 inline constexpr int32_t dtype_of<float> = EBB_FLOAT32;
 template <>
@@ -323,8 +343,8 @@ class Tensor {
   template <class T>
   Expected<Elements<T>> as() const {
     if (dtype_ != dtype_of<T>) {
-      return Error(EBB_INVALID_ARGUMENT, "the tensor has ONNX element type " + std::to_string(dtype_) +
-                                             ", but was read as type " + std::to_string(dtype_of<T>));
+      return Error(EBB_INVALID_ARGUMENT, "the tensor holds " + detail::dtype_name(dtype_) +
+                                             ", but was read as " + detail::dtype_name(dtype_of<T>));
     }
     Elements<T> elements;
     elements.data_ = static_cast<const T *>(data_);
@@ -520,9 +540,10 @@ class Model : public detail::Handle<ebb_model> {
     info.domain = raw->domain;
     info.description = raw->description;
     info.version = raw->version;
-    for (size_t i = 0; i < raw->opset_count; i++) info.opsets[raw->opsets[i].name] = raw->opsets[i].value;
+    for (size_t i = 0; i < raw->opset_count; i++)
+      info.opsets.emplace(raw->opsets[i].name, raw->opsets[i].value);
     for (size_t i = 0; i < raw->metadata_count; i++)
-      info.metadata[raw->metadata[i].key] = raw->metadata[i].value;
+      info.metadata.emplace(raw->metadata[i].key, raw->metadata[i].value);
     return info;
   }
 
@@ -702,8 +723,8 @@ class Plugin {
     if (!get_api) return Error(EBB_INVALID_ARGUMENT, path + " is not the Ebb plugin: it has no ebb_get_api");
     const ebb_api *const api = get_api(EBB_ABI_VERSION);
     if (!api || api->struct_size < sizeof(ebb_api)) {
-      return Error(EBB_UNSUPPORTED, path + " does not offer all of ABI " + std::to_string(EBB_ABI_VERSION) +
-                                        "." + std::to_string(EBB_ABI_MINOR) +
+      return Error(EBB_UNSUPPORTED, path + " does not offer all of ABI " + detail::decimal(EBB_ABI_VERSION) +
+                                        "." + detail::decimal(EBB_ABI_MINOR) +
                                         ", which this program was built for");
     }
     plugin.library_->api = api;
@@ -754,7 +775,8 @@ class Plugin {
 
   // Closes the plugin, and checks that it has left the process. Gives EBB_BUSY, and changes nothing, while
   // an engine or another copy of this object exists. Also gives EBB_BUSY, after closing, if other code has
-  // the library open or the program is linked to it.
+  // the library open or the program is linked to it. That is no fault where Ebb may have other users, so do
+  // not call value() on the result there.
   Expected<> unload() {
     if (library_.use_count() > 1) {
       return Error(EBB_BUSY,

@@ -42,6 +42,22 @@ static void failures() {
         ebb::Value().element(0).status() == EBB_INVALID_HANDLE);
 }
 
+// The header's names of element types are the plugin's.
+static void type_names(const ebb::Engine &engine) {
+  const auto model = *engine.load_file(iris_path());
+  const ebb_bytes element{};
+  for (int32_t dtype = EBB_FLOAT32 + 1; dtype <= EBB_INT2; dtype++) {
+    const ebb::Tensor empty(dtype, {0, 4}, &element, 0);
+    const std::string message = empty.as<float>().message();
+    const size_t start = strlen("the tensor holds ");
+    const std::string name = message.substr(start, message.find(',') - start);
+    const auto refused = model.run({{"input", empty}});
+    if (!strstr(refused.message(), (" " + name + "[").c_str()))
+      FAIL("%s: %s", name.c_str(), refused.message());
+  }
+  CHECK(strstr(ebb::Tensor().as<float>().message(), "element type 0"));
+}
+
 // Whichever object goes last keeps the rest working, and takes the plugin with it.
 static void destruction_orders() {
   for (int last = 0; last < 7; last++) {
@@ -120,7 +136,9 @@ static void engines_and_models(const ebb::Plugin &plugin) {
   const auto first = *model.run({{"x", ebb::Tensor(std::vector<float>(4, 3), {1, 4})}}, run);
   const auto second = *model.run({{"x", *first.value("product")}}, run);
   CHECK(sum[3] == 7 && second.tensor("product")->as<float>().value()[0] == 12);
-  CHECK(second.tensor("product")->as<double>().status() == EBB_INVALID_ARGUMENT);
+  const auto misread = second.tensor("product")->as<int>();
+  CHECK(misread.status() == EBB_INVALID_ARGUMENT);
+  CHECK(strcmp(misread.message(), "the tensor holds float32, but was read as int32") == 0);
   CHECK(access(model.end_profiling()->c_str(), R_OK) == 0);
 
   const ebb::ModelInfo ports = *engine.load_file(folder + "/ports.onnx")->info();
@@ -178,6 +196,7 @@ SCENARIO(every_call) {
   auto plugin = *ebb::Plugin::load();
   engines_and_models(plugin);
   values_and_tokens(*plugin.start());
+  type_names(*plugin.start());
   sources_and_cache(plugin, *plugin.start());
   plugin.unload().value();
   CHECK_BASELINE();
