@@ -403,7 +403,7 @@ typedef struct ebb_run_options {
   uint32_t struct_size;
   // Stops the run, between two nodes, after this long. 0: never.
   uint32_t timeout_ms;
-  // The outputs to compute. None: all of them.
+  // The outputs to return. None: all of them. The whole graph runs, whichever are chosen.
   const struct ebb_output *outputs;
   // The length of `outputs`.
   size_t output_count;

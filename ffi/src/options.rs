@@ -175,7 +175,7 @@ pub struct ebb_run_options {
     pub struct_size: u32,
     /// Stops the run, between two nodes, after this long. 0: never.
     pub timeout_ms: u32,
-    /// The outputs to compute. None: all of them.
+    /// The outputs to return. None: all of them. The whole graph runs, whichever are chosen.
     pub outputs: *const ebb_output,
     /// The length of `outputs`.
     pub output_count: usize,

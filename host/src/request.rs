@@ -114,7 +114,7 @@ impl<'a> Request<'a> {
         self
     }
 
-    /// Chooses an output. If none is chosen, all are computed.
+    /// Chooses an output. If none is chosen, all are returned. The whole graph runs either way.
     #[inline]
     pub fn output(&mut self, name: &'a str) -> &mut Self {
         self.outputs.push((name, None));

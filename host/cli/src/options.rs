@@ -236,7 +236,7 @@ impl ModelArgs {
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Run")]
 pub struct RunArgs {
-    /// Compute only this output; may be repeated [default: all]
+    /// Fetch only this output; may be repeated. The whole graph still runs [default: all]
     #[arg(long, value_name = "NAME")]
     pub output: Vec<String>,
     /// Stop a run after this long, such as 250ms or 10s

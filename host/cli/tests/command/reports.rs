@@ -40,6 +40,16 @@ fn run_writes_a_profile() {
     assert!(trace.contains("TreeEnsembleClassifier"), "{trace}");
 }
 
+/// The help and the headers say so. If a runtime learns to skip branches, they must change.
+#[test]
+fn the_whole_graph_runs_whichever_output_is_chosen() {
+    let report = report(&mut ebb("run --output output_label --profile chosen"));
+    assert_eq!(report["outputs"].as_array().unwrap().len(), 1);
+    let trace = std::fs::read_to_string(FILES.join(report["profile"].as_str().unwrap())).unwrap();
+    assert!(trace.contains("ZipMap"), "{trace}");
+    assert!(ebb("run --help").succeeds().contains("whole graph"));
+}
+
 #[test]
 fn inspect_shows_types_and_metadata() {
     let cube = report(&mut ebb("inspect cube.onnx"));

@@ -43,7 +43,7 @@ public final class Model implements AutoCloseable {
         return run(inputs, new RunOptions());
     }
 
-    /** Computes the chosen outputs. Inputs are read in place, and must not change meanwhile. */
+    /** Returns the chosen outputs. Inputs are read in place, and must not change meanwhile. */
     public Outputs run(Map<String, Tensor> inputs, RunOptions options) {
         List<String> names = new ArrayList<>();
         List<Tensor> tensors = new ArrayList<>();

@@ -16,7 +16,7 @@ public final class RunOptions {
     /** The defaults: every output, and no timeout. */
     public RunOptions() {}
 
-    /** Chooses an output. If none is chosen, all are computed. */
+    /** Chooses an output. If none is chosen, all are returned. The whole graph runs either way. */
     public RunOptions output(String name) {
         outputs.put(Objects.requireNonNull(name, "name"), null);
         return this;
