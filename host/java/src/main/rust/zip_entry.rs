@@ -11,24 +11,24 @@ pub struct Region {
     pub length: u64,
 }
 
-/// Finds the first entry of this name. An error is a phrase to follow the file's path.
+/// Finds the last entry of this name, as `java.util.zip` does. An error is a phrase to follow the file's path.
 pub fn find(path: &str, name: &str) -> Result<Region, String> {
     let unreadable = |error| format!("cannot be read: {error}");
     let damaged = |error| format!("is damaged: {error}");
     let file = File::open(path).map_err(unreadable)?;
     let file_size = file.metadata().map_err(unreadable)?.len();
-    // `ZipArchive` would keep the whole directory in memory, and only the last of the entries that share a
-    // name.
+    // `ZipArchive` would keep the whole directory in memory.
     let mut archive = ZipIterable::try_new(BufReader::new(file), Config::default())
         .map_err(|error| format!("is not a zip file, or is truncated: {error}"))?;
     let entries = archive.files().map_err(damaged)?;
-    let entry = loop {
-        let Some(entry) = entries.next() else { return Err(format!("has no entry \"{name}\"")) };
+    let mut last = None;
+    for entry in &mut *entries {
         let entry = entry.map_err(damaged)?;
         if entry.name_raw() == name.as_bytes() {
-            break entry;
+            last = Some(entry);
         }
-    };
+    }
+    let entry = last.ok_or_else(|| format!("has no entry \"{name}\""))?;
     if entry.encrypted() || entry.compression() != CompressionMethod::Stored {
         return Err(format!("holds \"{name}\" compressed or encrypted; store it as it is, with zip -0"));
     }

@@ -14,6 +14,7 @@ import java.util.Random;
 import java.util.zip.CRC32;
 import java.util.zip.ZipEntry;
 import java.util.zip.ZipException;
+import java.util.zip.ZipFile;
 import java.util.zip.ZipOutputStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -47,26 +48,57 @@ class ZipTest {
         return folder.resolve("wide.zip");
     }
 
+    private Path behindAScript(Path zip) throws IOException {
+        Path executable = Files.writeString(folder.resolve("executable"), "#!/bin/sh\n");
+        return Files.write(executable, Files.readAllBytes(zip), StandardOpenOption.APPEND);
+    }
+
     @Test
     void findsAnEntryAlsoBehindAScriptAndInZip64() throws Exception {
         for (Path zip : new Path[] {plain(), zip64()}) {
             assertEquals("the model", content(zip));
-            Path executable = Files.writeString(folder.resolve("executable"), "#!/bin/sh\n");
-            Files.write(executable, Files.readAllBytes(zip), StandardOpenOption.APPEND);
-            assertEquals("the model", content(executable));
+            assertEquals("the model", content(behindAScript(zip)));
         }
     }
 
     @Test
-    void theFirstOfTwoEntriesOfOneNameIsFound() throws Exception {
+    void theLastOfTwoEntriesOfOneNameIsFound() throws Exception {
         String script = """
                 import sys, zipfile
                 with zipfile.ZipFile(sys.argv[1], "w") as z:
+                    z.writestr(sys.argv[2], "an earlier one", zipfile.ZIP_DEFLATED)
                     z.writestr(sys.argv[2], "the model")
-                    z.writestr(sys.argv[2], "a later one")
+                    z.writestr("last", "other")
                 """;
         run(folder, fixture("venv/bin/python"), "-c", script, folder.resolve("twice.zip"), NAME);
         assertEquals("the model", content(folder.resolve("twice.zip")));
+        try (ZipFile jdk = new ZipFile(folder.resolve("twice.zip").toFile())) {
+            assertEquals("the model", new String(jdk.getInputStream(jdk.getEntry(NAME)).readAllBytes(), "UTF-8"));
+        }
+    }
+
+    /** The plain end record may keep its own values, or leave them to the zip64 one. */
+    @Test
+    void aZip64EndRecordMayHaveAnExtension() throws Exception {
+        String script = """
+                import struct, sys
+                data = bytearray(open(sys.argv[1], "rb").read())
+                record, locator, end = (data.rindex(b"PK" + bytes(kind)) for kind in [(6, 6), (6, 7), (5, 6)])
+                if sys.argv[2] == "true":
+                    data[end + 8 : end + 20] = bytes([255] * 12)
+                size = int(sys.argv[3])
+                data[locator:locator] = struct.pack("<HI", 0x4242, size) + bytes(size)
+                struct.pack_into("<Q", data, record + 4, 44 + 6 + size)
+                open(sys.argv[1], "wb").write(data)
+                """;
+        for (boolean leavesValues : new boolean[] {false, true}) {
+            for (int size : new int[] {0, 100_000}) {
+                Path zip = zip64();
+                run(folder, fixture("venv/bin/python"), "-c", script, zip, leavesValues, size);
+                assertEquals("the model", content(zip));
+                assertEquals("the model", content(behindAScript(zip)));
+            }
+        }
     }
 
     @Test
