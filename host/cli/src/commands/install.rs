@@ -38,6 +38,24 @@ const FILES: [Member; 4] = [
 /// More than any pinned file, so that a wrong one is refused without being read to its end.
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
+/// `python3 -m pip`, but with no imports from the working folder. That stays the user's, since pip's settings
+/// may name paths from there.
+const RUN_PIP: &str = "\
+import sys
+sys.path[:] = filter(None, sys.path)
+import runpy
+runpy.run_module('pip', run_name='__main__', alter_sys=True)";
+
+/// Turns off pip's rules for what goes into the user's Python projects. Nothing goes there, and the wheel's hash
+/// is checked here. A variable overrides pip's configuration files too, unless it is empty.
+const NO_PROJECT_RULES: [(&str, &str); 5] = [
+    ("PIP_REQUIRE_VIRTUALENV", "0"),
+    ("PIP_REQUIRE_VENV", "0"),
+    ("PIP_REQUIRE_HASHES", "0"),
+    ("PIP_CONSTRAINT", "/dev/null"),
+    ("PIP_REQUIREMENT", "/dev/null"),
+];
+
 /// The official build for one architecture.
 struct Build {
     arch: &'static str,
@@ -107,19 +125,21 @@ fn download(build: &Build) -> Result<Vec<u8>> {
     note(format_args!("Fetching ONNX Runtime {VERSION} for {} with pip", build.arch));
     let folder = tempfile::tempdir().map_err(Failure::file("make a folder in", &std::env::temp_dir()))?;
     let status = Command::new("python3")
-        .args(["-m", "pip", "download", "--no-deps", "--only-binary=:all:", "--disable-pip-version-check"])
-        .args(["--python-version=3.11", "--implementation=cp", "--abi=cp311", "--dest=."])
-        .arg(format!("--platform=manylinux_2_28_{}", build.arch))
+        .args(["-c", RUN_PIP, "download", "--no-deps", "--only-binary=:all:", "--disable-pip-version-check"])
+        .args(["--python-version=3.11", "--implementation=cp", "--dest"])
+        .arg(folder.path())
         .arg(format!("onnxruntime=={VERSION}"))
-        // `python3 -m` imports from the working directory first, so that must not be the user's.
-        .current_dir(folder.path())
+        // As options, these two would only add to the user's lists.
+        .env("PIP_ABI", "cp311")
+        .env("PIP_PLATFORM", format!("manylinux_2_28_{}", build.arch))
+        .envs(NO_PROJECT_RULES)
         .stdin(Stdio::null())
         .stdout(io::stderr())
         .status();
     let name = wheel_name(build);
     let problem = match status {
         Ok(status) if status.success() => return read_checked(&folder.path().join(name), build),
-        Ok(status) => format!("`python3 -m pip download` failed ({status})"),
+        Ok(status) => format!("python3's `pip download` failed ({status})"),
         Err(error) => format!("cannot start python3, whose pip fetches the runtime: {error}"),
     };
     Err(Failure::new(

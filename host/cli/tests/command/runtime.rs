@@ -32,6 +32,35 @@ fn an_installed_runtime_is_found_and_repaired() {
 }
 
 #[test]
+fn pips_sources_apply_but_not_its_rules_for_projects() {
+    let folder = scratch("command-pip");
+    std::os::unix::fs::symlink(fixture("wheels"), folder.join("wheels")).unwrap();
+    fs::write(folder.join("pins.txt"), "onnxruntime==1.0\nabsent").unwrap();
+    fs::write(folder.join("pip.conf"), "[global]\nrequire-hashes = true\nrequirement = pins.txt\n").unwrap();
+    for module in ["pip.py", "runpy.py"] {
+        fs::write(folder.join(module), "raise SystemExit('imported from the working folder')").unwrap();
+    }
+    // The fixtures' pip, in a Python that is no virtual environment.
+    let ask = |code| python().args(["-c", code]).succeeds().trim().to_string();
+    let base_python = ask("import os, sys; print(os.path.realpath(sys.executable))");
+    std::os::unix::fs::symlink(base_python, folder.join("python3")).unwrap();
+    let mut install = ebb("runtime install --dir runtime");
+    install
+        .current_dir(&folder)
+        .env("PATH", &folder)
+        .env("PYTHONPATH", ask("import site; print(site.getsitepackages()[0])"));
+    install.envs([
+        ("PIP_NO_INDEX", "1"),
+        ("PIP_FIND_LINKS", "wheels"),
+        ("PIP_CONFIG_FILE", "pip.conf"),
+        ("PIP_REQUIRE_VIRTUALENV", "true"),
+        ("PIP_CONSTRAINT", "pins.txt"),
+        ("PIP_NO_BINARY", ":all:"),
+    ]);
+    assert_eq!(report(&mut install)["changed"], true);
+}
+
+#[test]
 fn a_wrong_wheel_or_no_python_installs_nothing() {
     let folder = scratch("command-refused");
     let wheel = fixture("wheels/onnxruntime-1.32.0-cp311-cp311-manylinux_2_28_x86_64.whl");
