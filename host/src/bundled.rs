@@ -1,30 +1,51 @@
 //! The copy of the plugin that the `bundled` feature carries.
 
-use crate::library::{self, Library};
+use crate::library::{self, Backing, Library};
 use crate::{Error, ErrorKind, Result, paths};
 use rustix::fs::{MemfdFlags, memfd_create};
-use std::fs::File;
+use std::fmt::Display;
+use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use tempfile::TempDir;
 
 static IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libebb.so"));
 
-/// Loads it from a memory file, which needs no writable folder and vanishes with the library.
+impl Backing for File {}
+impl Backing for TempDir {}
+
+/// Loads it from a memory file, which needs no writable folder and vanishes with the library. Only `/proc` has
+/// a path to such a file, so without that it takes a temporary one.
 pub fn open() -> Result<Library> {
-    let file = unpack().map_err(cannot_unpack)?;
-    let mut folder = descriptor_folder().map_err(cannot_unpack)?;
+    let Ok((file, mut folder)) = descriptor_folder().and_then(|folder| Ok((memory_file()?, folder))) else {
+        return open_temporary_file();
+    };
     // The linker matches libraries by name, and an earlier one may have had this descriptor number.
     let number = file.as_raw_fd().to_string();
     while library::is_loaded(&paths::join(&folder, &number)) {
         folder.push(".");
     }
     let mut library = Library::open(&paths::join(&folder, number))??;
-    library.backing = Some(file);
+    library.backing = Some(Box::new(file));
     Ok(library)
 }
 
-fn unpack() -> io::Result<File> {
+/// The folder is private, and stays until the library is closed, since the plugin looks for a runtime beside
+/// itself.
+fn open_temporary_file() -> Result<Library> {
+    let folder = tempfile::Builder::new().prefix("ebb-").permissions(Permissions::from_mode(0o700)).tempdir();
+    let folder = folder.map_err(cannot_unpack)?;
+    let path = paths::join(folder.path(), "libebb.so");
+    fs::write(&path, IMAGE).map_err(cannot_unpack)?;
+    let mut library = Library::open(&path).map_err(cannot_unpack)??;
+    fs::remove_file(&path).map_err(cannot_unpack)?;
+    library.backing = Some(Box::new(folder));
+    Ok(library)
+}
+
+fn memory_file() -> io::Result<File> {
     let create = |flags| memfd_create(c"libebb.so", MemfdFlags::CLOEXEC | flags);
     // Linux 6.3 and later may need MFD_EXEC, and earlier kernels refuse it.
     let mut file = File::from(create(MemfdFlags::EXEC).or_else(|_| create(MemfdFlags::empty()))?);
@@ -38,9 +59,9 @@ fn descriptor_folder() -> io::Result<PathBuf> {
     Ok(paths::join(&process, "fd"))
 }
 
-fn cannot_unpack(error: io::Error) -> Error {
+fn cannot_unpack(error: impl Display) -> Error {
     let message = format!(
-        "cannot unpack the bundled plugin, which needs memfd_create and /proc: {error}. \
+        "cannot unpack the bundled plugin, which needs memfd_create and /proc, or else a $TMPDIR that allows programs: {error}. \
          Set EBB_PLUGIN to the path of libebb.so"
     );
     Error::new(ErrorKind::PluginUnavailable, message)

@@ -9,6 +9,7 @@ use std::fmt::Display;
 use std::fs::File;
 use std::mem::offset_of;
 use std::os::unix::fs::FileExt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::{Path, PathBuf};
 
 type ElfHeader = elf::FileHeader64<LE>;
@@ -25,6 +26,9 @@ const ENTRIES: [(&str, usize); 31] = entries!(
     reset_model_peak end_profiling find_runtime visit_cache layout
 );
 
+/// Anything that only has to outlive the library.
+pub trait Backing: Send + Sync + UnwindSafe + RefUnwindSafe {}
+
 /// An open plugin that has passed its checks. Dropping it closes it.
 pub struct Library {
     /// Callable for as long as `self` lives.
@@ -32,9 +36,9 @@ pub struct Library {
     /// The name that the system linker knows it by.
     pub path: PathBuf,
     handle: unix::Library,
-    /// The bundled plugin's memory file. While it is open, no other library can take its name.
+    /// The bundled plugin's memory file or folder. While that exists, no other library can take its name.
     #[cfg_attr(not(feature = "bundled"), expect(dead_code))]
-    pub backing: Option<File>,
+    pub backing: Option<Box<dyn Backing>>,
 }
 
 impl Library {

@@ -106,7 +106,8 @@ impl Plugin {
         Self { library: Arc::new(library), origin, engines: Mutex::default() }
     }
 
-    /// The library's file. The bundled plugin's is under `/proc`, and valid only while it is loaded.
+    /// The library's file. The bundled plugin's is under `/proc` and valid only while it is loaded or, without
+    /// `/proc`, is a temporary file that is already removed.
     pub fn path(&self) -> &Path {
         &self.library.path
     }

@@ -1,7 +1,7 @@
 //! Finds the plugin.
 
 use crate::library::{Library, unusable};
-use crate::{Error, Result, paths};
+use crate::{Error, Result, paths, raw};
 use std::path::{Path, PathBuf};
 
 /// The versioned name comes first, since the bare one may be a link to another major version.
@@ -49,10 +49,25 @@ pub fn search() -> Result<(Library, PluginOrigin)> {
 }
 
 fn beside_executable() -> Option<PathBuf> {
-    let executable = paths::read_link(c"/proc/self/exe").ok()?;
+    let executable = paths::read_link(c"/proc/self/exe").ok().or_else(started_as)?;
     let folder = executable.parent()?;
     let folders = [folder.to_owned(), paths::join(folder.parent().unwrap_or(folder), "lib")];
     folders.iter().flat_map(|folder| NAMES.map(|name| paths::join(folder, name))).find(|path| path.is_file())
+}
+
+/// The executable, by the path that it was started with. That is all there is without `/proc`.
+fn started_as() -> Option<PathBuf> {
+    // SAFETY: `getauxval` has no preconditions.
+    let name = unsafe { libc::getauxval(libc::AT_EXECFN) };
+    // SAFETY: it is null, or terminated text on the first thread's stack, which lasts as long as the process.
+    let path = unsafe { raw::path(name as *const _) };
+    // A relative path means what it did only while the working folder is the one that the shell left.
+    if path.is_relative()
+        && std::fs::canonicalize(std::env::var_os("PWD")?).ok()? != std::env::current_dir().ok()?
+    {
+        return None;
+    }
+    path.canonicalize().ok()
 }
 
 #[cfg(not(feature = "bundled"))]

@@ -1,9 +1,10 @@
 //! Where the command prints: results on stdout, as text or JSON, and the rest on stderr.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, StdoutLock, Write};
 
 use ebb_cli::error::{Cause, Failure, Result};
+use serde::Serialize;
 use serde_json::json;
 
 /// Where results go, and in which form.
@@ -15,8 +16,12 @@ pub struct Console {
 
 impl Console {
     /// Prints the command's result in the form that the user chose.
-    pub fn report(&self, json: &serde_json::Value, text: impl FnOnce() -> String) -> Result<()> {
-        if self.json { print(json) } else { print(text().trim_end()) }
+    pub fn report(&self, json: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+        if self.json {
+            write_line(|out| Ok(serde_json::to_writer(out, json)?))
+        } else {
+            print(text().trim_end())
+        }
     }
 
     /// Prints a failure on stderr.
@@ -31,10 +36,15 @@ impl Console {
     }
 }
 
-/// Prints a line on stdout. A reader that has gone away, as `head` does, is no failure.
+/// Prints a line on stdout.
 pub fn print(line: impl Display) -> Result<()> {
+    write_line(|out| write!(out, "{line}"))
+}
+
+/// A reader that has gone away, as `head` does, is no failure.
+fn write_line(write: impl FnOnce(&mut BufWriter<StdoutLock>) -> io::Result<()>) -> Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
-    match writeln!(out, "{line}").and_then(|()| out.flush()) {
+    match write(&mut out).and_then(|()| writeln!(out)).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Failure::new(Cause::Io, format!("cannot write to standard output: {error}")))
         }

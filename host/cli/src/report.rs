@@ -1,5 +1,6 @@
 //! Parts of reports that several subcommands print.
 
+use std::io;
 use std::time::Duration;
 
 use ebb_host::measure::{Figures, Metric};
@@ -8,14 +9,33 @@ use serde_json::{Value, json};
 
 use crate::table::{row, table};
 
+/// The process's figures, or `None` where `/proc` is absent or hidden, as in a chroot or a sandbox.
+pub fn figures() -> io::Result<Option<Figures>> {
+    match Figures::now() {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {
+            Ok(None)
+        }
+        figures => figures.map(Some),
+    }
+}
+
+/// By how much the process's anonymous memory has grown since `before`, if that can be known.
+pub fn anonymous_growth(before: Option<Figures>) -> io::Result<Option<i64>> {
+    Ok(figures()?.zip(before).map(|(now, before)| (now - before)[Metric::AnonymousMemory]))
+}
+
 /// The process's figures at three moments.
 pub struct ProcessMemory {
-    pub before: Figures,
-    pub loaded: Figures,
-    pub after: Figures,
+    before: Figures,
+    loaded: Figures,
+    after: Figures,
 }
 
 impl ProcessMemory {
+    pub fn new(before: Option<Figures>, loaded: Option<Figures>, after: Option<Figures>) -> Option<Self> {
+        Some(Self { before: before?, loaded: loaded?, after: after? })
+    }
+
     pub fn to_json(&self) -> Value {
         let object = |figures: &Figures| -> Value {
             let all = figures.iter().map(|(metric, value)| (metric.key(), value));

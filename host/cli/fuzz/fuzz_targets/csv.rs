@@ -8,8 +8,11 @@ use ebb_cli::formats::{Text, csv};
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     ebb_cli_fuzz::check(input, |bytes, declared| {
         let expected = Expected::tensor(declared)?;
-        let reading =
-            csv::read(&Text::decode(bytes)?, "x", csv::Part::Whole, &expected, &Default::default())?;
+        let sheet = csv::Sheet::new(Text::decode(bytes.into())?)?;
+        let options = csv::Options::default();
+        let names = sheet.names(&["x", "net_income"], &options)?;
+        let part = names.taken.first().map_or(csv::Part::Whole, |(_, header)| csv::Part::Column(header));
+        let reading = sheet.read("x", part, &expected, &options)?;
         Ok(Data::Tensor(reading.array))
     });
 });

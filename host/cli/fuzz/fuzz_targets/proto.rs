@@ -5,5 +5,5 @@
 use ebb_cli::formats::proto;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    ebb_cli_fuzz::check(input, proto::read);
+    ebb_cli_fuzz::check(input, |bytes, declared| proto::read(bytes.into(), Some(declared)));
 });

@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 use clap::value_parser;
 use ebb_cli::error::Result;
 use ebb_cli::units::{format_duration, format_size, parse_duration};
-use ebb_host::measure::{Figures, Metric};
+use ebb_host::measure::Metric;
 use ebb_host::{Model, Request};
 use serde_json::{Value, json};
 
 use crate::console::Console;
 use crate::inputs::{self, Feed, InputArgs, Missing};
 use crate::options::{EngineArgs, ModelArgs, RunArgs};
-use crate::report::{engine_json, memory_json, milliseconds};
+use crate::report::{anonymous_growth, engine_json, figures, memory_json, milliseconds};
 use crate::table::{row, table};
 
 /// Each run's time is kept, so their number has a limit.
@@ -67,7 +67,7 @@ fn time_run(request: &mut Request<'_>) -> Result<Duration> {
 }
 
 pub fn execute(args: Args, console: &Console) -> Result<()> {
-    let before = Figures::now()?;
+    let before = figures()?;
     let (plugin, open) = timed(|| args.engine.plugin.load())?;
     let (engine, start) = timed(|| args.engine.start(&plugin))?;
     let (model, load) = timed(|| args.model.load(&engine))?;
@@ -77,7 +77,7 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
     for _ in 0..args.warmup {
         time_run(&mut args.run.request(&model, &feed))?;
     }
-    let anonymous = (Figures::now()? - before)[Metric::AnonymousMemory];
+    let anonymous = anonymous_growth(before)?;
     let (mut times, elapsed) = timed(|| call_together(&args, &model, &feed))?;
     let memory = engine.memory()?;
     let ((), unload) = timed(|| Ok(plugin.unload().map(drop)?))?;
@@ -110,6 +110,10 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
             [memory.live_bytes, memory.peak_bytes, memory.mapped_bytes].map(format_size);
         let info = engine.info();
         let prepared = if model.info().prepared { " (prepared)" } else { "" };
+        let process = match anonymous {
+            Some(bytes) => format!("{:+} anonymous", Metric::AnonymousMemory.amount(bytes)),
+            None => "unknown without /proc".into(),
+        };
         table([
             row!["Model", args.model.name() + prepared],
             row!["Inputs", inputs::to_text(&given)],
@@ -125,7 +129,7 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
                 format!("{rate:.1} runs/s ({} runs, {} caller(s))", times.len(), args.callers)
             ],
             row!["Engine memory", format!("{live} live, {peak} at the peak, {mapped} mapped")],
-            row!["Process memory", format!("{:+} anonymous", Metric::AnonymousMemory.amount(anonymous))],
+            row!["Process memory", process],
             row!["Unload", format_duration(unload)],
         ])
     })

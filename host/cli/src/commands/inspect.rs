@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::console::{Console, printable};
 use crate::inputs::{self, Feed, InputArgs, Missing};
 use crate::options::{EngineArgs, ModelArgs, RunArgs};
-use crate::report::{engine_json, memory_json};
+use crate::report::{anonymous_growth, engine_json, figures, memory_json};
 use crate::table::{row, table};
 
 const EXAMPLES: &str = "\
@@ -41,7 +41,7 @@ pub struct Args {
 pub fn execute(args: Args, console: &Console) -> Result<()> {
     let plugin = args.engine.plugin.load()?;
     let engine = args.engine.start(&plugin)?;
-    let idle = Idle { engine: engine.memory()?, process: Figures::now()? };
+    let idle = Idle { engine: engine.memory()?, process: figures()? };
     let model = args.model.load(&engine)?;
     let mut json = to_json(&args.model.name(), model.info());
     let mut text = to_text(&args.model.name(), model.info());
@@ -57,7 +57,7 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
 /// The figures before the model is loaded.
 struct Idle {
     engine: Memory,
-    process: Figures,
+    process: Option<Figures>,
 }
 
 /// What the model costs, in both forms of the report.
@@ -69,7 +69,7 @@ struct Cost {
 fn measure(args: &Args, engine: &Engine, model: &Model, idle: &Idle) -> Result<Cost> {
     engine.trim()?;
     let loaded = model.memory()?;
-    let anonymous = (Figures::now()? - idle.process)[Metric::AnonymousMemory];
+    let anonymous = anonymous_growth(idle.process)?;
     let given = args.inputs.gather(model.info(), Missing::MakeUp)?;
     let feed = Feed::new(&given, engine, model.info())?;
     let load_peak = engine.memory()?.peak_bytes;
@@ -92,6 +92,8 @@ fn measure(args: &Args, engine: &Engine, model: &Model, idle: &Idle) -> Result<C
         "engine_peak_bytes": total,
         "model": memory_json(&ran),
     });
+    let in_process =
+        anonymous.map(|bytes| format!(" ({:+} of anonymous memory)", Metric::AnonymousMemory.amount(bytes)));
     let rows = [
         row!["Memory", "", ""],
         row!["  engine", format_size(idle.engine.live_bytes), "ONNX Runtime with no model"],
@@ -99,10 +101,7 @@ fn measure(args: &Args, engine: &Engine, model: &Model, idle: &Idle) -> Result<C
         row![
             "  to hold",
             format_size(loaded.live_bytes),
-            format!(
-                "weights and graph ({:+} of anonymous memory)",
-                Metric::AnonymousMemory.amount(anonymous)
-            )
+            format!("weights and graph{}", in_process.unwrap_or_default())
         ],
         row![
             "  mapped",

@@ -9,12 +9,13 @@ use ebb_cli::error::{Failure, Result};
 use ebb_cli::formats::npy;
 use ebb_host::measure::Figures;
 use ebb_host::{Plugin, Port};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::console::{Console, note, printable};
 use crate::inputs::{self, Feed, InputArgs, Missing};
 use crate::options::{EngineArgs, ModelArgs, RunArgs};
-use crate::report::{ProcessMemory, engine_json};
+use crate::report::{ProcessMemory, engine_json, figures};
 use crate::table::{row, table};
 
 /// What the built-in model classifies when no input is given: sepal and petal sizes in centimetres.
@@ -60,9 +61,26 @@ pub struct Args {
 struct Outcome {
     text: String,
     json: Value,
-    /// The outputs that the JSON report holds in full, by their place in it.
-    inline: Vec<(usize, Data)>,
-    loaded: Figures,
+    outputs: Vec<Entry>,
+    loaded: Option<Figures>,
+}
+
+/// An output in the JSON report. Its data is written as it goes, since a tree of it would be many times larger.
+#[derive(Serialize)]
+struct Entry {
+    #[serde(flatten)]
+    facts: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    data: Option<Data>,
+}
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    facts: Value,
+    outputs: Vec<Entry>,
+    memory: Option<Value>,
+    unloaded: bool,
 }
 
 pub fn execute(mut args: Args, console: &Console) -> Result<()> {
@@ -72,20 +90,24 @@ pub fn execute(mut args: Args, console: &Console) -> Result<()> {
     if let Some(dir) = &args.output_dir {
         fs::create_dir_all(dir).map_err(Failure::file("create", dir))?;
     }
-    let before = Figures::now()?;
+    let before = figures()?;
     let plugin = args.engine.plugin.load()?;
-    let Outcome { text, mut json, inline, loaded } = run(&args, &plugin, console)?;
+    let Outcome { text, json, outputs, loaded } = run(&args, &plugin, console)?;
     let unloaded = plugin.unload()?;
-    let memory = ProcessMemory { before, loaded, after: Figures::now()? };
+    let memory = ProcessMemory::new(before, loaded, figures()?);
     if !unloaded.is_gone() {
         note(format_args!("ebb: warning: {unloaded}"));
     }
-    for (place, data) in inline {
-        json["outputs"][place]["data"] = data.to_json();
-    }
-    json["memory"] = memory.to_json();
-    json["unloaded"] = unloaded.is_gone().into();
-    console.report(&json, || format!("{text}\n{}{OWN_CODE}", memory.to_text()))
+    let report = Report {
+        facts: json,
+        outputs,
+        memory: memory.as_ref().map(ProcessMemory::to_json),
+        unloaded: unloaded.is_gone(),
+    };
+    console.report(&report, || match memory {
+        Some(memory) => format!("{text}\n{}{OWN_CODE}", memory.to_text()),
+        None => text,
+    })
 }
 
 fn run(args: &Args, plugin: &Plugin, console: &Console) -> Result<Outcome> {
@@ -96,18 +118,21 @@ fn run(args: &Args, plugin: &Plugin, console: &Console) -> Result<Outcome> {
     }
     let model = args.model.load_with(&engine, &options, None)?;
     let info = model.info();
-    let given = args.inputs.gather(info, if args.make_up { Missing::MakeUp } else { Missing::Refuse })?;
+    let mut given = args.inputs.gather(info, if args.make_up { Missing::MakeUp } else { Missing::Refuse })?;
     let feed = Feed::new(&given, &engine, info)?;
     let outputs = args.run.request(&model, &feed).run()?;
-    let loaded = Figures::now()?;
+    let loaded = figures()?;
+    let inputs = inputs::to_json(&given);
+    // The inputs make room for the copies of the outputs. Only the built-in model's are shown again.
+    drop(feed);
+    given.retain(|_| args.model.model.is_none());
 
     let mut text = String::new();
     let mut entries = Vec::new();
-    let mut inline = Vec::new();
     let is_chosen =
         |(_, port): &(usize, &Port)| args.run.output.is_empty() || args.run.output.contains(&port.name);
     for (index, port) in info.outputs.iter().enumerate().filter(is_chosen) {
-        let data = Data::from(outputs.value(&port.name)?.to_owned_value()?);
+        let data = Data::of_value(&outputs.value(&port.name)?)?;
         let mut entry = json!({ "index": index, "name": port.name, "type": port.value_type.to_string() });
         let mut file = None;
         if let Data::Tensor(array) = &data {
@@ -125,26 +150,24 @@ fn run(args: &Args, plugin: &Plugin, console: &Console) -> Result<Outcome> {
         }
         let saved = file.as_ref().map_or(String::new(), |file| format!(" -> {file}"));
         text += &format!("{}: {}{saved}\n  {}\n", printable(&port.name), data.describe(), data.to_text(2));
-        match file {
-            Some(file) => entry["file"] = file.into(),
-            None if console.json => inline.push((entries.len(), data)),
-            None => {}
+        let data = (console.json && file.is_none()).then_some(data);
+        if let Some(file) = file {
+            entry["file"] = file.into();
         }
-        entries.push(entry);
+        entries.push(Entry { facts: entry, data });
     }
     let mut json = json!({
         "model": args.model.name(),
         "prepared": info.prepared,
         "engine": engine_json(engine.info()),
-        "inputs": inputs::to_json(&given),
-        "outputs": entries,
+        "inputs": inputs,
     });
     if args.profile.is_some() {
         let path = model.end_profiling()?.display().to_string();
         text += &format!("Profile: {path}\n");
         json["profile"] = path.into();
     }
-    Ok(Outcome { text, json, inline, loaded })
+    Ok(Outcome { text, json, outputs: entries, loaded })
 }
 
 fn save(array: &Array, path: &Path) -> io::Result<()> {

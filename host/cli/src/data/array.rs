@@ -14,9 +14,10 @@ const MAX_BITS: usize = u128::BITS as usize;
 pub struct Array {
     element: Element,
     shape: Vec<usize>,
-    /// Little-endian and packed as ONNX packs them. Empty for strings.
+    /// Little-endian and packed as ONNX packs them. Strings lie end to end.
     bytes: Vec<u8>,
-    strings: Vec<Vec<u8>>,
+    /// Where each string ends in `bytes`.
+    ends: Vec<usize>,
 }
 
 /// The number of elements in `shape`.
@@ -44,12 +45,12 @@ impl Array {
                 *byte = u8::from(*byte != 0);
             }
         }
-        Ok(Self { element, shape, bytes, strings: Vec::new() })
+        Ok(Self { element, shape, bytes, ends: Vec::new() })
     }
 
     /// An array of one dimension to [`push`](Self::push) to.
     pub fn empty(element: Element) -> Self {
-        Self { element, shape: vec![0], bytes: Vec::new(), strings: Vec::new() }
+        Self { element, shape: vec![0], bytes: Vec::new(), ends: Vec::new() }
     }
 
     /// Converts `values`, and names the first that `element` cannot hold.
@@ -71,7 +72,7 @@ impl Array {
         // How many bits of the last byte are taken, if elements are narrower than a byte.
         let offset = self.shape[0] * width % 8;
         match (self.element.encode(&value), value) {
-            (_, Scalar::Text(text)) if self.element == Element::STRING => self.strings.push(text),
+            (_, Scalar::Text(text)) if self.element == Element::STRING => self.push_string(&text),
             (Some(bits), _) => match self.bytes.last_mut() {
                 Some(last) if offset != 0 => *last |= (bits as u8) << offset,
                 _ => self.bytes.extend(&bits.to_le_bytes()[..width.div_ceil(8)]),
@@ -82,6 +83,16 @@ impl Array {
         }
         self.shape[0] += 1;
         Ok(())
+    }
+
+    fn push_string(&mut self, text: &[u8]) {
+        self.bytes.extend(text);
+        self.ends.push(self.bytes.len());
+    }
+
+    fn string(&self, index: usize) -> &[u8] {
+        let start = index.checked_sub(1).map_or(0, |previous| self.ends[previous]);
+        &self.bytes[start..self.ends[index]]
     }
 
     pub fn element(&self) -> Element {
@@ -96,10 +107,18 @@ impl Array {
         &self.bytes
     }
 
+    /// A view that a run can take, unless the elements are strings or happen not to be aligned.
+    pub fn view(&self) -> Option<DynView<'_>> {
+        DynView::from_bytes(self.element.0, &self.shape, &self.bytes).ok()
+    }
+
     /// A copy that a run can take.
     pub fn to_tensor(&self) -> Result<DynTensor> {
         Ok(match self.element {
-            Element::STRING => DynTensor::from_strings(self.shape.clone(), &self.strings)?,
+            Element::STRING => DynTensor::from_strings(
+                self.shape.clone(),
+                (0..self.count()).map(|index| self.string(index)),
+            )?,
             element => DynTensor::from_bytes(element.0, self.shape.clone(), &self.bytes)?,
         })
     }
@@ -112,7 +131,7 @@ impl Array {
     /// The element at a row-major `index`, which must be below [`count`](Self::count).
     pub fn get(&self, index: usize) -> Scalar {
         if self.element == Element::STRING {
-            return Scalar::Text(self.strings[index].clone());
+            return Scalar::Text(self.string(index).into());
         }
         let width = self.element.bits();
         let first_bit = index * width;
@@ -142,19 +161,38 @@ impl Array {
         if element == self.element {
             return Ok(self);
         }
+        let is_wider = (8..element.bits()).contains(&self.element.bits());
+        if is_wider && self.values().all(|value| element.encode(&value).is_some()) {
+            return Ok(self.widen(element));
+        }
         Self::from_values(element, self.shape.clone(), self.values())
             .map_err(|failure| Failure::input(format!("{failure} (the file has {})", self.element)))
+    }
+
+    /// Converts in place to a type that holds every value. From the end, no element is overwritten unread.
+    fn widen(mut self, element: Element) -> Self {
+        let size = element.bits() / 8;
+        self.bytes.resize(self.count() * size, 0);
+        for index in (0..self.count()).rev() {
+            let bits = element.encode(&self.get(index)).expect("the caller has checked");
+            self.bytes[index * size..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
+        }
+        Self { element, ..self }
     }
 }
 
 impl From<DynView<'_>> for Array {
     fn from(view: DynView<'_>) -> Self {
-        Self {
+        let mut array = Self {
             element: Element(view.dtype()),
             shape: view.shape().into(),
             bytes: view.bytes().unwrap_or_default().into(),
-            strings: view.strings().into_iter().flatten().map(Vec::from).collect(),
+            ends: Vec::new(),
+        };
+        for text in view.strings().into_iter().flatten() {
+            array.push_string(text);
         }
+        array
     }
 }
 

@@ -16,12 +16,28 @@ const TINY: usize = 4;
 /// Values repeat with this period. It is a multiple of 4, so that packed elements fill whole bytes.
 const PERIOD: usize = 1020;
 
-/// The sizes that the user chose. Any other free dimension is 1.
+/// The sizes that are known. Any other free dimension is 1.
 #[derive(Clone, Copy, Default)]
 pub struct Sizes<'a> {
+    /// Of two sizes for one name, the later counts.
     pub dimensions: &'a [(String, usize)],
     /// The whole shape of this input.
     pub shape: Option<&'a [usize]>,
+}
+
+/// The sizes that `shape` gives to the named dimensions of a tensor, or of those in a container.
+pub fn named_sizes(declared: &ValueType, shape: &[usize]) -> Vec<(String, usize)> {
+    match declared {
+        ValueType::Tensor { shape: Some(dimensions), .. } if dimensions.len() == shape.len() => {
+            let named = dimensions.iter().zip(shape).filter_map(|(dimension, &size)| match dimension {
+                Dimension::Named(name) => Some((name.clone(), size)),
+                _ => None,
+            });
+            named.collect()
+        }
+        ValueType::Optional(inner) | ValueType::Sequence(inner) => named_sizes(inner, shape),
+        _ => Vec::new(),
+    }
 }
 
 /// The same value every time for the same arguments.

@@ -1,6 +1,7 @@
 //! Values as text for people, shortened, and as JSON, in full and in the form that the JSON reader takes.
 
 use ebb_host::DType;
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::{Array, Data, Element, Scalar};
@@ -37,21 +38,44 @@ impl Data {
             }
         }
     }
+}
 
-    /// Tensors and sequences become nested lists, and maps become objects.
-    pub fn to_json(&self) -> Value {
+/// Tensors and sequences become nested lists, and maps become objects.
+impl Serialize for Data {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         match self {
-            Self::None => Value::Null,
-            Self::Tensor(array) if array.count() == 0 => json!([]),
-            Self::Tensor(array) => slice_json(array, 0, array.shape()),
-            Self::Sequence(items) => items.iter().map(Self::to_json).collect(),
+            Self::None => out.serialize_none(),
+            Self::Tensor(array) if array.count() == 0 => json!([]).serialize(out),
+            Self::Tensor(array) => Slice { array, index: 0, shape: array.shape() }.serialize(out),
+            Self::Sequence(items) => items.serialize(out),
             Self::Map(keys, values) => {
                 let key = |index| match keys.get(index) {
                     Scalar::Text(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
                     number => number.to_string(),
                 };
-                (0..keys.count()).map(|index| (key(index), slice_json(values, index, &[]))).collect()
+                out.collect_map((0..keys.count()).map(|index| (key(index), element_json(values, index))))
             }
+        }
+    }
+}
+
+/// A part of an array. `index` counts slices of the shape `shape`, which is a tail of the array's.
+struct Slice<'a> {
+    array: &'a Array,
+    index: usize,
+    shape: &'a [usize],
+}
+
+impl Serialize for Slice<'_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let Self { array, index, shape } = *self;
+        match shape.split_first() {
+            Some((&length, shape)) => out.collect_seq((0..length).map(|offset| Self {
+                array,
+                index: index * length + offset,
+                shape,
+            })),
+            None => element_json(array, index).serialize(out),
         }
     }
 }
@@ -77,10 +101,7 @@ fn slice_text(array: &Array, index: usize, shape: &[usize], indent: usize) -> St
     format!("[{}]", list(length, array.count() > WHOLE, &separator, item))
 }
 
-fn slice_json(array: &Array, index: usize, shape: &[usize]) -> Value {
-    if let Some((&length, inner)) = shape.split_first() {
-        return (0..length).map(|offset| slice_json(array, index * length + offset, inner)).collect();
-    }
+fn element_json(array: &Array, index: usize) -> Value {
     let real = |real: f64| match real {
         f64::INFINITY => json!("Infinity"),
         f64::NEG_INFINITY => json!("-Infinity"),
@@ -119,6 +140,6 @@ mod tests {
             Array::from_values(Element::INT64, vec![2, 150], (0..300).map(Scalar::Int)).unwrap(),
         );
         assert_eq!(data.to_text(0), "[[0, 1, 2, ..., 147, 148, 149],\n [150, 151, 152, ..., 297, 298, 299]]");
-        assert_eq!(data.to_json()[1][75], 225);
+        assert_eq!(json!(data)[1][75], 225);
     }
 }

@@ -1,6 +1,6 @@
 //! An ONNX value of any kind, in the command's own memory.
 
-use ebb_host::{DType, Engine, OwnedValue, Value, ValueType};
+use ebb_host::{DType, Engine, OwnedValue, Value, ValueKind, ValueType};
 
 use super::{Array, Element, Expected};
 use crate::error::{Result, refuse};
@@ -32,6 +32,26 @@ impl Data {
                 Self::Map(keys.convert(Element(*key))?, values.convert(Expected::tensor(value)?.element)?)
             }
             (data, _) => refuse!("the model expects {declared}, and the file has {}", data.describe()),
+        })
+    }
+
+    /// The shape of a tensor, or of each in a sequence.
+    pub fn shapes(&self) -> Vec<&[usize]> {
+        match self {
+            Self::Tensor(array) => vec![array.shape()],
+            Self::Sequence(items) => items.iter().flat_map(Self::shapes).collect(),
+            Self::None | Self::Map(..) => Vec::new(),
+        }
+    }
+
+    /// Copies a value out of an engine. Large ones are copied once, and not by way of an `OwnedValue`.
+    pub fn of_value(value: &Value) -> Result<Self> {
+        Ok(match value.kind()? {
+            ValueKind::Tensor => Self::Tensor(value.dyn_tensor()?.view().into()),
+            ValueKind::Sequence => {
+                Self::Sequence(value.elements()?.map(|item| Self::of_value(&item?)).collect::<Result<_>>()?)
+            }
+            _ => value.to_owned_value()?.into(),
         })
     }
 

@@ -6,7 +6,7 @@ use crate::units::format_size;
 
 /// The most bytes in a binary file, or in one array of an archive. It is also protobuf's own limit.
 pub const MAX_BINARY_BYTES: u64 = 2 << 30;
-/// The most bytes in a text file. Parsing takes many times that.
+/// The most bytes in a text file.
 pub const MAX_TEXT_BYTES: u64 = 64 << 20;
 
 /// Reads to the end, unless that is past `limit`. `size` is what the source says it has, or 0.

@@ -3,6 +3,7 @@
 pub mod csv;
 pub mod json;
 mod limits;
+mod names;
 pub mod npy;
 pub mod npz;
 pub mod proto;
@@ -13,6 +14,7 @@ mod text;
 use std::path::Path;
 
 pub use limits::{MAX_BINARY_BYTES, MAX_TEXT_BYTES, read_limited};
+pub use names::Names;
 pub use text::Text;
 
 /// How a zip file starts.

@@ -77,8 +77,11 @@ pub fn read(mut bytes: Vec<u8>) -> Result<Array> {
     match numeric {
         Some(element) => Array::from_bytes(element, header.shape, bytes),
         None => {
-            let strings = bytes.chunks_exact(size).map(|padded| read_string(padded, word));
-            Array::from_values(Element::STRING, header.shape, strings.collect::<Result<Vec<_>>>()?)
+            let mut strings = Array::empty(Element::STRING);
+            for padded in bytes.chunks_exact(size) {
+                strings.push(read_string(padded, word)?)?;
+            }
+            strings.reshape(header.shape)
         }
     }
 }

@@ -6,6 +6,7 @@ use ebb_host::{DType, Dimension, ValueType};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use prost::Message;
+use serde_json::json;
 
 use super::*;
 use crate::data::{Array, Data, Element, Expected, Scalar};
@@ -18,7 +19,8 @@ fn npy_file(array: &Array) -> Vec<u8> {
 }
 
 fn read_json(bytes: &[u8], declared: &ValueType) -> Data {
-    json::parse(&Text::decode(bytes).unwrap()).unwrap().to_data(declared).unwrap()
+    let document = json::Document::parse(Text::decode(bytes.into()).unwrap()).unwrap();
+    json::read(&document, "x", declared).unwrap().conform(declared).unwrap()
 }
 
 #[test]
@@ -34,10 +36,14 @@ fn every_format_gives_the_same_array() {
     archive.write_all(&npy_file(&sample)).unwrap();
     assert_eq!(npz::Archive::open(archive.finish().unwrap().get_ref()).unwrap().read("x").unwrap(), sample);
 
-    let text = Text::decode(b"Title\r\na;b;c\r\n1;2,0;\"3\"\r\n4;5;6\r\n").unwrap();
+    let text = Text::decode(b"Title\r\na;b;c\r\n1;2,0;\"3\"\r\n4;5;6\r\n".into()).unwrap();
     let expected = Expected::tensor(&declared).unwrap();
     assert_eq!(
-        csv::read(&text, "x", csv::Part::Whole, &expected, &Default::default()).unwrap().array,
+        csv::Sheet::new(text)
+            .unwrap()
+            .read("x", csv::Part::Whole, &expected, &Default::default())
+            .unwrap()
+            .array,
         sample
     );
 
@@ -48,9 +54,22 @@ fn every_format_gives_the_same_array() {
         float_data: vec![1.0, 2.0, 3.0, 4.0, 5.0, 6.0],
         ..Default::default()
     };
-    assert_eq!(proto::read(&tensor.encode_to_vec(), &declared).unwrap(), sample);
+    assert_eq!(proto::read(tensor.encode_to_vec(), Some(&declared)).unwrap(), sample);
     assert_eq!(read_json(b"[[1, 2.0, 3], [4, \"5\", 6]]", &declared), sample);
     assert_eq!(read_json(br#"{"shape": [2, 3], "data": [1, 2, 3, 4, 5, 6]}"#, &declared), sample);
+}
+
+#[test]
+fn json_is_sliced_whatever_its_strings_and_spaces() {
+    let strings = ValueType::Tensor { dtype: DType::String, shape: None };
+    let text = br#" { "y" : {"x": [",", 1e3]} , "\u0078" :	[ [ "],[" , "\"" ] ,[":NaN","\\"] ] } "#;
+    assert_eq!(json!(read_json(text, &strings)), json!([["],[", "\""], [":NaN", "\\"]]));
+    let floats = ValueType::Tensor { dtype: DType::Float32, shape: None };
+    assert_eq!(
+        json!(read_json(b"[1,NaN][-Infinity,true]\n", &floats)),
+        json!([[1.0, "NaN"], ["-Infinity", 1.0]])
+    );
+    assert_eq!(json!(read_json(b"1 2\n3", &floats)), json!([1.0, 2.0, 3.0]));
 }
 
 /// An array of any numeric type and up to three dimensions, with any bits in its elements.
@@ -65,7 +84,7 @@ fn any_array() -> impl Strategy<Value = Array> {
 
 /// Arrays are compared as this, because NaN differs from itself.
 fn json_text(array: Array) -> String {
-    Data::Tensor(array).to_json().to_string()
+    json!(Data::Tensor(array)).to_string()
 }
 
 proptest! {
@@ -79,14 +98,14 @@ proptest! {
         let is_complex = element.part() != element;
         if !is_complex {
             let again = read_json(text.as_bytes(), &ValueType::Tensor { dtype: element.0, shape: None });
-            prop_assert_eq!(again.to_json().to_string(), text);
+            prop_assert_eq!(json!(again).to_string(), text);
         }
     }
 }
 
 #[test]
 fn limits_are_refused_before_the_work() {
-    let deep = json::parse(&Text::decode(&[b'['; 100_000]).unwrap()).unwrap_err();
+    let deep = json::Document::parse(Text::decode(vec![b'['; 100_000]).unwrap()).unwrap_err();
     assert!(deep.message.contains("recursion limit"), "{deep}");
     assert_eq!(read_limited(io::repeat(1), 0, 100).unwrap_err().kind(), io::ErrorKind::FileTooLarge);
     assert_eq!(

@@ -2,29 +2,33 @@
 
 use ebb_cli::data::Data;
 use ebb_cli::error::Result;
-use ebb_host::{DynTensor, Engine, Input, ModelInfo, Value};
+use ebb_host::{DynTensor, DynView, Engine, Input, ModelInfo, Value};
 
 use super::given::Given;
 
 /// Each input, by name.
-pub struct Feed(Vec<(String, Held)>);
+pub struct Feed<'a>(Vec<(&'a str, Held<'a>)>);
 
-enum Held {
+enum Held<'a> {
+    View(DynView<'a>),
     Tensor(DynTensor),
     Value(Value),
 }
 
-impl Feed {
+impl<'a> Feed<'a> {
     /// Tensors stay in the host's memory. Sequences and maps are copied into `engine`.
-    pub fn new(given: &[Given], engine: &Engine, info: &ModelInfo) -> Result<Self> {
+    pub fn new(given: &'a [Given], engine: &Engine, info: &ModelInfo) -> Result<Self> {
         let mut feed = Vec::new();
         for Given { name, data, .. } in given {
             let held = match (data, info.input(name)) {
-                (Data::Tensor(array), _) => Held::Tensor(array.to_tensor()?),
+                (Data::Tensor(array), _) => match array.view() {
+                    Some(view) => Held::View(view),
+                    None => Held::Tensor(array.to_tensor()?),
+                },
                 (Data::None, _) | (_, None) => continue,
                 (data, Some(port)) => Held::Value(data.to_value(engine, &port.value_type)?),
             };
-            feed.push((name.clone(), held));
+            feed.push((name.as_str(), held));
         }
         Ok(Self(feed))
     }
@@ -32,8 +36,9 @@ impl Feed {
     /// What `Model::run` and `Request::inputs` take.
     pub fn inputs(&self) -> impl Iterator<Item = (&str, Input<'_>)> {
         self.0.iter().map(|(name, held)| match held {
-            Held::Tensor(tensor) => (name.as_str(), tensor.into()),
-            Held::Value(value) => (name.as_str(), value.into()),
+            Held::View(view) => (*name, (*view).into()),
+            Held::Tensor(tensor) => (*name, tensor.into()),
+            Held::Value(value) => (*name, value.into()),
         })
     }
 }

@@ -1,18 +1,15 @@
 //! One `--input` file, of any format, and the values that it has for a model's inputs.
 
 use std::fs::File;
-use std::io;
 use std::path::Path;
+use std::{io, mem};
 
 use ebb_cli::data::{Data, Expected};
 use ebb_cli::error::{Failure, Result, refuse};
-use ebb_cli::formats::{self, Format, Text, csv, json, npy, npz, proto};
-use ebb_host::{Port, ValueType};
+use ebb_cli::formats::{self, Format, Names, Text, csv, json, npy, npz, proto};
+use ebb_host::ValueType;
 
-use crate::console::note;
-
-/// How many notes on one CSV file are printed.
-const MAX_NOTES: usize = 10;
+use crate::console::{note, printable};
 
 /// An input to read.
 pub struct Target<'a> {
@@ -21,13 +18,48 @@ pub struct Target<'a> {
     pub declared: Option<&'a ValueType>,
     /// The shape that the user gave the values.
     pub shape: Option<&'a [usize]>,
+    /// What it takes of a table.
+    pub part: csv::Part<'a>,
+}
+
+impl Target<'_> {
+    /// Gives what a file held the shape that the user chose, and the type that the model declares.
+    pub fn conform(&self, data: Data) -> Result<Data> {
+        let data = match (data, self.shape) {
+            (Data::Tensor(array), Some(shape)) => Data::Tensor(array.reshape(shape.into())?),
+            (data, _) => data,
+        };
+        match self.declared {
+            Some(declared) => data.conform(declared),
+            None => Ok(data),
+        }
+    }
 }
 
 /// A file's content, with the name that messages give it.
 pub struct InputFile {
     pub label: String,
-    format: Format,
-    bytes: Vec<u8>,
+    content: Content,
+}
+
+enum Content {
+    Npy(Vec<u8>),
+    Npz(Vec<u8>),
+    Proto(Vec<u8>),
+    Json(json::Document),
+    Csv(csv::Sheet),
+}
+
+impl Content {
+    fn new(format: Format, bytes: Vec<u8>) -> Result<Self> {
+        Ok(match format {
+            Format::Npy => Self::Npy(bytes),
+            Format::Npz => Self::Npz(bytes),
+            Format::Proto => Self::Proto(bytes),
+            Format::Json => Self::Json(json::Document::parse(Text::decode(bytes)?)?),
+            Format::Csv => Self::Csv(csv::Sheet::new(Text::decode(bytes)?)?),
+        })
+    }
 }
 
 impl InputFile {
@@ -37,7 +69,7 @@ impl InputFile {
             text.starts_with(['[', '{', '"']) || serde_json::from_str::<serde_json::Value>(text).is_ok()
         };
         if let Some(text) = path.to_str().filter(is_json).filter(|_| !path.exists()) {
-            return Ok(Self { label: "--input".into(), format: Format::Json, bytes: text.into() });
+            return Self::new("--input".into(), Format::Json, text.into());
         }
         let claimed = Format::of_name(path);
         let is_text = matches!(claimed, Some(Format::Json | Format::Csv));
@@ -55,69 +87,52 @@ impl InputFile {
         if bytes.is_empty() {
             refuse!("{label}: it is empty");
         }
-        Ok(Self { label, format: Format::detect(claimed, &bytes), bytes })
+        Self::new(label, Format::detect(claimed, &bytes), bytes)
+    }
+
+    fn new(label: String, format: Format, bytes: Vec<u8>) -> Result<Self> {
+        let content = Content::new(format, bytes).map_err(|failure| failure.within(&label))?;
+        Ok(Self { label, content })
     }
 
     /// The inputs for which the file has a value by name: as an array, a key, a tensor or a column.
-    pub fn named_inputs<'a>(&self, ports: &'a [Port]) -> Result<Vec<&'a Port>> {
-        let having = |has: &dyn Fn(&str) -> bool| ports.iter().filter(|port| has(&port.name)).collect();
-        let names = match self.format {
-            Format::Npy => Vec::new(),
-            Format::Npz => npz::Archive::open(&self.bytes)?.names(),
-            Format::Proto => vec![proto::name(&self.bytes)],
-            Format::Csv => csv::header_candidates(&Text::decode(&self.bytes)?),
-            Format::Json => {
-                let node = json::parse(&Text::decode(&self.bytes)?)?;
-                return Ok(having(&|name| node.get(name).is_some()));
-            }
+    pub fn names(&self, inputs: &[&str], options: &csv::Options) -> Result<Names> {
+        let own = match &self.content {
+            Content::Npy(_) => Vec::new(),
+            Content::Npz(bytes) => npz::Archive::open(bytes)?.names(),
+            Content::Proto(bytes) => vec![proto::name(bytes)],
+            Content::Json(document) => document.root().members().map(|(key, _)| key).collect(),
+            Content::Csv(sheet) => return sheet.names(inputs, options),
         };
-        Ok(having(&|name| names.iter().any(|own| own == name)))
+        Ok(Names::exact(inputs, &own))
     }
 
-    /// Reads the value for one input, in the type that the model declares.
-    pub fn read(&self, target: &Target<'_>, part: csv::Part, options: &csv::Options) -> Result<Data> {
-        let data = match (self.format, target.declared) {
-            (Format::Npy, _) => Data::Tensor(npy::read(self.bytes.clone())?),
-            (Format::Npz, _) => {
-                let mut archive = npz::Archive::open(&self.bytes)?;
+    /// Reads the value for one input, which still has to be [conformed](Target::conform). A file of one value
+    /// gives up its bytes for it.
+    pub fn read(&mut self, target: &Target<'_>, options: &csv::Options) -> Result<Data> {
+        Ok(match (&mut self.content, target.declared) {
+            (Content::Npy(bytes), _) => Data::Tensor(npy::read(mem::take(bytes))?),
+            (Content::Proto(bytes), declared) => proto::read(mem::take(bytes), declared)?,
+            (Content::Npz(bytes), _) => {
+                let mut archive = npz::Archive::open(bytes)?;
                 Data::Tensor(match &archive.names()[..] {
                     [only] => archive.read(only)?,
                     names if names.iter().any(|name| name == target.name) => archive.read(target.name)?,
                     names => refuse!("none of its arrays {names:?} has the input's name"),
                 })
             }
-            (Format::Proto, None) => Data::Tensor(proto::read_tensor(&self.bytes)?),
-            (Format::Proto, Some(declared)) => proto::read(&self.bytes, declared)?,
-            (Format::Json, Some(declared)) => {
-                let node = json::parse(&Text::decode(&self.bytes)?)?;
-                // A map may well have a key that is also the input's name.
-                let is_whole = matches!(declared, ValueType::Map { .. })
-                    && matches!(node.get(target.name), Some(json::Node::Leaf(_)));
-                let is_shaped = target.name == "data" && node.get("shape").is_some();
-                node.get(target.name)
-                    .filter(|_| !is_whole && !is_shaped)
-                    .unwrap_or(&node)
-                    .to_data(declared)?
-            }
-            (Format::Csv, Some(declared)) => {
+            (Content::Json(document), Some(declared)) => json::read(document, target.name, declared)?,
+            (Content::Csv(sheet), Some(declared)) => {
                 let mut expected = Expected::tensor(declared)?;
                 expected.shape = expected.shape.filter(|_| target.shape.is_none());
                 let csv::Reading { array, notes } =
-                    csv::read(&Text::decode(&self.bytes)?, target.name, part, &expected, options)?;
-                for text in notes.iter().take(MAX_NOTES) {
-                    note(format_args!("ebb: note: {}: {text}", self.label));
+                    sheet.read(target.name, target.part, &expected, options)?;
+                for text in notes {
+                    note(format_args!("ebb: note: {}: {}", self.label, printable(&text)));
                 }
                 Data::Tensor(array)
             }
-            (Format::Json | Format::Csv, None) => refuse!("the model has no input of that name"),
-        };
-        let data = match (data, target.shape) {
-            (Data::Tensor(array), Some(shape)) => Data::Tensor(array.reshape(shape.into())?),
-            (data, _) => data,
-        };
-        match target.declared {
-            Some(declared) => data.conform(declared),
-            None => Ok(data),
-        }
+            (Content::Json(_) | Content::Csv(_), None) => refuse!("the model has no input of that name"),
+        })
     }
 }

@@ -46,6 +46,9 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
     if args.cycles < 2 && !args.max_growth.is_empty() {
         return Err(Failure::new(Cause::Usage, "--max-growth needs at least 2 cycles"));
     }
+    if crate::report::figures()?.is_none() {
+        return Err(Failure::new(Cause::Io, "leakcheck measures through /proc, which cannot be read here"));
+    }
     if let Some(path) = &args.plot {
         // A long run must not end in finding that the plot cannot be written.
         fs::File::options().append(true).create(true).open(path).map_err(Failure::file("write", path))?;

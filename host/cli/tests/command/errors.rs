@@ -39,6 +39,20 @@ fn statuses_differ_by_cause() {
 }
 
 #[test]
+fn an_error_or_a_warning_is_said_once() {
+    for (words, message) in [
+        ("run minilm.onnx --make-up -i input_ids=[[999999]]", "999999"),
+        ("run bad-attribute.onnx --make-up", "fmod"),
+        ("run dense.onnx --make-up --cache-dir dense.npy", "ebb: warn: "),
+        ("inspect dense.onnx --cache-dir dense.npy", "ebb: warn: "),
+        ("prepare dense.onnx --cache-dir dense.npy", "ebb: warn: "),
+    ] {
+        let stderr = ebb(words).finishes().stderr;
+        assert_eq!(stderr.lines().filter(|line| line.contains(message)).count(), 1, "{words}: {stderr}");
+    }
+}
+
+#[test]
 fn json_errors_are_json() {
     for (words, cause) in [("run cube.onnx --json", "input"), ("run --json --nonsense", "usage")] {
         let run = ebb(words).finishes();

@@ -50,6 +50,53 @@ fn sequences_maps_and_optionals_go_in() {
 }
 
 #[test]
+fn a_pb_file_of_another_kind_is_never_read_as_empty() {
+    for (model, file, value) in [
+        ("optional-scalar", "scalar", json!(7.0)),
+        ("optional-scalar", "scalar-FLOAT", json!(7.0)),
+        ("optional-scalar", "scalar-INT8", json!(7.0)),
+        ("optional-scalar", "scalar-DOUBLE", json!(7.0)),
+        ("optional-any", "packed", json!([7.0])),
+        ("optional-any", "packed-empty", json!([])),
+        ("optional-any", "some", json!([7.0])),
+        ("optional-sequence", "some-sequence", json!([[1.0]])),
+        ("optional-sequence", "sequence", json!([[1.0], [0.0, 0.0]])),
+        ("optional-sequence", "empty-sequence", json!([])),
+        ("sequence", "empty-sequence", json!([])),
+    ] {
+        assert_eq!(outputs(&format!("{model}.onnx -i {file}.pb"))[0], value, "{model} {file}");
+    }
+    assert_eq!(outputs("optional.onnx -i none.pb"), json!([false]));
+    assert_fails(&mut ebb("run optional-any.onnx -i sequence.pb"), 3, "it has 2 values");
+    for model in ["sequence", "optional-sequence", "map"] {
+        for file in ["scalar", "packed", "packed-empty"] {
+            assert_fails(&mut ebb(&format!("run {model}.onnx -i {file}.pb")), 3, "it holds a TensorProto");
+        }
+    }
+}
+
+#[test]
+fn a_column_that_is_named_otherwise_is_read_or_named() {
+    write("loan.csv", "Age,net income\n30,1.5\n");
+    assert_eq!(outputs("loan.onnx -i loan.csv"), json!([[[30.0]], [[1.5]]]));
+    write("loan-misspelt.csv", "age,net incme\n30,1.5\n");
+    assert_fails(&mut ebb("run loan.onnx -i loan-misspelt.csv"), 3, "\"net incme\"");
+    let made_up = ebb(r#"run loan.onnx --make-up -i {"age":1,"income":2}"#).finishes();
+    assert!(made_up.status.success() && made_up.stderr.contains("\"income\""), "{made_up:?}");
+}
+
+#[test]
+fn made_up_inputs_take_their_sizes_from_the_given_ones() {
+    let types = |words: &str| -> Vec<Value> {
+        let report = report(&mut ebb(&format!("run --make-up {words}")));
+        report["inputs"].as_array().unwrap().iter().map(|input| input["type"].clone()).collect()
+    };
+    assert_eq!(types("minilm.onnx -i input_ids=[101,9,102]"), ["int64[1, 3]"; 3]);
+    assert_eq!(types("loan.onnx --shape net_income=5x1"), ["float32[5, 1]"; 2]);
+    assert_eq!(types("loan.onnx -i age=[[1],[2]] --dim n=3"), ["float32[2, 1]", "float32[3, 1]"]);
+}
+
+#[test]
 fn a_spreadsheet_of_flowers_is_classified() {
     write(
         "flowers.csv",

@@ -3,8 +3,10 @@
 mod cache;
 mod errors;
 mod inputs;
+mod large_inputs;
 mod reports;
 mod runtime;
+mod without_proc;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -62,6 +62,26 @@ save_model(
     [helper.make_value_info("x", helper.make_optional_type_proto(tensor(TensorProto.FLOAT, [1])))],
     [helper.make_tensor_value_info("has", TensorProto.BOOL, [])],
 )
+any_floats = helper.make_optional_type_proto(tensor(TensorProto.FLOAT, None))
+identity("optional-scalar", x=helper.make_optional_type_proto(tensor(TensorProto.FLOAT, [])))
+identity("optional-any", x=any_floats)
+identity("optional-sequence", x=helper.make_optional_type_proto(floats))
+# ONNX's proto3 form packs the sizes: field 1, of one byte.
+PACKED_DIMS = b"\x0a\x01"
+for name, message in {
+    "scalar": numpy_helper.from_array(np.array(7, "f4"), "x").SerializeToString(),
+    "scalar-FLOAT": helper.make_tensor("", TensorProto.FLOAT, [], [7]).SerializeToString(),
+    "scalar-INT8": helper.make_tensor("", TensorProto.INT8, [], [7]).SerializeToString(),
+    "scalar-DOUBLE": helper.make_tensor("", TensorProto.DOUBLE, [], [7]).SerializeToString(),
+    "packed": PACKED_DIMS + b"\x01" + numpy_helper.from_array(np.array(7, "f4")).SerializeToString(),
+    "packed-empty": PACKED_DIMS + b"\x00" + TensorProto(data_type=TensorProto.FLOAT).SerializeToString(),
+    "some": numpy_helper.from_optional(np.array([7], "f4"), "x").SerializeToString(),
+    "none": numpy_helper.from_optional(None, "x").SerializeToString(),
+    "some-sequence": numpy_helper.from_optional([np.ones(1)], "x").SerializeToString(),
+    "empty-sequence": numpy_helper.from_list([], "x").SerializeToString(),
+}.items():
+    with open(f"{name}.pb", "wb") as file:
+        file.write(message)
 vectorizer = helper.make_graph(
     [helper.make_node("DictVectorizer", ["x"], ["y"], domain="ai.onnx.ml", string_vocabulary=["a", "x"])],
     "map",
@@ -75,6 +95,23 @@ vectorizer = helper.make_graph(
 onnx.save(
     helper.make_model(vectorizer, opset_imports=[helper.make_opsetid("ai.onnx.ml", 1)], ir_version=10),
     "map.onnx",
+)
+
+column = tensor(TensorProto.FLOAT, ["n", 1])
+identity("loan", age=column, net_income=column)
+for kind in ["FLOAT", "INT64"]:
+    save_model(
+        f"size-{kind}",
+        [helper.make_node("Size", ["x"], ["size"])],
+        [helper.make_tensor_value_info("x", getattr(TensorProto, kind), None)],
+        [helper.make_tensor_value_info("size", TensorProto.INT64, [])],
+    )
+# Its operator refuses the attribute only when the session is made.
+save_model(
+    "bad-attribute",
+    [helper.make_node("Mod", ["x", "x"], ["y"], fmod=7)],
+    [helper.make_tensor_value_info("x", TensorProto.FLOAT, [1])],
+    [helper.make_tensor_value_info("y", TensorProto.FLOAT, [1])],
 )
 
 weights = np.arange(256 * 256, dtype="f4").reshape(256, 256) % 7

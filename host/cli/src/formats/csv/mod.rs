@@ -1,29 +1,31 @@
 //! CSV as people save it. Each row is one sample, and where a file has two readings the message says so.
 
-mod layout;
+mod columns;
+mod names;
 mod number;
 mod options;
 mod rows;
+mod table;
 #[cfg(test)]
 mod tests;
+mod totals;
 
-use super::text::Text;
-use crate::data::{Array, Class, Expected, Scalar};
+use super::{Names, Text};
+use crate::data::{Array, Builder, Class, Element, Expected, Scalar};
 use crate::error::{Failure, Result, refuse};
-use layout::Table;
+use columns::Columns;
 use number::Number;
 pub use options::{Decimal, Header, Options};
-use rows::{ONE_COLUMN, Row};
-
-/// A header is looked for in this many rows.
-const HEADER_ROWS: usize = 50;
+use rows::{ONE_COLUMN, Row, Splitter};
+use table::Table;
+use totals::Labels;
 
 /// Which part of a file an input takes.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Part {
+pub enum Part<'a> {
     Whole,
-    /// The column whose header is the input's name.
-    OwnColumn,
+    /// The column with this header.
+    Column(&'a str),
 }
 
 /// What a table gives an input.
@@ -33,68 +35,101 @@ pub struct Reading {
     pub notes: Vec<String>,
 }
 
-/// Reads the table for the input `name`.
-pub fn read(text: &Text, name: &str, part: Part, expected: &Expected, options: &Options) -> Result<Reading> {
-    let numeric = expected.element.class() != Class::Text;
-    if !numeric {
-        text.require_unicode()?;
-    }
-    let (mut text, declared) = normalize(text)?;
-    if numeric {
-        // A quote opens a cell only as its first character, but people type a space before it.
-        text = text.replace(", \"", ",\"").replace("; \"", ";\"");
-    }
-    let whole_column = part == Part::Whole && options.csv_columns.is_empty();
-    let delimiter = match options.csv_delimiter.or(declared) {
-        Some(delimiter) => delimiter,
-        None if whole_column => choose_delimiter(&text, expected)?,
-        None => rows::detect_delimiter(&text),
-    };
-    let rows: Vec<Row> = rows::split(&text, delimiter).collect::<Result<_>>()?;
-    if let Some(row) = rows.iter().find(|row| numeric && row.has_swallowed_rows(delimiter)) {
-        refuse!("line {}: a quote is not closed, and takes in the rows below it", row.line);
-    }
-    let names = if part == Part::OwnColumn { &[name.to_string()] } else { &options.csv_columns[..] };
-    let mut table = match names.iter().find(|name| part == Part::OwnColumn || name.parse::<usize>().is_err())
-    {
-        Some(name) => Table::with_column(rows, name)?,
-        None if numeric => Table::of_numbers(rows, options)?,
-        None => Table::of_text(rows, name, options)?,
-    };
-    let columns = if whole_column {
-        table.data_columns(numeric, expected.row_length())?
-    } else {
-        table.named_columns(names)?
-    };
-    let decimal = match options.csv_decimal {
-        Some(Decimal::Point) => Some('.'),
-        Some(Decimal::Comma) => Some(','),
-        None if numeric => detect_decimal(&table, delimiter),
-        None => None,
-    };
-    let mut array = Array::empty(expected.element);
-    for row in &table.rows {
-        for &column in &columns {
-            let value = if numeric {
-                read_number(row.cell(column), decimal, expected)
-            } else {
-                Ok(Scalar::Text(row.cells[column].into()))
-            };
-            let place = |failure: Failure| {
-                failure.within(format_args!("line {}, {}", row.line, table.describe(column)))
-            };
-            array.push(value.map_err(place)?).map_err(place)?;
+/// The text of a CSV file, with plain line ends.
+pub struct Sheet {
+    text: Text,
+    declared_delimiter: Option<u8>,
+}
+
+impl Sheet {
+    pub fn new(mut text: Text) -> Result<Self> {
+        text.content.truncate(text.content.trim_end_matches(['\x1a', '\0']).len());
+        if text.content.contains('\0') {
+            refuse!("it is binary data in no known format; inputs are .npy, .npz, .pb, JSON or CSV");
         }
+        text.content = with_plain_line_ends(text.content);
+        let declared_delimiter = take_declared_delimiter(&mut text.content);
+        Ok(Self { text, declared_delimiter })
     }
-    let Some(shape) = expected.shape_of_table(table.rows.len(), columns.len()) else {
-        refuse!(
-            "the model expects {expected}, and the table has {} row(s) of {} column(s). \
-             --csv-columns chooses columns, and --shape gives the values another shape",
-            table.rows.len(),
-            columns.len()
-        );
-    };
-    Ok(Reading { array: array.reshape(shape)?, notes: table.notes })
+
+    /// Which of `inputs` have a column.
+    pub fn names(&self, inputs: &[&str], options: &Options) -> Result<Names> {
+        names::match_inputs(self.splitter(false, options, |text| Ok(text.detect_delimiter()))?, inputs)
+    }
+
+    /// Reads the table for the input `name`. The array still has to be [fitted](Expected::fit).
+    pub fn read(&self, name: &str, part: Part, expected: &Expected, options: &Options) -> Result<Reading> {
+        let numeric = expected.element.class() != Class::Text;
+        if !numeric {
+            self.text.require_unicode()?;
+        }
+        let wanted = match part {
+            Part::Column(header) => &[header.to_string()],
+            Part::Whole => &options.csv_columns[..],
+        };
+        let splitter = self.splitter(numeric, options, |text| match wanted {
+            [] => choose_delimiter(text, expected),
+            _ => Ok(text.detect_delimiter()),
+        })?;
+        if numeric && let Some(row) = splitter.rows().find(|row| row.has_swallowed_rows()) {
+            refuse!("line {}: a quote is not closed, and takes in the rows below it", row.line);
+        }
+        let mut table = match wanted.iter().find(|name| part != Part::Whole || name.parse::<usize>().is_err())
+        {
+            Some(header) => Table::with_column(splitter, header)?,
+            None if numeric => Table::of_numbers(splitter, options)?,
+            None => Table::of_text(splitter, name, options)?,
+        };
+        if let Part::Column(header) = part
+            && header != name
+        {
+            table.notes.push(format!("the column {header:?} is read as the input {name:?}"));
+        }
+        let columns = match wanted {
+            [] => Columns::of_data(&mut table, numeric, expected.row_length())?,
+            _ => Columns::named(&table, wanted)?,
+        };
+        let array = if numeric {
+            read_numbers(&mut table, &columns, splitter.delimiter, expected.element, options)?
+        } else {
+            read_cells(&table, &columns, expected.element, |cell| Ok(Scalar::Text(cell.into())))?
+        };
+        let (rows, columns) = (table.rows().count(), columns.count());
+        let Some(shape) = expected.shape_of_table(rows, columns) else {
+            refuse!(
+                "the model expects {expected}, and the table has {rows} row(s) of {columns} column(s). \
+                 --csv-columns chooses columns, and --shape gives the values another shape"
+            );
+        };
+        Ok(Reading { array: array.reshape(shape)?, notes: table.notes })
+    }
+
+    /// `detect` finds the delimiter if neither the user nor the file names one.
+    fn splitter(
+        &self,
+        numeric: bool,
+        options: &Options,
+        detect: impl FnOnce(Splitter) -> Result<u8>,
+    ) -> Result<Splitter<'_>> {
+        let text =
+            Splitter { text: &self.text.content, delimiter: ONE_COLUMN, allows_space_before_quote: numeric };
+        let named = options.csv_delimiter.or(self.declared_delimiter);
+        Ok(text.with_delimiter(named.map_or_else(|| detect(text), Ok)?))
+    }
+}
+
+fn with_plain_line_ends(text: String) -> String {
+    let mut bytes = text.into_bytes();
+    let mut follows_return = false;
+    bytes.retain_mut(|byte| {
+        let is_second_half = follows_return && *byte == b'\n';
+        follows_return = *byte == b'\r';
+        if follows_return {
+            *byte = b'\n';
+        }
+        !is_second_half
+    });
+    String::from_utf8(bytes).expect("only ASCII characters changed")
 }
 
 /// Excel's first line `sep=;` names the delimiter. The line is left blank, so that others keep their numbers.
@@ -105,10 +140,10 @@ fn take_declared_delimiter(text: &mut String) -> Option<u8> {
     Some(delimiter)
 }
 
-/// Like [`rows::detect_delimiter`], but lets the model say whether `1,5` is one number or two.
-fn choose_delimiter(text: &str, expected: &Expected) -> Result<u8> {
-    let delimiter = rows::detect_delimiter(text);
-    let lines = || rows::split(text, ONE_COLUMN).flatten();
+/// Like [`Splitter::detect_delimiter`], but lets the model say whether `1,5` is one number or two.
+fn choose_delimiter(text: Splitter, expected: &Expected) -> Result<u8> {
+    let delimiter = text.detect_delimiter();
+    let lines = || text.with_delimiter(ONE_COLUMN).rows();
     if expected.element.class() == Class::Text {
         let is_list =
             expected.row_length() == Some(1) || expected.rank() == Some(1) && lines().nth(1).is_some();
@@ -138,15 +173,53 @@ fn choose_delimiter(text: &str, expected: &Expected) -> Result<u8> {
     }
 }
 
+fn read_numbers(
+    table: &mut Table,
+    columns: &Columns,
+    delimiter: u8,
+    element: Element,
+    options: &Options,
+) -> Result<Array> {
+    let decimal = match options.csv_decimal {
+        Some(Decimal::Point) => Some('.'),
+        Some(Decimal::Comma) => Some(','),
+        None => detect_decimal(table, delimiter),
+    };
+    let labels = if options.csv_keep_totals { None } else { Some(Labels::check(table, columns)?) };
+    let array = read_cells(table, columns, element, |cell| read_number(rows::trim(cell), decimal, element))?;
+    if let Some(labels) = labels {
+        table.notes.extend(labels.weigh(&array, columns.count())?);
+    }
+    Ok(array)
+}
+
+fn read_cells(
+    table: &Table,
+    columns: &Columns,
+    element: Element,
+    read: impl Fn(&str) -> Result<Scalar>,
+) -> Result<Array> {
+    let mut values = Builder::new(element);
+    for row in table.rows() {
+        columns.visit(row, |column, cell| {
+            let outcome = read(cell).and_then(|value| values.push(value));
+            outcome.map_err(|failure| {
+                failure.within(format_args!("line {}, {}", row.line, table.describe(column)))
+            })
+        })?;
+    }
+    Ok(values.finish())
+}
+
 /// The decimal mark that the clear numbers agree on or, if none has one, that goes with the delimiter.
 fn detect_decimal(table: &Table, delimiter: u8) -> Option<char> {
     let mut shown = Vec::new();
     let mut doubtful = Vec::new();
-    for number in table.rows.iter().flat_map(Row::filled).filter_map(Number::parse) {
-        let (marks, mark) = match number {
-            Number::Clear { decimal: Some(mark), .. } => (&mut shown, mark),
-            Number::Ambiguous { mark, .. } => (&mut doubtful, mark),
-            Number::Clear { .. } => continue,
+    for cell in table.rows().flat_map(Row::filled) {
+        let (marks, mark) = match Number::parse(&cell) {
+            Some(Number::Clear { decimal: Some(mark), .. }) => (&mut shown, mark),
+            Some(Number::Ambiguous { mark, .. }) => (&mut doubtful, mark),
+            _ => continue,
         };
         if !marks.contains(&mark) {
             marks.push(mark);
@@ -160,7 +233,7 @@ fn detect_decimal(table: &Table, delimiter: u8) -> Option<char> {
     }
 }
 
-fn read_number(cell: &str, decimal: Option<char>, expected: &Expected) -> Result<Scalar> {
+fn read_number(cell: &str, decimal: Option<char>, element: Element) -> Result<Scalar> {
     let plain = match Number::parse(cell) {
         Some(number) => number.plain(decimal),
         None if cell.is_empty() || number::is_missing(cell) => {
@@ -174,23 +247,5 @@ fn read_number(cell: &str, decimal: Option<char>, expected: &Expected) -> Result
              say which with --csv-decimal point or comma"
         )
     };
-    Scalar::from_number(&plain, expected.element)
-        .ok_or_else(|| Failure::input(format!("{cell:.40} is too large")))
-}
-
-/// The cells of the first rows, among which the header is.
-pub fn header_candidates(text: &Text) -> Vec<String> {
-    let Ok((text, declared)) = normalize(text) else { return Vec::new() };
-    let rows = rows::split(&text, declared.unwrap_or_else(|| rows::detect_delimiter(&text))).flatten();
-    rows.take(HEADER_ROWS).flat_map(|row| row.filled().map(String::from).collect::<Vec<_>>()).collect()
-}
-
-/// The text with plain line ends, and the delimiter that it declares.
-fn normalize(text: &Text) -> Result<(String, Option<u8>)> {
-    let mut text = text.content.trim_end_matches(['\x1a', '\0']).replace("\r\n", "\n").replace('\r', "\n");
-    if text.contains('\0') {
-        refuse!("it is binary data in no known format; inputs are .npy, .npz, .pb, JSON or CSV");
-    }
-    let declared = take_declared_delimiter(&mut text);
-    Ok((text, declared))
+    Scalar::from_number(&plain, element).ok_or_else(|| Failure::input(format!("{cell:.40} is too large")))
 }

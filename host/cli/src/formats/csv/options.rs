@@ -21,6 +21,9 @@ pub struct Options {
     /// The columns to read, in order, by name or by number from 1
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub csv_columns: Vec<String>,
+    /// Read a row that looks like a total as a sample
+    #[arg(long)]
+    pub csv_keep_totals: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]

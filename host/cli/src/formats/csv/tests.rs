@@ -6,14 +6,27 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::*;
-use crate::data::Element;
 use crate::testing::seeded;
 
 /// `shape` has 0 for a free dimension.
 fn parse(bytes: impl AsRef<[u8]>, dtype: DType, shape: &[usize], options: &Options) -> Result<Array> {
+    Ok(parse_with_notes(bytes, dtype, shape, options)?.array)
+}
+
+fn parse_with_notes(
+    bytes: impl AsRef<[u8]>,
+    dtype: DType,
+    shape: &[usize],
+    options: &Options,
+) -> Result<Reading> {
     let dimension = |&size: &usize| if size == 0 { Dimension::Free } else { Dimension::Fixed(size) };
     let expected = Expected { element: Element(dtype), shape: Some(shape.iter().map(dimension).collect()) };
-    Ok(read(&Text::decode(bytes.as_ref())?, "x", Part::Whole, &expected, options)?.array)
+    let Reading { array, notes } = sheet(bytes)?.read("x", Part::Whole, &expected, options)?;
+    Ok(Reading { array: expected.fit(array)?, notes })
+}
+
+fn sheet(bytes: impl AsRef<[u8]>) -> Result<Sheet> {
+    Sheet::new(Text::decode(bytes.as_ref().into())?)
 }
 
 fn doubles(shape: &[usize], values: &[f64]) -> Array {
@@ -63,7 +76,10 @@ fn damage_and_doubt_are_named_with_their_line() {
         ("0,1,2\n1.5,2.5,3.5", "--csv-header"),
         ("1,2,3,4", "expects float64[?, 3], and the table has 1 row(s) of 4 column(s)"),
         ("a,b,c\n1,2,\n4,5,", "column 3 (c) has no values"),
-        ("a,b,c,class\n1,,3,0\n4,,6,1", "line 2, column 2 (b): the value is missing"),
+        ("a,b,c,class\n1,,3,0\n4,,6,1", "column 2 (b) has no values"),
+        ("name,a,b,c\n,1,2,3\n,4,5,6", "column 1 (name) has no values"),
+        ("a,b,c,kind,note\n1,2,3,red,NA\n4,5,6,blue,", "choose the others with --csv-columns 1,2,3"),
+        ("a,b,c\n1,,3\n4,,6", "line 2, column 2 (b): the value is missing"),
         ("1,2,5%", "found \"5%\""),
         ("1,2,3,\"red\n4,5,6,blue", "line 1: a quote is not closed"),
         ("a,b,c\n", "no row of numbers"),
@@ -72,6 +88,51 @@ fn damage_and_doubt_are_named_with_their_line() {
         let failure = parse(text, DType::Float64, &[0, 3], &Options::default()).expect_err(text);
         assert!(failure.message.contains(message), "{text:?} gave: {failure}");
     }
+}
+
+#[test]
+fn a_row_of_totals_is_refused_or_noted() {
+    let table = |last: &str| format!("name,a,b\np,1.5,2\nq,3,4\nr,5,6\n{last}\n");
+    let read = |text: &str, options: &Options| parse_with_notes(text, DType::Float64, &[0, 2], options);
+    let chosen = Options { csv_columns: vec!["b".into(), "a".into()], ..Options::default() };
+    for last in ["Total,9.5,12", "GRAND TOTAL:,1,1", "Summe,,12", "Total of 3,9.5,12", "Sum,9.5,12\nMean,3,4"]
+    {
+        for options in [&Options::default(), &chosen] {
+            let message = read(&table(last), options).err().expect(last).message;
+            assert!(message.starts_with("line 5 is labelled"), "{last}: {message}");
+        }
+    }
+    for (text, doubt) in [
+        (table("Yhteensä,9.5,12"), Some("line 5 holds the sums")),
+        (table(",9.51,12"), Some("line 5 holds the sums")),
+        ("1,2\n3,4\n4,6".into(), Some("line 3 holds the sums")),
+        (table("Average,3.2,4"), Some("line 5 is labelled \"Average\"")),
+        (table("Subtotal,9.5,12\ns,7,8"), Some("line 5 is labelled \"Subtotal\"")),
+        (table("Max,7,8\nSumatra,1,2"), None),
+        ("1,0\n0,1\n1,1".into(), None),
+    ] {
+        let notes = read(&text, &Options::default()).unwrap().notes;
+        let note = notes.iter().find(|note| note.contains("read as a sample"));
+        assert_eq!(note.map(|note| &note[..doubt.map_or(0, str::len)]), doubt, "{text}");
+    }
+    let keep = Options { csv_keep_totals: true, ..Options::default() };
+    assert_eq!(read(&table("Total,9.5,12"), &keep).unwrap().array.shape(), [4, 2]);
+}
+
+#[test]
+fn a_column_may_spell_an_inputs_name_otherwise() {
+    let names = |text, inputs: &[&str]| sheet(text)?.names(inputs, &Options::default());
+    let found = names("Age\nAGE (?),Net income,town\n1,2,Age\n", &["age", "net_income", "debt"]).unwrap();
+    let headers: Vec<&str> = found.taken.iter().map(|(_, header)| header.as_str()).collect();
+    assert_eq!(headers, ["AGE (?)", "Net income"]);
+    assert_eq!(found.unused, ["town"]);
+    assert_eq!(names("x,y\n1,2", &["X", "x"]).unwrap().taken, [("x".into(), "x".into())]);
+    for (text, inputs) in [("a b,A-B\n1,2", ["a_b", "c"]), ("a b,c\n1,2", ["a_b", "A_B"])] {
+        assert!(names(text, &inputs).unwrap_err().message.contains("could"), "{text}");
+    }
+    let misspelt = Options { csv_columns: vec!["net_income".into()], ..Options::default() };
+    let failure = parse("net income,b\n1,2", DType::Float64, &[0, 1], &misspelt).unwrap_err();
+    assert!(failure.message.ends_with("but one is named \"net income\""), "{failure}");
 }
 
 #[test]
@@ -103,6 +164,8 @@ fn strings_keep_their_text() {
         strings.values().collect::<Vec<_>>(),
         ["007", "a, \"b\"", "c, d"].map(|text| Scalar::Text(text.into()))
     );
+    let header = Options { csv_header: Some(Header::Yes), ..Options::default() };
+    assert!(parse("\"\"", DType::String, &[0], &header).unwrap_err().message.contains("no rows"));
     assert!(read(b"one\ntwo").unwrap_err().message.contains("--csv-header"));
     assert!(read(b"x\ncaf\xe9").unwrap_err().message.contains("line 2 is neither UTF-8"));
 }
