@@ -39,7 +39,7 @@
 // Detail.
 #define EBB_LOG_DEBUG 4
 
-// Reading the model's structure.
+// Reading the model's structure, and hashing it for the cache.
 #define EBB_STAGE_SCAN 1
 
 // Writing a prepared model to the cache.
@@ -84,10 +84,10 @@
 // On the system's library path.
 #define EBB_FOUND_SYSTEM 5
 
-// The entry is whole, and its source is unchanged or was not a named file.
+// The entry is whole, and its model is still in a file that it was loaded from, or was not in a named file.
 #define EBB_CACHE_VALID 1
 
-// The model file that it was made from has changed or gone, so no load will use it again.
+// The files that its model was loaded from have changed or gone, or Ebb 1.0 made it and it could be wrong.
 #define EBB_CACHE_STALE 2
 
 // It is damaged, or was left by a writer that died.
@@ -303,7 +303,8 @@ typedef struct ebb_model_options {
   // `EBB_WEIGHTS_COPY` or `EBB_WEIGHTS_MAP`.
   uint32_t weights;
   // Where prepared models are kept, and mapped from. NULL: nothing is written. If the cache cannot be
-  // used, the load logs a warning and goes on without it.
+  // used, the load logs a warning and goes on without it. A model is known there by its content, so a
+  // copy of it finds the same entry, also in a read-only folder.
   const char *cache_dir;
   // Threads of one run, the caller included. 0: the engine's.
   uint32_t threads;
@@ -561,7 +562,7 @@ typedef struct ebb_cache_entry {
   uint32_t state;
   // The entry's name in the folder.
   const char *name;
-  // The model file that it was made from; empty if unknown.
+  // A file that its model was loaded from; empty if unknown.
   const char *source;
   // The version of ONNX Runtime that made it; empty if unknown.
   const char *runtime_version;

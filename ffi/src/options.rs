@@ -34,7 +34,7 @@ pub struct ebb_log_event {
 /// With no callback, on any other thread, or if the callback takes over two seconds, they go to stderr.
 pub type ebb_log_fn = Option<unsafe extern "C" fn(user: *mut c_void, event: *const ebb_log_event)>;
 
-/// Reading the model's structure.
+/// Reading the model's structure, and hashing it for the cache.
 pub const EBB_STAGE_SCAN: u32 = 1;
 /// Writing a prepared model to the cache.
 pub const EBB_STAGE_PREPARE: u32 = 2;
@@ -131,7 +131,8 @@ pub struct ebb_model_options {
     /// `EBB_WEIGHTS_COPY` or `EBB_WEIGHTS_MAP`.
     pub weights: u32,
     /// Where prepared models are kept, and mapped from. NULL: nothing is written. If the cache cannot be
-    /// used, the load logs a warning and goes on without it.
+    /// used, the load logs a warning and goes on without it. A model is known there by its content, so a
+    /// copy of it finds the same entry, also in a read-only folder.
     pub cache_dir: *const c_char,
     /// Threads of one run, the caller included. 0: the engine's.
     pub threads: u32,

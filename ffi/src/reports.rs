@@ -169,9 +169,9 @@ pub struct ebb_runtime_location {
     pub path: [c_char; 4096],
 }
 
-/// The entry is whole, and its source is unchanged or was not a named file.
+/// The entry is whole, and its model is still in a file that it was loaded from, or was not in a named file.
 pub const EBB_CACHE_VALID: u32 = 1;
-/// The model file that it was made from has changed or gone, so no load will use it again.
+/// The files that its model was loaded from have changed or gone, or Ebb 1.0 made it and it could be wrong.
 pub const EBB_CACHE_STALE: u32 = 2;
 /// It is damaged, or was left by a writer that died.
 pub const EBB_CACHE_BROKEN: u32 = 3;
@@ -190,7 +190,7 @@ pub struct ebb_cache_entry {
     pub state: u32,
     /// The entry's name in the folder.
     pub name: *const c_char,
-    /// The model file that it was made from; empty if unknown.
+    /// A file that its model was loaded from; empty if unknown.
     pub source: *const c_char,
     /// The version of ONNX Runtime that made it; empty if unknown.
     pub runtime_version: *const c_char,

@@ -16,7 +16,7 @@ pub struct CacheEntry {
     pub name: String,
     /// Whether it is of any use.
     pub state: CacheState,
-    /// The model file that it was made from, if known.
+    /// A file that its model was loaded from, if known.
     pub source: Option<PathBuf>,
     /// The version of ONNX Runtime that made it, if known.
     pub runtime_version: Option<String>,
@@ -30,9 +30,9 @@ pub struct CacheEntry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CacheState {
-    /// It is whole, and its source is unchanged or was not a named file.
+    /// It is whole, and its model is still in a file that it was loaded from, or was not in a named file.
     Valid,
-    /// The model file has changed or gone, so no load will use it again.
+    /// The files that its model was loaded from have changed or gone, or Ebb 1.0 made it and it could be wrong.
     Stale,
     /// It is damaged, or was left by a writer that died.
     Broken,
