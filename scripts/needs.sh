@@ -94,7 +94,7 @@ is_present() {
     clang) on_path clang && clang++ -stdlib=libc++ -E -include cxxabi.h -xc++ /dev/null ;;
     clippy) cargo clippy --version ;;
     cmake) on_path cmake make ;;
-    conda) [[ -d $fetched/include ]] || on_path micromamba ;;
+    conda) [[ -d $fetched/include && -d $fetched/glibc-2.28-x86_64 ]] || on_path micromamba ;;
     gcc) on_path cc gcc g++ readelf ;;
     java) on_path javac mvn && has_maven_plugins ;;
     jemalloc) gcc_finds libjemalloc.so.2 ;;

@@ -1,4 +1,4 @@
-//! What `libebb.so` exports, and asks of the system linker.
+//! What `libebb.so` exports and imports, and what it asks of the system linker.
 //!
 //! These cases only read the file, so `scripts/test-aarch64` runs them on the cross-built plugin too.
 
@@ -10,23 +10,57 @@ use crate::harness::{Case, case, readelf, source};
 
 pub const CASES: &[Case] = &[
     case!(exports_one_symbol),
+    case!(imports_only_what_was_reviewed),
+    case!(the_check_sees_an_unreviewed_import),
     case!(needs_neither_a_cxx_library_nor_the_runtime),
     case!(uses_no_static_tls_and_can_be_unloaded),
     case!(the_check_sees_static_tls),
 ];
 
-fn exports_one_symbol() {
-    let symbols = readelf("--dyn-syms", &plugin());
-    let defined: Vec<&str> = symbols
-        .lines()
-        .filter_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [_, _, _, _, "GLOBAL" | "WEAK" | "UNIQUE", _, section, name, ..] if section != "UND" => {
-                Some(name)
+/// A library's dynamic symbols, without their versions.
+#[derive(Default)]
+struct Symbols {
+    exports: Vec<String>,
+    imports: Vec<String>,
+}
+
+impl Symbols {
+    fn of(library: &Path) -> Self {
+        let mut symbols = Self::default();
+        for line in readelf("--dyn-syms", library).lines() {
+            if let [_, _, _, _, "GLOBAL" | "WEAK" | "UNIQUE", _, section, name, ..] =
+                line.split_whitespace().collect::<Vec<_>>()[..]
+            {
+                let list = if section == "UND" { &mut symbols.imports } else { &mut symbols.exports };
+                list.push(name.split('@').next().unwrap().into());
             }
-            _ => None,
-        })
-        .collect();
-    assert_eq!(defined, ["ebb_get_api"]);
+        }
+        symbols
+    }
+}
+
+fn exports_one_symbol() {
+    assert_eq!(Symbols::of(&plugin()).exports, ["ebb_get_api"]);
+}
+
+fn unreviewed_imports(library: &Path) -> Vec<String> {
+    let lines = include_str!("imports.txt").lines().filter(|line| !line.starts_with('#'));
+    let reviewed: Vec<&str> = lines.flat_map(str::split_whitespace).collect();
+    let mut imports = Symbols::of(library).imports;
+    imports.retain(|name| !reviewed.contains(&name.strip_suffix("64").unwrap_or(name)));
+    imports
+}
+
+fn imports_only_what_was_reviewed() {
+    let unreviewed = unreviewed_imports(&plugin());
+    assert!(
+        unreviewed.is_empty(),
+        "do without these, or review them for tests/image/imports.txt: {unreviewed:?}"
+    );
+}
+
+fn the_check_sees_an_unreviewed_import() {
+    assert_eq!(unreviewed_imports(&Build::library(source("image/random.c")).compile()), ["getrandom"]);
 }
 
 fn needs_neither_a_cxx_library_nor_the_runtime() {
