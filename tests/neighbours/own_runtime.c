@@ -26,6 +26,7 @@ SCENARIO(before_ebb) {
 SCENARIO(after_ebb) {
   // Both need these, so they belong to neither share.
   CHECK(dlopen("libm.so.6", RTLD_NOW) && dlopen("libgcc_s.so.1", RTLD_NOW));
+  CHECK(dlopen("libdl.so.2", RTLD_NOW) && dlopen("libpthread.so.0", RTLD_NOW));
   take_baseline();
   snapshot before = take_snapshot();
   void *plugin = open_plugin();
