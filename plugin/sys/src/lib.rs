@@ -14,4 +14,5 @@ pub mod locale;
 pub mod memory;
 pub mod own_image;
 pub mod process;
+pub mod stack;
 pub mod thread;

@@ -121,6 +121,41 @@ pub unsafe fn resolve_indirect(resolver: usize) -> usize {
     resolver(first | HAS_ARGUMENT, &[size_of::<Argument>() as u64, first, second])
 }
 
+/// Calls `function` on the stack that ends at `top`, with `argument` and with the address at which the free part of
+/// the present stack ends. The frame pointer links the two stacks, for debuggers.
+///
+/// # Safety
+/// `top` is a multiple of 16, with a stack below it that nothing else uses. It is sound to call `function` with
+/// `argument`, and it does not unwind.
+#[unsafe(naked)]
+pub(crate) unsafe extern "C" fn call_on_stack(
+    argument: *mut std::ffi::c_void,
+    function: unsafe extern "C" fn(*mut std::ffi::c_void, usize),
+    top: usize,
+) {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        "hint 34",
+        "stp x29, x30, [sp, #-16]!",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset x29, -16",
+        ".cfi_offset x30, -8",
+        "mov x29, sp",
+        ".cfi_def_cfa_register x29",
+        "mov x9, x1",
+        "mov x1, sp",
+        "mov sp, x2",
+        "blr x9",
+        "mov sp, x29",
+        "ldp x29, x30, [sp], #16",
+        ".cfi_def_cfa sp, 0",
+        ".cfi_restore x29",
+        ".cfi_restore x30",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
 /// Whether Rust's own thread-locals use TLS descriptors here. If not, they call `__tls_get_addr`.
 pub const OWN_TLS_USES_DESCRIPTORS: bool = true;
 

@@ -126,6 +126,36 @@ pub unsafe fn resolve_indirect(resolver: usize) -> usize {
     unsafe { std::mem::transmute::<usize, extern "C" fn() -> usize>(resolver)() }
 }
 
+/// Calls `function` on the stack that ends at `top`, with `argument` and with the address at which the free part of
+/// the present stack ends. The frame pointer links the two stacks, for debuggers.
+///
+/// # Safety
+/// `top` is a multiple of 16, with a stack below it that nothing else uses. It is sound to call `function` with
+/// `argument`, and it does not unwind.
+#[unsafe(naked)]
+pub(crate) unsafe extern "C" fn call_on_stack(
+    argument: *mut std::ffi::c_void,
+    function: unsafe extern "C" fn(*mut std::ffi::c_void, usize),
+    top: usize,
+) {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        "mov rax, rsi",
+        "mov rsi, rsp",
+        "mov rsp, rdx",
+        "call rax",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
 /// Whether Rust's own thread-locals use TLS descriptors here. If not, they call `__tls_get_addr`.
 pub const OWN_TLS_USES_DESCRIPTORS: bool = false;
 
