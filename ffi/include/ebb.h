@@ -482,7 +482,7 @@ typedef struct ebb_type {
   uint32_t kind;
   // A tensor's element type or a map's key type; otherwise 0.
   int32_t dtype;
-  // A tensor's number of dimensions; -1 if any is allowed. Runtimes before 1.24 report that as 0.
+  // A tensor's number of dimensions; -1 if any is allowed.
   int64_t rank;
   // `rank` sizes; -1 for a free dimension.
   const int64_t *shape;

@@ -77,7 +77,7 @@ pub struct ebb_type {
     pub kind: u32,
     /// A tensor's element type or a map's key type; otherwise 0.
     pub dtype: i32,
-    /// A tensor's number of dimensions; -1 if any is allowed. Runtimes before 1.24 report that as 0.
+    /// A tensor's number of dimensions; -1 if any is allowed.
     pub rank: i64,
     /// `rank` sizes; -1 for a free dimension.
     pub shape: *const i64,

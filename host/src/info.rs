@@ -81,7 +81,7 @@ pub enum ValueType {
     Tensor {
         /// The element type.
         dtype: DType,
-        /// `None` if any rank is allowed. Runtimes before 1.24 report that as a scalar.
+        /// `None` if any rank is allowed.
         shape: Option<Vec<Dimension>>,
     },
     /// A sequence of this.

@@ -110,7 +110,7 @@ unsafe fn load<'a>(
             if let Some(folder) = data_dir {
                 source.data_dir = Some(folder.into());
             }
-            load_model(context, &object.engine, &source, &options)
+            load_model(context, &object.engine, &mut source, &options)
         });
         let model = loaded.map_err(|error| error.about(format_args!("cannot load {name}")))?;
         call.insert(Arc::new(ModelObject { model, info: OnceBox::new() }))

@@ -3,9 +3,10 @@
 import os
 import sys
 
+import deep
 import numpy as np
 from onnx import TensorProto, helper
-from storage import field, inline_models
+from storage import field, inline_models, save_as_ort
 from suite import Suite, model, named, node, port, tensor
 
 T = TensorProto
@@ -64,10 +65,15 @@ def heavy(scale):
     return model(nodes, [port("x", shape=[1, WIDTH])], [port("y")], weights)
 
 
-def pointing_at(location, **keys):
-    weight = TensorProto(name="w", data_type=T.FLOAT, dims=[WIDTH], data_location=T.EXTERNAL)
+def external(name, count, location, **keys):
+    weight = TensorProto(name=name, data_type=T.FLOAT, dims=[count], data_location=T.EXTERNAL)
     for key, value in {"location": location, **keys}.items():
         weight.external_data.add(key=key, value=str(value))
+    return weight
+
+
+def pointing_at(location, **keys):
+    weight = external("w", WIDTH, location, **keys)
     return model([node("Add", "x w", "y")], [port("x", shape=[1, WIDTH])], [port("y")], [weight])
 
 
@@ -92,6 +98,60 @@ def external_data(suite):
         "past_end": pointing_at("inside.bin", offset=8, length=4 * WIDTH),
         "huge_offset": pointing_at("inside.bin", offset=2**63 - 1, length=4 * WIDTH),
         "negative_offset": pointing_at("inside.bin", offset=-8),
+    }
+    for name, proto in models.items():
+        (folder / f"{name}.onnx").write_bytes(proto.SerializeToString())
+
+
+def ranks():
+    """A scalar, a tensor of any rank, and a sequence of each."""
+    tensors = [helper.make_tensor_type_proto(T.FLOAT, shape) for shape in ([], None)]
+    types = [*tensors, *map(helper.make_sequence_type_proto, tensors)]
+    inputs, outputs = ([helper.make_value_info(f"{side}{i}", types[i]) for i in range(4)] for side in "xy")
+    return model([node("Identity", f"x{i}", f"y{i}") for i in range(4)], inputs, outputs)
+
+
+def stored(suite):
+    """Each adds a weight to x. That is 3, unless the model has two of one name."""
+    folder = suite.folder / "stored"
+    (folder / "data").mkdir(parents=True)
+    (folder / "data/w.bin").write_bytes(np.full(WIDTH, 3, np.float32).tobytes())
+    (folder / "link").mkdir()
+    os.symlink("../below.onnx", folder / "link/below.onnx")
+    os.symlink("../data", folder / "link/data")
+
+    def outside(name, location="./data/w.bin", count=WIDTH, **keys):
+        return external(name, count, location, **{"offset": 0, "length": 4 * count} | keys)
+
+    def inside(value):
+        return constant("w", np.full(WIDTH, value))
+
+    def adding(weights, before=(), addend="w", inputs=(), **options):
+        ports = [port("x", shape=[1, WIDTH]), *(port(name, shape=[WIDTH]) for name in inputs)]
+        return model([*before, node("Add", f"x {addend}", "y")], ports, [port("y")], weights, **options)
+
+    w, absent, empty = outside("w"), outside("u", "absent.bin"), outside("e", count=0)
+    join = node("Concat", "w e", "joined", axis=0)
+    faulty = [
+        absent,
+        outside("small", "absent.bin", 4),
+        outside("truncated", count=2 * WIDTH),
+        outside("escaping", "../outside.bin"),
+        outside("unplaced", offset="x"),
+    ]
+    models = {
+        "inline": adding([inside(3)]),
+        "below": adding([w]),
+        "empty": adding([w, empty], [join], "joined"),
+        "empty_constant": adding([w], [node("Constant", "", "e", value=empty), join], "joined"),
+        "unused": adding([w, *faulty]),
+        "unused_constant": adding([w], [node("Constant", "", "u", value=absent)]),
+        "unused_before_ir_4": adding([w, absent], inputs=["w", "u"], opset=8, ir_version=3),
+        "absent_input": adding([w, absent], inputs=["u"]),
+        "absent_in_subgraph": adding([absent], deep.around("If", [node("Neg", "u", "v")], 0, "w")),
+        "twice": adding([inside(10), inside(20)]),
+        "twice_with_constant": adding([inside(10)], [node("Constant", "", "w", value=inside(20))]),
+        "twice_with_external": adding([inside(10), w]),
     }
     for name, proto in models.items():
         (folder / f"{name}.onnx").write_bytes(proto.SerializeToString())
@@ -128,6 +188,7 @@ def main(folder):
     models = {
         "arithmetic": arithmetic(),
         "ports": ports(),
+        "ranks": ranks(),
         "int4": dict(inline_models())["int4"],
         "counter": counter(),
         "echo": model([], [x], [x]),
@@ -147,7 +208,11 @@ def main(folder):
     for scale in (1, 2):
         suite.save(f"heavy{scale}", heavy(scale))
         suite.save(f"external{scale}/model", heavy(scale), save_as_external_data=True, location="weights.bin")
+    for name in ("arithmetic", "ranks"):
+        save_as_ort(models[name], suite.folder / f"{name}.ort")
     external_data(suite)
+    stored(suite)
+    deep.write(suite)
     (suite.folder / "malformed").mkdir()
     for name, data in malformed().items():
         (suite.folder / f"malformed/{name}.onnx").write_bytes(data)

@@ -162,6 +162,13 @@ def hub_model(suite):
     return path
 
 
+def save_as_ort(proto, path):
+    options = ort.SessionOptions()
+    options.optimized_model_filepath = str(path)
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    ort.InferenceSession(proto.SerializeToString(), options)
+
+
 def main(folder):
     suite = Suite(folder)
     paths = {name: suite.save(name, proto) for name, proto in inline_models()}
@@ -170,11 +177,8 @@ def main(folder):
         paths[name].write_bytes(data)
     paths.update(external_models(suite))
 
-    options = ort.SessionOptions()
     paths["ort_format"] = suite.folder / "flat.ort"
-    options.optimized_model_filepath = str(paths["ort_format"])
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    ort.InferenceSession(two_layers().SerializeToString(), options)
+    save_as_ort(two_layers(), paths["ort_format"])
 
     x = np.abs(floats(2, N))
     for name, path in paths.items():

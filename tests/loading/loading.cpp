@@ -118,6 +118,54 @@ ENGINE_CASE(external_data_must_be_inside_the_folder) {
   CHECK(has(error.message, "data_dir"));
 }
 
+static const char *const VERSIONS[] = {"1.20.1", "1.22.1", "1.28.0", "1.32.0"};
+
+// Loads one of small.py's `stored` models in each way. It adds its weight to x.
+static void check_weight(const std::string &name, float weight) {
+  printf("%s\n", name.c_str());
+  auto prepared = in_mode(EBB_WEIGHTS_MAP);
+  prepared.cache_dir = "cache";
+  for (const auto &options : {in_mode(EBB_WEIGHTS_COPY), in_mode(EBB_WEIGHTS_MAP), prepared}) {
+    const ebb_model model = load(generated("stored/" + name), options);
+    CHECK(is_filled(tensor_of(run(model, Floats({1, 1024}, 1).as("x")), "y"), 1024, 1 + weight));
+    OK(release_model, model);
+  }
+}
+
+// The answers are those of each plain runtime.
+ENGINE_CASE(oddly_stored_weights_load_as_on_each_plain_runtime) {
+  for (const std::string version : VERSIONS) {
+    restart_on(version);
+    for (const char *name :
+         {"empty", "empty_constant", "unused", "unused_constant", "unused_before_ir_4", "link/below"})
+      check_weight(name, 3);
+    const bool takes_the_last = version < "1.28";
+    check_weight("twice", takes_the_last ? 20 : 10);
+    check_weight("twice_with_constant", takes_the_last ? 20 : 10);
+    check_weight("twice_with_external", takes_the_last ? 3 : 10);
+    for (const char *name : {"stored/absent_in_subgraph", "stored/absent_input"}) {
+      ebb_model model;
+      FAILS(EBB_IO, "absent.bin", load_file, engine, generated(name).c_str(), nullptr, &model);
+    }
+  }
+}
+
+ENGINE_CASE(any_rank_is_told_from_a_scalar_on_each_runtime) {
+  for (const std::string version : VERSIONS) {
+    restart_on(version);
+    for (const char *suffix : {".onnx", ".ort"}) {
+      const ebb_model_info info = info_of(load(generated("ranks", suffix)));
+      CHECK(info.input_count == 4 && info.output_count == 4);
+      for (const ebb_port *ports : {info.inputs, info.outputs}) {
+        CHECK_INT(ports[0].value_type->rank, ==, 0);
+        CHECK_INT(ports[1].value_type->rank, ==, -1);
+        CHECK_INT(ports[2].value_type->element->rank, ==, 0);
+        CHECK_INT(ports[3].value_type->element->rank, ==, -1);
+      }
+    }
+  }
+}
+
 ENGINE_CASE(malformed_models) {
   for (const std::string &name : list_folder(generated("malformed", ""))) {
     for (const uint32_t mode : MODES) {

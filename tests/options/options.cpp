@@ -185,3 +185,60 @@ ENGINE_CASE(bad_options) {
   FAILS(EBB_UNSUPPORTED, unknown.key, load_file, engine, iris_path(), &newer, &model);
   check_iris(load(iris_path()));
 }
+
+ENGINE_CASE(a_size_that_fixes_no_dimension_gets_a_warning) {
+  auto options = sized<ebb_model_options>();
+  options.dimension_count = 1;
+  const auto warning = [&](const char *name, const char *suffix = ".onnx") {
+    const ebb_number size{name, 3};
+    options.dimensions = &size;
+    logged.clear();
+    load(generated("arithmetic", suffix), options);
+    return logged;
+  };
+  CHECK(has(warning("rows", ".ort"), "the model has \"batch\""));
+  CHECK(has(warning("batch", ".ort"), "\"batch\" is ignored"));
+  for (const char *cache : {(const char *)nullptr, "cache", "cache"}) {
+    options.cache_dir = cache;
+    CHECK(has(warning("batchsize"), "\"batchsize\" is ignored") && has(logged, "the model has \"batch\""));
+    CHECK(warning("batch").empty());
+  }
+}
+
+ENGINE_CASE(a_setting_gives_the_folder_of_external_data) {
+  const std::string path = generated("external1/model"), bytes = read_file(path),
+                    other = generated("external2", "");
+  const ebb_pair setting{"session.model_external_initializers_file_folder_path", other.c_str()};
+  auto options = sized<ebb_model_options>();
+  options.settings = &setting;
+  options.setting_count = 1;
+  for (const std::string version : {"1.22.1", "1.28.0", "1.32.0"}) {
+    restart_on(version);
+    // Plain 1.22 heeds it only for bytes.
+    check_heavy(load(path, options), version == "1.22.1" ? 1 : 2);
+    ebb_model model;
+    OK(load_bytes, engine, bytes.data(), bytes.size(), &options, &model);
+    check_heavy(model, 2);
+  }
+}
+
+ENGINE_CASE(a_setting_saves_an_optimized_model_that_loads) {
+  const ebb_pair settings[] = {{"session.optimized_model_filepath", "saved.onnx"},
+                               {"session.optimized_model_external_initializers_file_name", "saved.bin"}};
+  auto options = sized<ebb_model_options>();
+  options.settings = settings;
+  options.cache_dir = "cache";
+  // Without the second setting, the saved model goes on referring to the original's external data.
+  CHECK(mkdir("data", 0755) == 0);
+  write_file("data/w.bin", read_file(generated("stored/data/w", ".bin")));
+  for (const std::string version : {"1.28.0", "1.32.0"}) {
+    restart_on(version);
+    for (options.setting_count = 1; options.setting_count <= 2; options.setting_count++) {
+      for (const char *name : {"stored/inline", "stored/below"}) {
+        load(generated(name), options);
+        CHECK(is_filled(tensor_of(run(load("saved.onnx"), Floats({1, 1024}, 1).as("x")), "y"), 1024, 4));
+        CHECK(unlink("saved.onnx") == 0);
+      }
+    }
+  }
+}

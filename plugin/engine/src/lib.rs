@@ -17,6 +17,7 @@ mod operator_libraries;
 mod outputs;
 mod ports;
 mod shutdown;
+mod stacks;
 mod sync;
 mod timer;
 mod usage;

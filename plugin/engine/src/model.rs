@@ -6,6 +6,7 @@ use crate::engine::Engine;
 use crate::error::{During, Error, Result, Status};
 use crate::outputs::{Output, Outputs};
 use crate::ports::{check_inputs, check_outputs};
+use crate::stacks::RunStacks;
 use crate::usage::{ModelUsage, report};
 use crate::value::{HeldValue, Maker};
 use ebb_capsule::Purpose;
@@ -32,6 +33,7 @@ pub struct Model {
     pub(crate) inputs: Vec<Port>,
     pub(crate) required_inputs: usize,
     pub(crate) outputs: Arc<[Port]>,
+    pub(crate) stacks: RunStacks,
     /// What it says about itself.
     pub metadata: Metadata,
     /// The operator sets that it imports.
@@ -121,6 +123,7 @@ impl Model {
             values.push(Output { port, value: HeldValue::new(value, Maker::Model(self.usage.clone())) });
         };
         let run = || self.session.run(operation.runner(), &request.inputs, &request.outputs, keep);
+        let run = || self.stacks.with_room(run);
         let outcome =
             engine.capsule().charge(context, Some(&self.usage.account), Purpose::Scratch, &operation, run);
 
@@ -131,7 +134,7 @@ impl Model {
             }
             return Err(stopped);
         }
-        outcome?;
+        outcome??;
         Ok(Outputs { ports: self.outputs.clone(), values })
     }
 }

@@ -6,12 +6,18 @@ use ebb_ffi::{EBB_KIND_NONE, EBB_KIND_OPTIONAL, EBB_KIND_TENSOR, EBB_STRING};
 use ebb_ort::{Feed, Fetch, Few, Input, Layout, OutputBuffer, Port, Type};
 use smallvec::SmallVec;
 use std::ffi::CStr;
+use std::fmt::Debug;
 use std::ops::Range;
 
 /// The names of `ports`, for a message.
 pub fn names<'a>(ports: impl Iterator<Item = &'a Port>) -> String {
+    listed(ports.map(|port| &port.name))
+}
+
+/// The first of `names` in quotes, for a message.
+pub fn listed(names: impl Iterator<Item = impl Debug>) -> String {
     const MOST: usize = 32;
-    let names: Vec<_> = ports.take(MOST + 1).map(|port| format!("{:?}", port.name)).collect();
+    let names: Vec<_> = names.take(MOST + 1).map(|name| format!("{name:?}")).collect();
     match names.len() {
         0 => "none".into(),
         1..=MOST => names.join(", "),

@@ -1,4 +1,4 @@
-//! The walker that makes a model's skeleton.
+//! The walker that makes a model's skeleton, and the readers of its names and its nesting.
 
 #![no_main]
 

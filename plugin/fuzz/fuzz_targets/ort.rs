@@ -3,5 +3,5 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let _ = ebb_weights::flatbuffer::opsets(input);
+    let _ = ebb_weights::flatbuffer::survey(input, Default::default());
 });

@@ -33,7 +33,7 @@ impl External {
         }
         let path = folder.join(location).canonicalize().map_err(failed)?;
         let is_in_folder = folder.canonicalize().is_ok_and(|folder| path.starts_with(folder));
-        if !is_in_folder && !is_beside_link_target(model, &path) {
+        if !is_in_folder && !is_in_folder_of_link_target(model, &path) {
             return Err(outside());
         }
         let file = open_for_reading(&path).map_err(failed)?;
@@ -71,7 +71,7 @@ fn climbs_out(location: &Path) -> bool {
 }
 
 /// The Hugging Face cache makes a model and its data links into one folder of blobs.
-fn is_beside_link_target(model: &Source, data: &Path) -> bool {
+fn is_in_folder_of_link_target(model: &Source, data: &Path) -> bool {
     let target = model.path().and_then(|model| model.canonicalize().ok());
-    target.is_some_and(|target| target.parent() == data.parent())
+    target.as_deref().and_then(Path::parent).is_some_and(|folder| data.starts_with(folder))
 }

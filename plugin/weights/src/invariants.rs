@@ -2,17 +2,25 @@
 
 use crate::error::Result;
 use crate::inventory::Inventory;
+use crate::names::unused_weights;
+use crate::nesting::{Quirks, from_protobuf};
 use crate::skeleton::{ALIAS_ALIGN, MODEL_FILE, Part, Skeleton, Threshold};
 use crate::source::Source;
 use crate::walker::skeleton_of;
+use crate::wire::Reader;
+use std::io;
 
-fn checked_skeleton(model: &[u8], threshold: Threshold) -> Result<Skeleton> {
-    // Indexing panics on any read outside the model.
-    let read_at = |position: u64, to: &mut [u8]| {
+/// Panics on any read outside the model.
+pub(crate) fn reading(model: &[u8]) -> impl Fn(u64, &mut [u8]) -> io::Result<()> {
+    |position, to| {
         to.copy_from_slice(&model[position as usize..][..to.len()]);
         Ok(())
-    };
-    let skeleton = skeleton_of(&read_at, model.len() as u64, threshold)?;
+    }
+}
+
+fn checked_skeleton(model: &[u8], threshold: Threshold) -> Result<Skeleton> {
+    let read_at = reading(model);
+    let skeleton = skeleton_of(&read_at, model.len() as u64, threshold, &[])?;
     let size_of =
         |file: usize| if file == MODEL_FILE { model.len() as u64 } else { skeleton.files[file].least_size };
     for (index, file) in skeleton.files.iter().enumerate() {
@@ -31,16 +39,27 @@ fn checked_skeleton(model: &[u8], threshold: Threshold) -> Result<Skeleton> {
     Ok(skeleton)
 }
 
-/// Makes the skeleton of `model`, or says why it is refused.
+/// Makes the skeleton of `model` and measures it, or says why it is refused.
 ///
 /// # Panics
-/// If the skeleton refers to bytes that its files need not have, or its aliases are not apart and aligned.
+/// If the skeleton refers to bytes that its files need not have, or its aliases are not apart and aligned,
+/// or it is wrong to say that nothing nests.
 pub fn read_model(model: &[u8]) -> Result<()> {
     if let Ok(inventory) = Inventory::of(&Source::bytes(model)) {
         let mut inline = inventory.weights.values().filter(|stored| stored.location.is_none());
         assert!(inline.all(|stored| stored.bytes.end <= model.len() as u64));
     }
-    checked_skeleton(model, Threshold::AtLeast(32)).map(drop)
+    if let Ok(unused) = unused_weights(&mut Reader::new(&reading(model), model.len() as u64)) {
+        assert!(
+            unused.windows(2).all(|pair| pair[0].end <= pair[1].start),
+            "unused weights are out of order"
+        );
+    }
+    let skeleton = checked_skeleton(model, Threshold::AtLeast(32))?;
+    let depths =
+        from_protobuf::depths(&mut Reader::new(&reading(model), model.len() as u64), Quirks::default())?;
+    assert!(skeleton.may_nest || depths == Default::default(), "it nests, and would not be measured");
+    Ok(())
 }
 
 #[cfg(test)]

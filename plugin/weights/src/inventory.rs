@@ -81,7 +81,7 @@ impl Taker<'_> {
     }
 
     fn text(&mut self, message: &Message, number: u64) -> Result<Vec<u8>> {
-        Ok(self.reader.text_field(message.clone(), number)?.into())
+        self.reader.name_field(message.clone(), number)
     }
 
     fn model(&mut self, message: Message) -> Result<()> {

@@ -13,8 +13,11 @@ pub mod opset {
 }
 
 pub mod function {
+    pub const NAME: u64 = 1;
     pub const NODE: u64 = 7;
+    pub const DOMAIN: u64 = 10;
     pub const ATTRIBUTE_PROTO: u64 = 11;
+    pub const OVERLOAD: u64 = 13;
 }
 
 pub mod graph {
@@ -24,12 +27,18 @@ pub mod graph {
     pub const INPUT: u64 = 11;
     pub const OUTPUT: u64 = 12;
     pub const SPARSE_INITIALIZER: u64 = 15;
+
+    /// The levels of messages from a graph to a subgraph: a node, an attribute and the graph.
+    pub const NESTING: usize = 3;
 }
 
 pub mod node {
+    pub const INPUT: u64 = 1;
     pub const OUTPUT: u64 = 2;
     pub const OP_TYPE: u64 = 4;
     pub const ATTRIBUTE: u64 = 5;
+    pub const DOMAIN: u64 = 7;
+    pub const OVERLOAD: u64 = 8;
 }
 
 pub mod attribute {
@@ -37,9 +46,12 @@ pub mod attribute {
     pub const INT: u64 = 3;
     pub const TENSOR: u64 = 5;
     pub const GRAPH: u64 = 6;
+    pub const INTS: u64 = 8;
+    pub const STRINGS: u64 = 9;
     pub const TENSORS: u64 = 10;
     pub const GRAPHS: u64 = 11;
     pub const TYPE: u64 = 20;
+    pub const REFERENCE: u64 = 21;
     pub const SPARSE_TENSOR: u64 = 22;
     pub const SPARSE_TENSORS: u64 = 23;
 
@@ -53,6 +65,7 @@ pub mod sparse_tensor {
 }
 
 pub mod tensor {
+    pub const DIMS: u64 = 1;
     pub const DATA_TYPE: u64 = 2;
     pub const FLOAT_DATA: u64 = 4;
     pub const INT32_DATA: u64 = 5;
@@ -95,6 +108,19 @@ pub mod value_info {
 pub mod value_type {
     pub const TENSOR: u64 = 1;
     pub const SEQUENCE: u64 = 4;
-    /// In both of those.
+    pub const MAP: u64 = 5;
+    pub const OPTIONAL: u64 = 9;
+    /// In a tensor, a sequence and an optional.
     pub const ELEMENT_TYPE: u64 = 1;
+    /// In a tensor.
+    pub const SHAPE: u64 = 2;
+    /// In a map.
+    pub const VALUE_TYPE: u64 = 2;
+}
+
+/// `TensorShapeProto`
+pub mod shape {
+    pub const DIMENSION: u64 = 1;
+    /// In a dimension.
+    pub const DIMENSION_NAME: u64 = 2;
 }

@@ -1,11 +1,15 @@
 //! A scanned model, and the files that serve it.
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::external::External;
-use crate::skeleton::{MODEL_FILE, Opset, Part, Skeleton, Threshold, served_name};
+use crate::names::unused_weights;
+use crate::nesting::{Depths, Quirks, from_protobuf};
+use crate::skeleton::{MODEL_FILE, Part, Skeleton, Threshold, served_name};
 use crate::source::Source;
 use crate::stamp::Stamp;
+use crate::survey::Survey;
 use crate::walker::skeleton_of;
+use crate::wire::Reader;
 use ebb_capsule::{Backing, Piece, SERVED_FOLDER, ServedFile};
 use std::ffi::OsStr;
 use std::io;
@@ -23,6 +27,7 @@ pub struct Plan<'a> {
     /// The skeleton's files after the first.
     externals: Vec<External>,
     skeleton: Skeleton,
+    threshold: Threshold,
 }
 
 /// How a model's bytes divide up.
@@ -54,10 +59,36 @@ pub struct Origin<'a> {
 impl<'a> Plan<'a> {
     /// Reads the model's structure, and opens its external data.
     pub fn scan(source: &'a Source<'a>, threshold: Threshold) -> Result<Self> {
-        let skeleton = skeleton_of(&|position, to| source.read_at(position, to), source.size(), threshold)?;
+        // Fault is found only with data that the model uses. Telling which that is takes another walk.
+        let plan = Self::scan_without(source, threshold, &[]).or_else(|error| {
+            match unused_weights(&mut Reader::new(
+                &|position, to| source.read_at(position, to),
+                source.size(),
+            )) {
+                Ok(unused) if !unused.is_empty() => Self::scan_without(source, threshold, &unused),
+                _ => Err(error),
+            }
+        })?;
+        // Which of two weights of one name the runtime takes depends on its version, and on how they are stored.
+        if plan.skeleton.has_duplicate_weights
+            && !matches!(threshold, Threshold::AsWritten | Threshold::Verbatim)
+        {
+            return Self::scan(source, Threshold::AsWritten);
+        }
+        Ok(plan)
+    }
+
+    fn scan_without(source: &'a Source<'a>, threshold: Threshold, unused: &[Range<u64>]) -> Result<Self> {
+        let skeleton =
+            skeleton_of(&|position, to| source.read_at(position, to), source.size(), threshold, unused)?;
         let mut externals = Vec::new();
         for file in &skeleton.files[MODEL_FILE + 1..] {
             let location = Path::new(OsStr::from_bytes(&file.location));
+            if threshold == Threshold::Verbatim && verbatim_name(&file.location) == SKELETON_NAME {
+                let message =
+                    format!("it cannot be saved optimized while its external data is called {location:?}");
+                return Err(Error::invalid_model(message));
+            }
             let mut external = External::open(source, location, file.least_size)
                 .map_err(|error| error.about(format_args!("external data {location:?}")))?;
             if externals.len() >= HELD_OPEN {
@@ -65,7 +96,7 @@ impl<'a> Plan<'a> {
             }
             externals.push(external);
         }
-        Ok(Self { source, externals, skeleton })
+        Ok(Self { source, externals, skeleton, threshold })
     }
 
     /// The path under which the runtime finds the skeleton.
@@ -98,9 +129,16 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    /// The operator sets that the model imports.
-    pub fn opsets(&self) -> &[Opset] {
-        &self.skeleton.opsets
+    /// What else a load needs to know, or the limit of nesting that the model passes.
+    pub fn survey(&self, quirks: Quirks) -> Result<Survey> {
+        let mut depths = Depths::default();
+        if self.skeleton.may_nest {
+            // The skeleton is what the runtime reads. It has the attributes that the model keeps in external data.
+            let served = self.served_skeleton(false);
+            let read_at = |position, to: &mut [u8]| served.read_exact(position, to);
+            depths = from_protobuf::depths(&mut Reader::new(&read_at, self.skeleton.parts.size()), quirks)?;
+        }
+        Ok(Survey { opsets: self.skeleton.opsets.clone(), declared: self.skeleton.declared.clone(), depths })
     }
 
     /// Whether `name` only looks like an input. A prepared model goes on listing those that were folded away.
@@ -135,21 +173,19 @@ impl<'a> Plan<'a> {
         file.checked_sub(MODEL_FILE + 1).map(|index| &self.externals[index])
     }
 
-    /// The folder that the runtime is shown.
-    pub fn files(&self, may_map: bool) -> Vec<ServedFile<'_>> {
-        let piece = |start: u64, file: usize, range: &Range<u64>| {
-            let len = range.end - range.start;
-            match self.external(file) {
-                Some(external) => {
-                    Piece { start, len, backing: external.backing(may_map), offset: range.start }
-                }
-                None => {
-                    let offset = self.source.offset() + range.start;
-                    Piece { start, len, backing: self.source.backing(may_map), offset }
-                }
+    /// The bytes at `range` of the skeleton's file number `file`, to be served at `start`.
+    fn piece(&self, start: u64, file: usize, range: &Range<u64>, may_map: bool) -> Piece<'_> {
+        let len = range.end - range.start;
+        match self.external(file) {
+            Some(external) => Piece { start, len, backing: external.backing(may_map), offset: range.start },
+            None => {
+                let offset = self.source.offset() + range.start;
+                Piece { start, len, backing: self.source.backing(may_map), offset }
             }
-        };
+        }
+    }
 
+    fn served_skeleton(&self, may_map: bool) -> ServedFile<'_> {
         let mut pieces = Vec::new();
         let mut start = 0;
         for part in self.skeleton.parts.iter() {
@@ -157,20 +193,32 @@ impl<'a> Plan<'a> {
                 Part::Written(bytes) => {
                     Piece { start, len: part.len(), backing: Backing::Bytes(bytes), offset: 0 }
                 }
-                Part::Kept { file, range } => piece(start, *file, range),
+                Part::Kept { file, range } => self.piece(start, *file, range, may_map),
             });
             start += part.len();
         }
-        let mut served = vec![ServedFile { name: SKELETON_NAME.into(), pieces }];
+        ServedFile { name: SKELETON_NAME.into(), pieces }
+    }
 
+    /// The folder that the runtime is shown.
+    pub fn files(&self, may_map: bool) -> Vec<ServedFile<'_>> {
+        let mut served = vec![self.served_skeleton(may_map)];
         for (index, file) in self.skeleton.files.iter().enumerate() {
-            let whole = self.external(index).map(|external| piece(0, index, &(0..external.stamp.size)));
-            let aliases = file.aliases.iter().map(|alias| piece(alias.offset, index, &alias.real));
-            served.push(ServedFile {
-                name: served_name(index),
-                pieces: whole.into_iter().chain(aliases).collect(),
-            });
+            let name = match self.threshold {
+                Threshold::Verbatim if index == MODEL_FILE => continue,
+                Threshold::Verbatim => verbatim_name(&file.location),
+                _ => served_name(index),
+            };
+            let whole = self.external(index).map(|data| self.piece(0, index, &(0..data.stamp.size), may_map));
+            let aliases =
+                file.aliases.iter().map(|alias| self.piece(alias.offset, index, &alias.real, may_map));
+            served.push(ServedFile { name, pieces: whole.into_iter().chain(aliases).collect() });
         }
         served
     }
+}
+
+/// The name of the served file that the runtime reaches by a location as the model spells it.
+fn verbatim_name(location: &[u8]) -> String {
+    String::from_utf8_lossy(&ServedFile::name_of(location)).into()
 }

@@ -1,6 +1,7 @@
 //! A skeleton: an ONNX model whose large tensors refer to where their bytes already are. It is a list of
 //! parts, so what does not change is never copied.
 
+use crate::declared::Declared;
 use crate::onnx::data_type;
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -21,6 +22,9 @@ pub enum Threshold {
     AtLeast(u64),
     /// Only those that are external already, as in a plain load.
     AsWritten,
+    /// The same, and they keep the files and offsets that the model gives them. This is for a load from which
+    /// the runtime saves a model for the caller, since that may go on referring to them.
+    Verbatim,
 }
 
 impl Threshold {
@@ -29,7 +33,7 @@ impl Threshold {
             Self::Large if matches!(element_type, data_type::INT32 | data_type::INT64) => 64 << 10,
             Self::Large => 1 << 10,
             Self::AtLeast(least) => least.max(1),
-            Self::AsWritten => return false,
+            Self::AsWritten | Self::Verbatim => return false,
         };
         len >= least
     }
@@ -162,6 +166,11 @@ pub struct Skeleton {
     pub opsets: Vec<Opset>,
     /// Before IR version 4, the initializers: a model must list them as inputs, though no caller gives them.
     pub false_inputs: BTreeSet<Vec<u8>>,
+    pub declared: Declared,
+    /// Whether two weights of the model's own graph have one name.
+    pub has_duplicate_weights: bool,
+    /// Whether it has a subgraph, a function or a decision tree.
+    pub may_nest: bool,
 }
 
 /// The name by which a skeleton refers to one of its `files`.

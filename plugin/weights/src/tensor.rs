@@ -7,6 +7,9 @@ use crate::wire::{self, Content, Field, Reader};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+/// The location of a weight that nothing uses. No such file is served.
+const NOT_SERVED: &str = "unused-weight";
+
 /// Where a tensor's elements are in its message.
 #[derive(Default)]
 enum Elements {
@@ -30,6 +33,8 @@ struct Entry {
 struct Tensor {
     data_type: u64,
     elements: Elements,
+    /// Whether one of its dimensions is 0.
+    is_empty: bool,
     is_external: bool,
     entries: Vec<Entry>,
     other_fields: Parts,
@@ -53,6 +58,10 @@ impl Tensor {
                 }
                 (DATA_TYPE, Content::Number(data_type)) => {
                     read.data_type = data_type;
+                    read.other_fields.keep(MODEL_FILE, span);
+                }
+                (DIMS, sizes) => {
+                    reader.numbers(sizes, |size| read.is_empty |= size == 0)?;
                     read.other_fields.keep(MODEL_FILE, span);
                 }
                 _ => read.other_fields.keep(MODEL_FILE, span),
@@ -95,10 +104,10 @@ impl Tensor {
             .ok_or_else(|| Error::invalid_model(format!("a tensor's external data has a bad {key}")))
     }
 
-    /// The tensor with external data in the served file number `file`, and with these further entries.
-    fn into_external(self, file: usize, entries: impl IntoIterator<Item = Entry>) -> Parts {
+    /// The tensor with external data in the served file called `file`, and with these further entries.
+    fn into_external(self, file: &str, entries: impl IntoIterator<Item = Entry>) -> Parts {
         let mut parts = self.other_fields;
-        let location = Entry { key: b"location".into(), value: served_name(file).into() };
+        let location = Entry { key: b"location".into(), value: file.into() };
         for Entry { key, value } in [location].into_iter().chain(entries) {
             let entry = [wire::bytes(entry::KEY, &key), wire::bytes(entry::VALUE, &value)].concat();
             parts.write(wire::bytes(tensor::EXTERNAL_DATA, &entry));
@@ -142,15 +151,17 @@ fn read_entry(reader: &mut Reader, mut message: Range<u64>) -> Result<Entry> {
 }
 
 /// Decides where each tensor of a model goes, and keeps the list of the files that hold them.
-pub struct Mover {
+pub struct Mover<'a> {
     threshold: Threshold,
+    /// Where the weights are whose external data is not to be looked at, in rising order.
+    unused: &'a [Range<u64>],
     files: Vec<DataFile>,
     file_by_location: BTreeMap<Vec<u8>, usize>,
 }
 
-impl Mover {
-    pub fn new(threshold: Threshold) -> Self {
-        Self { threshold, files: vec![DataFile::default()], file_by_location: BTreeMap::new() }
+impl<'a> Mover<'a> {
+    pub fn new(threshold: Threshold, unused: &'a [Range<u64>]) -> Self {
+        Self { threshold, unused, files: vec![DataFile::default()], file_by_location: BTreeMap::new() }
     }
 
     pub fn into_files(self) -> Vec<DataFile> {
@@ -165,9 +176,12 @@ impl Mover {
         message: Range<u64>,
         may_be_external: bool,
     ) -> Result<Option<Parts>> {
-        let tensor = Tensor::read(reader, message)?;
+        let tensor = Tensor::read(reader, message.clone())?;
+        if tensor.is_external && self.is_unused(message.start) {
+            return Ok(Some(tensor.into_external(NOT_SERVED, [])));
+        }
         if tensor.is_external {
-            return self.rewrite_external(tensor, may_be_external).map(Some);
+            return self.rewrite_external(tensor, may_be_external);
         }
         Ok(match tensor.raw_bytes() {
             Some(bytes)
@@ -179,7 +193,12 @@ impl Mover {
         })
     }
 
-    fn rewrite_external(&mut self, mut tensor: Tensor, may_be_external: bool) -> Result<Parts> {
+    fn is_unused(&self, position: u64) -> bool {
+        let index = self.unused.partition_point(|weight| weight.end <= position);
+        self.unused.get(index).is_some_and(|weight| weight.contains(&position))
+    }
+
+    fn rewrite_external(&mut self, mut tensor: Tensor, may_be_external: bool) -> Result<Option<Parts>> {
         let Some(location) = tensor.entry("location").filter(|location| !location.is_empty()) else {
             return Err(Error::invalid_model("a tensor has external data but no location"));
         };
@@ -189,23 +208,31 @@ impl Mover {
         let file = self.file_at(location);
         self.files[file].least_size = self.files[file].least_size.max(bytes.end);
 
+        if self.threshold == Threshold::Verbatim {
+            self.files[file].add_referred_bytes(len);
+            return Ok(None);
+        }
+        // For an empty tensor some runtimes read all of its file, which here would include the aliases.
+        if len == 0 && tensor.is_empty {
+            return Ok(Some(tensor.other_fields));
+        }
         // With no length, the runtime works it out; and a prepacked form has offsets of its own in the file.
         // Either way the tensor must keep its real offsets.
         if len == 0 || tensor.entries.iter().any(|entry| entry.key.starts_with(b"prepacked")) {
             self.files[file].add_referred_bytes(len);
             let mut entries = std::mem::take(&mut tensor.entries);
             entries.retain(|entry| entry.key != b"location");
-            return Ok(tensor.into_external(file, entries));
+            return Ok(Some(tensor.into_external(&served_name(file), entries)));
         }
         let stays_outside =
             self.threshold == Threshold::AsWritten || self.threshold.moves(tensor.data_type, len);
         if may_be_external && stays_outside {
-            return Ok(self.refer(tensor, file, bytes));
+            return Ok(Some(self.refer(tensor, file, bytes)));
         }
         let mut inline = tensor.other_fields;
         inline.write(wire::header(tensor::RAW_DATA, len));
         inline.keep(file, bytes);
-        Ok(inline)
+        Ok(Some(inline))
     }
 
     fn file_at(&mut self, location: &[u8]) -> usize {
@@ -223,6 +250,6 @@ impl Mover {
         let entry = |key: &str, value: u64| Entry { key: key.into(), value: value.to_string().into() };
         let len = bytes.end - bytes.start;
         let offset = self.files[file].add_alias(bytes);
-        tensor.into_external(file, [entry("offset", offset), entry("length", len)])
+        tensor.into_external(&served_name(file), [entry("offset", offset), entry("length", len)])
     }
 }

@@ -1,15 +1,16 @@
 //! Walks a model's messages down to its tensors, and makes its skeleton.
 
+use crate::declared::{Declared, Direction};
 use crate::error::{Error, Result};
-use crate::onnx::{attribute, function, graph, model, node, opset, sparse_tensor, tensor};
+use crate::names::{FIRST_IR_WITH_DEFAULT_INPUTS, weight_name};
+use crate::nesting::from_protobuf::may_be_forest;
+use crate::onnx::{attribute, function, graph, model, node, opset, sparse_tensor};
 use crate::skeleton::{MODEL_FILE, Opset, Parts, Skeleton, Threshold};
 use crate::tensor::Mover;
-use crate::wire::{self, Content, Field, Reader};
+use crate::wire::{self, Content, Field, Reader, check_depth};
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-/// The nesting of messages that protobuf's own parser allows. A subgraph takes three levels.
-const DEEPEST: usize = 100;
 /// How deep the model's own graph is.
 const MAIN_GRAPH_DEPTH: usize = 1;
 
@@ -53,20 +54,34 @@ impl Message {
 
 struct Walker<'a> {
     reader: Reader<'a>,
-    mover: Mover,
+    mover: Mover<'a>,
     opsets: Vec<Opset>,
     false_inputs: BTreeSet<Vec<u8>>,
+    declared: Declared,
+    weight_names: BTreeSet<Vec<u8>>,
+    has_duplicate_weights: bool,
+    may_nest: bool,
     has_graph: bool,
     is_before_ir_4: bool,
 }
 
-/// The skeleton of the model of `len` bytes that `read_at` reads.
-pub fn skeleton_of(read_at: wire::ReadAt<'_>, len: u64, threshold: Threshold) -> Result<Skeleton> {
+/// The skeleton of the model of `len` bytes that `read_at` reads. The weights at the places `unused` get no
+/// external data.
+pub fn skeleton_of(
+    read_at: wire::ReadAt<'_>,
+    len: u64,
+    threshold: Threshold,
+    unused: &[Range<u64>],
+) -> Result<Skeleton> {
     let mut walker = Walker {
         reader: Reader::new(read_at, len),
-        mover: Mover::new(threshold),
+        mover: Mover::new(threshold, unused),
         opsets: Vec::new(),
         false_inputs: BTreeSet::new(),
+        declared: Declared::default(),
+        weight_names: BTreeSet::new(),
+        has_duplicate_weights: false,
+        may_nest: false,
         has_graph: false,
         is_before_ir_4: false,
     };
@@ -88,22 +103,21 @@ pub fn skeleton_of(read_at: wire::ReadAt<'_>, len: u64, threshold: Threshold) ->
         files: walker.mover.into_files(),
         opsets: walker.opsets,
         false_inputs: walker.false_inputs,
+        declared: walker.declared,
+        has_duplicate_weights: walker.has_duplicate_weights,
+        may_nest: walker.may_nest,
     })
 }
 
 impl Walker<'_> {
     /// The new content of a message, or `None` if it stays as it is.
     fn rewrite(&mut self, message: Message, range: Range<u64>, depth: usize) -> Result<Option<Parts>> {
-        if depth > DEEPEST {
-            return Err(Error::invalid_model(format!(
-                "its messages are nested deeper than the limit of {DEEPEST}"
-            )));
-        }
+        check_depth(depth)?;
         if let Message::Tensor { may_be_external } = message {
             return self.mover.rewrite(&mut self.reader, range, may_be_external);
         }
         let is_constant = matches!(message, Message::Node { in_function: false })
-            && self.reader.text_field(range.clone(), node::OP_TYPE)? == b"Constant";
+            && self.reader.name_field(range.clone(), node::OP_TYPE)? == b"Constant";
         let mut parts = Parts::default();
         let mut unchanged_from = range.start;
         let mut rest = range.clone();
@@ -130,21 +144,41 @@ impl Walker<'_> {
     fn note(&mut self, message: Message, field: &Field, depth: usize) -> Result<()> {
         match (message, field.number, field.content.clone()) {
             (Message::Model, model::IR_VERSION, Content::Number(version)) => {
-                self.is_before_ir_4 = version < 4
+                self.is_before_ir_4 = version < FIRST_IR_WITH_DEFAULT_INPUTS
             }
             (Message::Model, model::GRAPH, Content::Bytes(_)) => self.has_graph = true,
             (Message::Model, model::OPSET_IMPORT, Content::Bytes(opset)) => {
                 let opset = self.read_opset(opset)?;
                 self.opsets.push(opset);
             }
-            (Message::Graph { .. }, graph::INITIALIZER, Content::Bytes(initializer))
-                if self.is_before_ir_4 && depth == MAIN_GRAPH_DEPTH =>
-            {
-                self.false_inputs.insert(self.reader.text_field(initializer, tensor::NAME)?.into());
+            (Message::Graph { .. }, ..) if depth == MAIN_GRAPH_DEPTH => self.note_in_main_graph(field)?,
+            (Message::Model, model::FUNCTIONS, _) | (Message::Graph { .. }, ..) => self.may_nest = true,
+            (Message::Node { .. }, node::OP_TYPE, Content::Bytes(operator)) => {
+                self.may_nest |= may_be_forest(self.reader.text(operator)?);
             }
             _ => {}
         }
         Ok(())
+    }
+
+    // Not inlined, so that the frames of the recursion stay small.
+    #[inline(never)]
+    fn note_in_main_graph(&mut self, field: &Field) -> Result<()> {
+        if let Some(name) = weight_name(&mut self.reader, field)? {
+            if self.is_before_ir_4 && field.number == graph::INITIALIZER {
+                self.false_inputs.insert(name.clone());
+            }
+            self.has_duplicate_weights |= !self.weight_names.insert(name);
+        }
+        match (field.number, field.content.clone()) {
+            (graph::INPUT, Content::Bytes(port)) => {
+                self.declared.add(&mut self.reader, port, Direction::Input)
+            }
+            (graph::OUTPUT, Content::Bytes(port)) => {
+                self.declared.add(&mut self.reader, port, Direction::Output)
+            }
+            _ => Ok(()),
+        }
     }
 
     fn read_opset(&mut self, mut message: Range<u64>) -> Result<Opset> {

@@ -19,14 +19,15 @@ const MORE: u8 = 0x80;
 
 const WINDOW: u64 = 8 << 10;
 /// The longest name or path that is read.
-const LONGEST_TEXT: u64 = 4096;
+pub const LONGEST_TEXT: u64 = 4096;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Content {
     Number(u64),
     /// Where they are.
     Bytes(Range<u64>),
-    Fixed,
+    /// Where its four or eight bytes are.
+    Fixed(Range<u64>),
 }
 
 pub struct Field {
@@ -52,6 +53,11 @@ impl<'a> Reader<'a> {
         Self { read_at, len, window: Vec::new(), window_start: 0 }
     }
 
+    /// The outermost message.
+    pub fn whole(&self) -> Range<u64> {
+        0..self.len
+    }
+
     /// At most `WINDOW` bytes, within the source.
     fn bytes(&mut self, range: Range<u64>) -> Result<&[u8]> {
         if range.start > range.end || range.end > self.len || range.end - range.start > WINDOW {
@@ -75,6 +81,25 @@ impl<'a> Reader<'a> {
             )));
         }
         self.bytes(range)
+    }
+
+    /// A name that is only compared with others. One that is very long is cut, and so is taken for any other
+    /// that starts alike.
+    pub fn name(&mut self, range: Range<u64>) -> Result<Vec<u8>> {
+        Ok(self.bytes(range.start..range.end.min(range.start + LONGEST_TEXT))?.into())
+    }
+
+    pub fn equals(&mut self, range: Range<u64>, text: &[u8]) -> Result<bool> {
+        Ok(range.end - range.start == text.len() as u64 && self.bytes(range)? == text)
+    }
+
+    /// Any number of bytes.
+    pub fn copy(&mut self, range: Range<u64>) -> Result<Vec<u8>> {
+        let mut copy = Vec::new();
+        for start in range.clone().step_by(WINDOW as usize) {
+            copy.extend(self.bytes(start..range.end.min(start + WINDOW))?);
+        }
+        Ok(copy)
     }
 
     /// Takes a number off the front of `rest`.
@@ -115,24 +140,63 @@ impl<'a> Reader<'a> {
                 let len = self.varint(rest)?;
                 Content::Bytes(skip(rest, len, start)?)
             }
-            FIXED_64 => skip(rest, 8, start).map(|_| Content::Fixed)?,
-            FIXED_32 => skip(rest, 4, start).map(|_| Content::Fixed)?,
+            FIXED_64 => Content::Fixed(skip(rest, 8, start)?),
+            FIXED_32 => Content::Fixed(skip(rest, 4, start)?),
             _ => return Err(not_a_field()),
         };
         Ok(Some(Field { number, content, span: start..rest.start }))
     }
 
-    /// The text of the first field of `message` that has this number; empty if there is none.
-    pub fn text_field(&mut self, mut message: Range<u64>, number: u64) -> Result<&[u8]> {
-        while let Some(field) = self.field(&mut message)? {
-            if let Content::Bytes(text) = field.content
+    /// Takes fields off the front of `rest`, up to the next that has this number and bytes, and gives those.
+    pub fn next(&mut self, rest: &mut Range<u64>, number: u64) -> Result<Option<Range<u64>>> {
+        while let Some(field) = self.field(rest)? {
+            if let Content::Bytes(bytes) = field.content
                 && field.number == number
             {
-                return self.text(text);
+                return Ok(Some(bytes));
             }
         }
-        Ok(&[])
+        Ok(None)
     }
+
+    /// The bytes of the last field that has this number, which is the one that counts.
+    pub fn last(&mut self, mut message: Range<u64>, number: u64) -> Result<Option<Range<u64>>> {
+        let mut last = None;
+        while let Some(bytes) = self.next(&mut message, number)? {
+            last = Some(bytes);
+        }
+        Ok(last)
+    }
+
+    /// The [`name`](Self::name) in the field that has this number; empty if there is none.
+    pub fn name_field(&mut self, message: Range<u64>, number: u64) -> Result<Vec<u8>> {
+        self.last(message, number)?.map_or(Ok(Vec::new()), |text| self.name(text))
+    }
+
+    /// Gives `each` the numbers in one field of a repeated integer, packed or not.
+    pub fn numbers(&mut self, content: Content, mut each: impl FnMut(u64)) -> Result<()> {
+        match content {
+            Content::Number(number) => each(number),
+            Content::Bytes(mut packed) => {
+                while !packed.is_empty() {
+                    each(self.varint(&mut packed)?);
+                }
+            }
+            Content::Fixed(_) => {}
+        }
+        Ok(())
+    }
+}
+
+/// Refuses a message that is inside more others than protobuf's own parser allows.
+pub fn check_depth(depth: usize) -> Result<()> {
+    const DEEPEST: usize = 100;
+    if depth > DEEPEST {
+        return Err(Error::invalid_model(format!(
+            "its messages are nested deeper than the limit of {DEEPEST}"
+        )));
+    }
+    Ok(())
 }
 
 /// Takes `len` bytes off the front of `rest`, for the field that starts at `field_start`.
@@ -217,7 +281,7 @@ mod tests {
                 Content::Bytes(range) => {
                     fields.push((field.number, Value::Bytes(reader.text(range)?.into())))
                 }
-                Content::Fixed => {}
+                Content::Fixed(_) => {}
             }
         }
         Ok(fields)

@@ -81,13 +81,31 @@ pub struct Piece<'a> {
 
 /// A file in the served folder.
 pub struct ServedFile<'a> {
-    /// Its name there.
+    /// Its path there, as [`Self::name_of`] spells it. The folders on the way are served too.
     pub name: String,
     /// In rising order. The gaps between them cannot be read.
     pub pieces: Vec<Piece<'a>>,
 }
 
 impl ServedFile<'_> {
+    /// A relative path without its empty and `.` parts.
+    pub fn name_of(path: &[u8]) -> Vec<u8> {
+        let parts = path.split(|&byte| byte == b'/').filter(|part| !matches!(part, [] | [b'.']));
+        parts.collect::<Vec<_>>().join(&b'/')
+    }
+
+    /// Fills `to` from `position`.
+    pub fn read_exact(&self, mut position: u64, mut to: &mut [u8]) -> io::Result<()> {
+        while !to.is_empty() {
+            let piece = self.piece_from(position).ok_or(io::ErrorKind::UnexpectedEof)?;
+            let (now, later) = to.split_at_mut(to.len().min(piece.len as usize));
+            piece.backing.read_exact(piece.offset, now)?;
+            position += now.len() as u64;
+            to = later;
+        }
+        Ok(())
+    }
+
     pub(super) fn size(&self) -> u64 {
         self.pieces.last().map_or(0, |last| last.start + last.len)
     }

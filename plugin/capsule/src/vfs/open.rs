@@ -43,10 +43,18 @@ impl<'a> Vfs<'a> {
         if !matches!(rest.first(), None | Some(b'/')) {
             return None;
         }
-        let mut names = rest.split(|&byte| byte == b'/').filter(|name| !matches!(name, [] | [b'.']));
-        let Some(name) = names.next() else { return Some(Entry { vfs: self, index: None }) };
-        let index = self.files.iter().position(|file| file.name.as_bytes() == name)?;
-        names.next().is_none().then_some(Entry { vfs: self, index: Some(index) })
+        let name = ServedFile::name_of(rest);
+        if name.is_empty() {
+            return Some(Entry { vfs: self, name: "", index: None });
+        }
+        self.files.iter().enumerate().find_map(|(index, file)| {
+            let index = match file.name.as_bytes().strip_prefix(&*name)? {
+                [] => Some(index),
+                [b'/', ..] => None,
+                _ => return None,
+            };
+            Some(Entry { vfs: self, name: &file.name[..name.len()], index })
+        })
     }
 
     /// The open file that `fd` stands for, if that is served.
@@ -57,15 +65,17 @@ impl<'a> Vfs<'a> {
     }
 }
 
-/// The served folder, or a file in it.
+/// The served folder, or a file or a folder in it.
 pub struct Entry<'a> {
     vfs: &'a Vfs<'a>,
-    /// `None` for the folder.
+    /// Empty for the served folder itself.
+    name: &'a str,
+    /// `None` for a folder.
     index: Option<usize>,
 }
 
 impl Entry<'_> {
-    /// `None` for the folder.
+    /// `None` for a folder.
     pub fn size(&self) -> Option<u64> {
         self.index.map(|index| self.vfs.files[index].size())
     }
@@ -75,9 +85,10 @@ impl Entry<'_> {
     }
 
     pub fn path(&self) -> CString {
-        let path = match self.index {
-            None => SERVED_FOLDER.into(),
-            Some(index) => format!("{SERVED_FOLDER}/{}", self.vfs.files[index].name),
+        let path = if self.name.is_empty() {
+            SERVED_FOLDER.into()
+        } else {
+            format!("{SERVED_FOLDER}/{}", self.name)
         };
         CString::new(path).unwrap_or_default()
     }
@@ -114,7 +125,7 @@ impl Descriptor<'_> {
     }
 
     pub fn entry(&self) -> Entry<'_> {
-        Entry { vfs: self.vfs, index: Some(self.open.index) }
+        Entry { vfs: self.vfs, name: &self.file().name, index: Some(self.open.index) }
     }
 
     pub fn close(self) {

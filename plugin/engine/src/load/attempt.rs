@@ -6,10 +6,12 @@ use super::session_options::{Goal, Method, session_options};
 use crate::engine::Engine;
 use crate::error::{During, Error, Result, Status};
 use crate::operation::Operation;
+use crate::stacks::load_with_room;
 use ebb_capsule::{Account, Purpose, Shortage, Watcher};
 use ebb_guest::Context;
 use ebb_ort::{Session, SessionOptions};
-use ebb_weights::{Opset, Plan, Source, Threshold, flatbuffer};
+use ebb_sys::stack::Switch;
+use ebb_weights::{Plan, Quirks, Source, Survey, Threshold, flatbuffer};
 use std::ffi::CString;
 
 /// One load under way.
@@ -21,6 +23,7 @@ pub struct Load<'a> {
     pub account: &'a Account,
     pub operation: Operation<'a>,
     pub progress: Reporter<'a>,
+    pub switch: &'a Switch,
 }
 
 impl Watcher for Load<'_> {
@@ -102,12 +105,14 @@ impl Load<'_> {
     }
 
     /// A model in the runtime's own format is optimized already, and is read whole.
-    pub fn open_ort(&self, source: &Source) -> Result<(Session, Vec<Opset>)> {
+    pub fn open_ort(&self, source: &Source, quirks: Quirks) -> Result<(Session, Survey)> {
         self.begin_stage(Stage::Load, source.size())?;
-        let mut opsets = Vec::new();
+        let mut survey = Survey::default();
         let mut open = |options: &SessionOptions, bytes: &[u8]| {
-            opsets = flatbuffer::opsets(bytes).unwrap_or_default();
-            Session::from_bytes(options, bytes).map_err(refused_model)
+            survey = flatbuffer::survey(bytes, quirks)?;
+            load_with_room(self.switch, survey.depths, || {
+                Session::from_bytes(options, bytes).map_err(refused_model)
+            })
         };
         let method = Method { goal: Goal::Session, packs_in_parallel: false };
         let session = self.attempt(method, source.size(), |options| {
@@ -120,6 +125,6 @@ impl Load<'_> {
             });
             opened.unwrap_or_else(|| Err(crate::error!(OutOfMemory, "no memory to read it")))
         })?;
-        Ok((session, opsets))
+        Ok((session, survey))
     }
 }

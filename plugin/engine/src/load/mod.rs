@@ -7,6 +7,7 @@ mod prepared;
 mod progress;
 mod recipe;
 mod session_options;
+mod signature;
 
 pub use model::load;
 pub use options::{Dimension, LoadOptions, Setting};

@@ -5,13 +5,16 @@ use super::options::LoadOptions;
 use super::prepared::open_through_cache;
 use super::progress::{Reporter, Stage};
 use super::session_options::Goal;
+use super::signature::{restore_unknown_ranks, warn_of_ignored_sizes};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::model::{Model, Opset, TrimOnDrop};
-use crate::{bail, machine};
+use crate::stacks::{RunStacks, load_with_room};
+use crate::{bail, error, machine};
 use ebb_guest::Context;
 use ebb_ort::{Port, Session};
-use ebb_weights::{Plan, Source, Threshold, flatbuffer};
+use ebb_sys::stack::Switch;
+use ebb_weights::{Plan, Quirks, Source, Survey, Threshold, flatbuffer};
 use std::ffi::CString;
 use std::sync::Arc;
 
@@ -19,9 +22,12 @@ use std::sync::Arc;
 pub fn load(
     context: &Context,
     engine: &Arc<Engine>,
-    source: &Source,
+    source: &mut Source,
     options: &LoadOptions,
 ) -> Result<Model> {
+    if let Some(folder) = options.data_folder(&engine.runtime, source) {
+        source.data_dir = Some(folder.into());
+    }
     // Only events from inside the capsule reach the engine's log.
     engine.capsule().enter(|_| load_in_capsule(context, engine, source, options))
 }
@@ -42,6 +48,8 @@ fn load_in_capsule(
     let trim_on_drop = TrimOnDrop(engine.clone());
     let limit = if options.memory_limit == 0 { usize::MAX } else { options.memory_limit as usize };
     let usage = engine.add_model(context, limit, own_settings.fault)?;
+    let switch = Switch::default();
+    let report = |progress| switch.back(|| (options.progress)(progress));
     let load = Load {
         context,
         engine,
@@ -49,13 +57,18 @@ fn load_in_capsule(
         threads,
         account: &usage.account,
         operation: engine.operations.begin(context, options.token.clone(), None)?,
-        progress: Reporter::new(options.progress),
+        progress: Reporter::new(&report),
+        switch: &switch,
     };
 
-    let Opened { session, mut inputs, opsets, is_prepared } = open(&load, source, own_settings.threshold)?;
+    let Opened { session, mut inputs, survey, is_prepared } = open(&load, source, own_settings.threshold)?;
+    warn_of_ignored_sizes(&options.dimensions, &inputs, &survey.declared);
     let required_inputs = inputs.len();
     inputs.extend(session.optional_inputs()?);
-    let outputs = session.outputs()?.into();
+    let mut outputs = session.outputs()?;
+    for ports in [&mut inputs, &mut outputs] {
+        restore_unknown_ranks(&engine.runtime, ports, &survey.declared);
+    }
     let metadata = session.metadata()?;
     engine.trim_after_load();
     usage.note_load_ended();
@@ -66,9 +79,10 @@ fn load_in_capsule(
         session,
         inputs,
         required_inputs,
-        outputs,
+        outputs: outputs.into(),
+        stacks: RunStacks::new(survey.depths),
         metadata,
-        opsets: opsets.into_iter().map(named).collect(),
+        opsets: survey.opsets.into_iter().map(named).collect(),
         is_prepared,
         is_profiled: options.profile_prefix.is_some(),
         flushes_denormals: options.setting(c"session.set_denormal_as_zero") == Some(c"1"),
@@ -90,7 +104,7 @@ struct Opened {
     session: Session,
     /// Those that have no default.
     inputs: Vec<Port>,
-    opsets: Vec<ebb_weights::Opset>,
+    survey: Survey,
     is_prepared: bool,
 }
 
@@ -106,27 +120,38 @@ fn open(load: &Load, source: &Source, threshold: Threshold) -> Result<Opened> {
     if head.starts_with(b"version https://git-lfs") {
         bail!(InvalidModel, "it is a Git LFS pointer, not the model itself; run `git lfs pull`");
     }
+    let runtime = &load.engine.runtime;
+    let quirks = Quirks {
+        unrolls_large_sets: !runtime.is_at_least(23),
+        ignores_overloads: !runtime.is_at_least(27),
+        revisits_subgraphs: !runtime.is_at_least(29),
+    };
     if flatbuffer::is_ort(head) {
-        let (session, opsets) = load.open_ort(source)?;
-        return Ok(Opened { inputs: session.inputs()?, session, opsets, is_prepared: false });
+        let (session, survey) = load.open_ort(source, quirks)?;
+        return Ok(Opened { inputs: session.inputs()?, session, survey, is_prepared: false });
     }
 
     let plan = Plan::scan(source, threshold)?;
-    let prepared = open_from_cache(load, &plan)?;
-    let is_prepared = prepared.is_some();
-    let session = match prepared {
-        Some(session) => session,
-        None => load.open_onnx(&plan, Goal::Session)?,
-    };
+    let survey = plan.survey(quirks)?;
+    let (session, is_prepared) =
+        load_with_room(load.switch, survey.depths, || match open_from_cache(load, &plan)? {
+            Some(session) => Ok((session, true)),
+            None => Ok((load.open_onnx(&plan, Goal::Session)?, false)),
+        })?;
     let mut inputs = session.inputs()?;
     inputs.retain(|input| !plan.is_false_input(input.name.as_bytes()));
-    Ok(Opened { session, inputs, opsets: plan.opsets().into(), is_prepared })
+    Ok(Opened { session, inputs, survey, is_prepared })
 }
 
 /// `None` if there is no cache, or it cannot be used. That is no error, unless the load itself was stopped.
 fn open_from_cache(load: &Load, plan: &Plan) -> Result<Option<Session>> {
     let Some(cache) = load.options.cache_dir else { return Ok(None) };
-    match open_through_cache(load, plan, cache) {
+    let opened = if load.options.saves_model() {
+        Err(error!(Unsupported, "a setting asks the runtime to save the optimized model"))
+    } else {
+        open_through_cache(load, plan, cache)
+    };
+    match opened {
         Ok(session) => Ok(Some(session)),
         Err(error) => {
             load.operation.check()?;

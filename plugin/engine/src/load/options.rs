@@ -5,14 +5,18 @@ use crate::cancel::Token;
 use crate::error::Result;
 use crate::{bail, error};
 use ebb_capsule::Fault;
-use ebb_ort::SessionOptions;
-use ebb_weights::Threshold;
-use std::ffi::CStr;
+use ebb_ort::{Runtime, SessionOptions};
+use ebb_weights::{Source, Threshold};
+use std::ffi::{CStr, OsStr};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
 /// Settings whose keys start with this are Ebb's own, and never reach the runtime.
 const OWN_PREFIX: &[u8] = b"ebb.";
+/// Ebb finds external data itself, so this does not reach the runtime either.
+const DATA_FOLDER: &CStr = c"session.model_external_initializers_file_folder_path";
+const SAVE_PATH: &CStr = c"session.optimized_model_filepath";
 
 /// A size for a free dimension.
 pub struct Dimension<'a> {
@@ -59,7 +63,21 @@ impl<'a> LoadOptions<'a> {
     }
 
     pub(super) fn runtime_settings(&self) -> impl Iterator<Item = Setting<'a>> {
-        self.settings.iter().copied().filter(|setting| !setting.key.to_bytes().starts_with(OWN_PREFIX))
+        let is_own = |key: &CStr| key.to_bytes().starts_with(OWN_PREFIX) || key == DATA_FOLDER;
+        self.settings.iter().copied().filter(move |setting| !is_own(setting.key))
+    }
+
+    /// The folder of external data that a setting gives. Before 1.28 the runtime heeds it only for a model that
+    /// has no path.
+    pub(super) fn data_folder(&self, runtime: &Runtime, source: &Source) -> Option<&Path> {
+        let folder = self.setting(DATA_FOLDER).filter(|folder| !folder.is_empty())?;
+        let is_heeded = runtime.is_at_least(28) || source.path().is_none();
+        is_heeded.then(|| Path::new(OsStr::from_bytes(folder.to_bytes())))
+    }
+
+    /// Whether a setting has the runtime save the optimized model for the caller.
+    pub(super) fn saves_model(&self) -> bool {
+        self.setting(SAVE_PATH).is_some_and(|path| !path.is_empty())
     }
 
     /// Checks every setting that can be checked without the runtime, and reads those that are Ebb's own.
@@ -80,6 +98,9 @@ impl<'a> LoadOptions<'a> {
                 }
                 Some(_) => bail!(Unsupported, "this plugin has no setting {key:?}"),
             }
+        }
+        if self.saves_model() {
+            own.threshold = Threshold::Verbatim;
         }
         Ok(own)
     }

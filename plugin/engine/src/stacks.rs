@@ -1,0 +1,67 @@
+//! Stacks for the models that nest too deeply for a caller's. Every other model stays on the caller's stack, where
+//! debuggers, profilers and garbage collectors expect a thread to be.
+
+use crate::error::{Error, Result};
+use ebb_guest::lock;
+use ebb_sys::stack::{Stack, Switch};
+use ebb_weights::Depths;
+use std::sync::Mutex;
+
+/// What fits in the 128 KiB that a caller must have, all at once or beside the largest frames of any kernel.
+const SHALLOW: Depths = Depths { subgraphs: 2, calls: 8, branches: 48 };
+
+// The runtime's official builds were measured to need at most 96 KiB, and then 8 KiB for a subgraph, 3.5 KiB for
+// a call and 0.75 KiB for a branch. The rest is for other builds, custom operators and signal handlers.
+const BASE: usize = 1 << 20;
+const FOR_A_SUBGRAPH: usize = 32 << 10;
+const FOR_A_CALL: usize = 16 << 10;
+const FOR_A_BRANCH: usize = 2 << 10;
+
+fn map_stack(depths: Depths) -> Result<Stack> {
+    let size =
+        BASE + depths.subgraphs * FOR_A_SUBGRAPH + depths.calls * FOR_A_CALL + depths.branches * FOR_A_BRANCH;
+    Stack::new(size)
+        .map_err(|cause| Error::io(format_args!("cannot map {} KiB of stack for it", size >> 10), cause))
+}
+
+/// Runs the runtime's part of a load on a stack that has room for `depths`.
+pub fn load_with_room<T>(switch: &Switch, depths: Depths, load: impl FnOnce() -> Result<T>) -> Result<T> {
+    if depths.subgraphs <= SHALLOW.subgraphs
+        && depths.calls <= SHALLOW.calls
+        && depths.branches <= SHALLOW.branches
+    {
+        return load();
+    }
+    switch.on(&mut map_stack(depths)?, load)
+}
+
+/// The stacks of one model's runs: as many as have been under way at once. A run recurses only into subgraphs.
+pub struct RunStacks {
+    subgraphs: usize,
+    spare: Mutex<Vec<Stack>>,
+}
+
+impl RunStacks {
+    pub fn new(depths: Depths) -> Self {
+        Self { subgraphs: depths.subgraphs, spare: Mutex::default() }
+    }
+
+    /// Runs `run` on a stack that has room for the model.
+    #[inline]
+    pub fn with_room<T>(&self, run: impl FnOnce() -> T) -> Result<T> {
+        if self.subgraphs <= SHALLOW.subgraphs { Ok(run()) } else { self.on_own_stack(run) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn on_own_stack<T>(&self, run: impl FnOnce() -> T) -> Result<T> {
+        let spare = lock(&self.spare).pop();
+        let mut stack = match spare {
+            Some(stack) => stack,
+            None => map_stack(Depths { subgraphs: self.subgraphs, ..Depths::default() })?,
+        };
+        let answer = Switch::default().on(&mut stack, run);
+        lock(&self.spare).push(stack);
+        Ok(answer)
+    }
+}
