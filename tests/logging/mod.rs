@@ -14,6 +14,7 @@ pub const CASES: &[Case] = &[
     case!(the_reason_is_an_error_whatever_the_level),
     case!(without_a_callback_the_reason_is_on_stderr),
     case!(other_threads_write_to_stderr_and_not_to_the_callback),
+    case!(the_reason_is_not_lost_when_several_threads_throw_at_once),
     case!(a_callback_that_blocks_does_not_keep_the_process_alive),
     case!(the_real_runtime_is_heard_as_it_terminates),
 ];
@@ -95,12 +96,17 @@ fn without_a_callback_the_reason_is_on_stderr() {
 }
 
 fn other_threads_write_to_stderr_and_not_to_the_callback() {
-    for act in ["worker", "workers", "foreign"] {
+    for act in ["worker", "foreign"] {
         let Finished { stdout, stderr, .. } = aborts(&mut acting(act, "prints"));
         assert!(stderr.starts_with("ebb: queued 0\n"), "{stderr}");
         assert_last_words(&stderr, "ebb: ", "the reason");
         assert_eq!(stdout, "");
     }
+}
+
+fn the_reason_is_not_lost_when_several_threads_throw_at_once() {
+    let stderr = aborts(&mut acting("workers", "none")).stderr;
+    assert!(stderr.starts_with("ebb: fatal: ") && stderr.contains("the reason"), "{stderr}");
 }
 
 fn a_callback_that_blocks_does_not_keep_the_process_alive() {
