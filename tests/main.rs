@@ -11,6 +11,7 @@ mod harness;
 mod headers;
 mod image;
 mod large_models;
+mod limits;
 mod linking;
 mod logging;
 mod neighbours;
@@ -31,6 +32,7 @@ fn main() -> std::process::ExitCode {
         headers::CASES,
         image::CASES,
         large_models::CASES,
+        limits::CASES,
         linking::CASES,
         linking::imports::CASES,
         logging::CASES,

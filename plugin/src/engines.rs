@@ -1,13 +1,14 @@
 //! The entry points about engines and cancel tokens.
 
 use crate::arguments::{list, optional_text, options, path, report, write_text};
-use crate::entry::{enter, enter_even_from_callback, enter_for_handle};
+use crate::entry::{enter, enter_for_handle, enter_from_anywhere};
 use crate::handles::{self, Call, EngineObject, with};
 use crate::info;
 use crate::logger::Logger;
+use crate::tokens::{self, TokenObject};
 use ebb_ffi::*;
 use ebb_guest::{Context, SelfReference};
-use engine::{Engine, Location, Scheduling, StartOptions, Token, locate};
+use engine::{Engine, Location, Scheduling, StartOptions, locate};
 use std::ffi::c_char;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
@@ -65,7 +66,7 @@ pub unsafe extern "C" fn engine_info(
     error: *mut ebb_error,
 ) -> ebb_status {
     let fill = |_: &Call, object: &EngineObject| {
-        let describe = || Ok(object.info.get_or_init(|| info::of_engine(&object.engine)).report);
+        let describe = || Ok(info::of_engine(&object.engine, &object.infos));
         // SAFETY: the caller gives null or room for the report.
         unsafe { report(out, "info", describe) }
     };
@@ -114,22 +115,22 @@ pub unsafe extern "C" fn create_token(
     out: *mut ebb_token,
     error: *mut ebb_error,
 ) -> ebb_status {
-    let create = |call: &Call, _: &EngineObject| call.insert(Arc::<Token>::default());
+    let create = |call: &Call, _: &EngineObject| {
+        let object = Arc::<TokenObject>::default();
+        let id = call.insert(object.clone())?;
+        object.list_as(id);
+        Ok(id)
+    };
     // SAFETY: the caller gives null or room for the handle and for the error.
     unsafe { enter_for_handle(out, "token", error, |context| with(context, engine.id, create)) }
 }
 
-/// It delivers no log, so a callback that calls it is never re-entered.
 pub unsafe extern "C" fn cancel(token: ebb_token, error: *mut ebb_error) -> ebb_status {
-    let cancel = |call: &Call, token: &Token| {
-        call.engine().cancel(token);
-        Ok(())
-    };
     // SAFETY: the caller gives null or room for the error.
-    unsafe { enter_even_from_callback(error, |context| handles::with_quietly(context, token.id, cancel)) }
+    unsafe { enter_from_anywhere(error, || tokens::cancel(token.id)) }
 }
 
 pub unsafe extern "C" fn release_token(token: ebb_token, error: *mut ebb_error) -> ebb_status {
     // SAFETY: the caller gives null or room for the error.
-    unsafe { enter(error, |context| handles::release::<Token>(context, token.id)) }
+    unsafe { enter(error, |context| handles::release::<TokenObject>(context, token.id)) }
 }

@@ -16,17 +16,21 @@ pub unsafe fn enter(error: *mut ebb_error, work: impl FnOnce(&Context) -> Result
     ebb_guest::call(|context| reply.guard(context, work)).unwrap_or_else(|refusal| reply.refuse(refusal))
 }
 
-/// Like `enter`, for a call that a callback may make too.
+/// Like `enter`, for a call that a callback or a signal handler may make too. `work` must be async-signal-safe,
+/// so it cannot panic, and its messages are constants.
 ///
 /// # Safety
 /// `error` is null or writable.
-pub unsafe fn enter_even_from_callback(
+pub unsafe fn enter_from_anywhere(
     error: *mut ebb_error,
-    work: impl FnOnce(&Context) -> Result<()>,
+    work: impl FnOnce() -> std::result::Result<(), (Status, &'static str)>,
 ) -> ebb_status {
     let reply = Reply(error);
-    ebb_guest::call_or_nest(|context| reply.guard(context, work))
-        .unwrap_or_else(|refusal| reply.refuse(refusal))
+    match ebb_guest::call_without_context(work) {
+        Ok(Ok(())) => reply.answer(EBB_OK, ""),
+        Ok(Err((status, message))) => reply.answer(status as ebb_status, message),
+        Err(refusal) => reply.refuse(refusal),
+    }
 }
 
 /// Like `enter`, for a call that gives the id of a new handle. After any failure the handle is zero.

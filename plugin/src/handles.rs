@@ -7,14 +7,15 @@
 use crate::handle_table::HandleTable;
 use crate::info::{EngineInfo, ModelInfo};
 use crate::logger::Logger;
-use ebb_guest::{Context, is_exhausted, read, write};
+use crate::tokens::TokenObject;
+use ebb_guest::{AppendList, Context, is_exhausted, read, write};
 use engine::{Engine, Error, Gate, HeldValue, Model, Outputs, Result, Token, bail, error};
 use once_cell::race::OnceBox;
 use std::sync::{Arc, RwLock, Weak};
 
 pub struct EngineObject {
     pub engine: Arc<Engine>,
-    pub info: OnceBox<EngineInfo>,
+    pub infos: AppendList<EngineInfo>,
 }
 
 pub struct ModelObject {
@@ -50,7 +51,7 @@ kinds! {
     Model(ModelObject) "model",
     Result(Outputs) "result",
     Value(HeldValue) "value",
-    Token(Token) "token",
+    Token(TokenObject) "token",
 }
 
 /// What the handles of one engine share.
@@ -131,40 +132,21 @@ impl Call<'_> {
         Ok(object.clone())
     }
 
-    /// Like `get`, where zero stands for none.
-    pub fn optional<T: Kind>(&self, id: u64) -> Result<Option<Arc<T>>> {
-        (id != 0).then(|| self.get(id)).transpose()
+    /// The token of a handle of this engine, where zero stands for none.
+    pub fn token(&self, id: u64) -> Result<Option<Arc<Token>>> {
+        (id != 0).then(|| Ok(self.get::<TokenObject>(id)?.token.clone())).transpose()
     }
 }
 
 /// Gives a new engine its handle.
 pub fn open(context: &Context, engine: Arc<Engine>, logger: Logger) -> Result<u64> {
     let owner = Arc::new(Owner { gate: Gate::default(), logger, engine: Arc::downgrade(&engine) });
-    insert(context, &owner, &Arc::new(EngineObject { engine, info: OnceBox::new() }))
+    insert(context, &owner, &Arc::new(EngineObject { engine, infos: AppendList::new() }))
 }
 
 /// Runs `work` on the object of a handle, and then delivers the log.
 #[inline]
 pub fn with<T: Kind, R>(context: &Context, id: u64, work: impl FnOnce(&Call, &T) -> Result<R>) -> Result<R> {
-    inside_gate(context, id, work, |logger| logger.deliver(context))
-}
-
-/// Like `with`, but delivers no log.
-pub fn with_quietly<T: Kind, R>(
-    context: &Context,
-    id: u64,
-    work: impl FnOnce(&Call, &T) -> Result<R>,
-) -> Result<R> {
-    inside_gate(context, id, work, |_| ())
-}
-
-#[inline]
-fn inside_gate<T: Kind, R>(
-    context: &Context,
-    id: u64,
-    work: impl FnOnce(&Call, &T) -> Result<R>,
-    before_leaving: impl FnOnce(&Logger),
-) -> Result<R> {
     let table = read(&HANDLES);
     let (owner, object) = find::<T>(&table, id)?;
     let owner = owner.clone();
@@ -174,7 +156,7 @@ fn inside_gate<T: Kind, R>(
     let outcome = work(&Call { context, owner: &owner }, &object);
     // If its handle was released meanwhile, this destroys the object, which may log.
     drop(object);
-    before_leaving(&owner.logger);
+    owner.logger.deliver(context);
     outcome
 }
 

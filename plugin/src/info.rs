@@ -1,6 +1,7 @@
 //! Engines and models described in the ABI's structs, which point into what they describe.
 
 use ebb_ffi::*;
+use ebb_guest::AppendList;
 use engine::{Engine, Model, Port, Type};
 use std::any::Any;
 use std::ffi::CStr;
@@ -62,9 +63,16 @@ impl Arrays {
     }
 }
 
-pub fn of_engine(engine: &Engine) -> Box<EngineInfo> {
+/// The report of an engine as it is now. Those in `earlier` stay, since callers may still point into them.
+pub fn of_engine(engine: &Engine, earlier: &AppendList<EngineInfo>) -> ebb_engine_info {
+    let module_count = engine.modules().count();
+    let current = earlier.iter().find(|info| info.report.module_count == module_count);
+    current.unwrap_or_else(|| earlier.push(describe_engine(engine, module_count))).report
+}
+
+fn describe_engine(engine: &Engine, module_count: usize) -> EngineInfo {
     let mut arrays = Arrays::default();
-    let modules = engine.modules().iter().map(|module| ebb_module {
+    let modules = engine.modules().take(module_count).map(|module| ebb_module {
         path: module.c_path().as_ptr(),
         build_id: module.build_id().as_ptr(),
         base: module.range().start as u64,
@@ -74,12 +82,12 @@ pub fn of_engine(engine: &Engine) -> Box<EngineInfo> {
         threads: engine.threads() as u32,
         plugin_version: VERSION.as_ptr(),
         runtime_version: engine.runtime_version().as_ptr(),
-        runtime_path: engine.modules()[0].c_path().as_ptr(),
-        module_count: modules.len(),
+        runtime_path: engine.library().c_path().as_ptr(),
+        module_count,
         modules: arrays.keep(modules),
         ..ebb_engine_info::default()
     };
-    Box::new(Info { report, _arrays: arrays })
+    Info { report, _arrays: arrays }
 }
 
 pub fn of_model(model: &Model) -> Box<ModelInfo> {

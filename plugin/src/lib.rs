@@ -17,6 +17,7 @@ mod info;
 mod loads;
 mod logger;
 mod models;
+mod tokens;
 mod values;
 
 use ebb_ffi::{EBB_ABI_MINOR, EBB_ABI_VERSION, ebb_api};

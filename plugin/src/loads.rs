@@ -72,7 +72,7 @@ unsafe fn read_options<'a>(
         operator_libraries,
         // SAFETY: it is null or a C string.
         profile_prefix: unsafe { optional_text(given.profile_prefix) },
-        token: call.optional(given.token.id)?,
+        token: call.token(given.token.id)?,
         progress,
     })
 }

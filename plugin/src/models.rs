@@ -68,7 +68,7 @@ pub unsafe extern "C" fn run(
         let mut values = values.iter();
 
         let mut request = RunRequest {
-            token: call.optional(given.token.id)?,
+            token: call.token(given.token.id)?,
             timeout: (given.timeout_ms != 0).then(|| Duration::from_millis(given.timeout_ms.into())),
             ..RunRequest::default()
         };

@@ -68,6 +68,11 @@ __attribute__((destructor)) static void unload(void) {
   if (domain) ort->ReleaseCustomOpDomain(domain);
 }
 
+#ifdef WITH_DLOPEN
+#include <dlfcn.h>
+void *open_another(const char *path) { return dlopen(path, RTLD_NOW); }
+#endif
+
 OrtStatus *RegisterCustomOps(OrtSessionOptions *options, const OrtApiBase *base) {
   OrtStatus *status = NULL;
   ort = base->GetApi(triple.version);

@@ -281,6 +281,11 @@ inline ebb_memory memory_of(ebb_model model) {
 
 inline long anonymous() { return take_snapshot().anonymous_bytes; }
 
+inline long peak_rss() {
+  const std::string status = read_file("/proc/self/status");
+  return atol(status.c_str() + status.find("VmHWM:") + strlen("VmHWM:")) * KIB;
+}
+
 using Shape = std::vector<int64_t>;
 
 // A tensor that owns its elements.

@@ -1,16 +1,12 @@
 // Memory limits, allocations that fail, and a system that refuses threads.
 
 #include <dlfcn.h>
+#include <sys/resource.h>
 
 #include <cerrno>
 #include <cstdarg>
 
 #include "engine.hpp"
-
-static long peak_rss() {
-  const std::string status = read_file("/proc/self/status");
-  return atol(status.c_str() + status.find("VmHWM:") + strlen("VmHWM:")) * KIB;
-}
 
 static void refuse_a_large_batch(ebb_model model) {
   ebb_error error;
@@ -144,13 +140,14 @@ struct Subject {
 
 // Raises the limit until the model loads and runs, each time in a new cycle, and prints how far peak_bytes
 // passed it. For a model's limit that is the engine's peak less its use before the load.
-static void sweep(const std::string &path, uint64_t step_from) {
+static void sweep(const std::string &path, uint32_t threads, uint64_t step_from) {
   Subject subject(path);
   for (const bool per_model : {false, true}) {
     long refusals = 0, worst = 0, worst_limit = 0;
     for (uint64_t limit = 1;; refusals++) {
       CHECK_INT(limit, <, 256 * MIB);
       auto options = engine_options();
+      options.threads = threads;
       auto model_options = sized<ebb_model_options>();
       (per_model ? model_options.memory_limit : options.memory_limit) = limit;
       end_cycle();
@@ -176,14 +173,22 @@ static void sweep(const std::string &path, uint64_t step_from) {
       }
       limit = std::max(step_from, exhaustive() ? limit + limit / 20 : limit + limit * 2 / 3);
     }
-    printf("%s limit: %ld refusals, largest overshoot %ld KiB at %ld KiB\n", per_model ? "model" : "engine",
-           refusals, worst / KIB, worst_limit / KIB);
+    printf("%u threads, %s limit: %ld refusals, largest overshoot %ld KiB at %ld KiB\n", threads,
+           per_model ? "model" : "engine", refusals, worst / KIB, worst_limit / KIB);
     CHECK_INT(refusals, >, 0);
   }
 }
 
-ENGINE_CASE(sweep_the_limit_on_iris) { sweep(iris_path(), exhaustive() ? 4 * KIB : 64 * KIB); }
-ENGINE_CASE(sweep_the_limit_on_minilm) { sweep(model_path("minilm_q"), exhaustive() ? 256 * KIB : 2 * MIB); }
+ENGINE_CASE(sweep_the_limit_on_iris) {
+  for (const uint32_t threads : {1, 2, 4}) sweep(iris_path(), threads, exhaustive() ? 4 * KIB : 64 * KIB);
+}
+
+ENGINE_CASE(sweep_the_limit_on_minilm) {
+  for (const uint32_t threads : {1, 2, 4}) {
+    if (exhaustive() || threads == 4)
+      sweep(model_path("minilm_q"), threads, exhaustive() ? 256 * KIB : 2 * MIB);
+  }
+}
 
 // Fails the first refusable allocation, then a later one, until a load and a run need fewer than that.
 static void fail_in_turn(const std::string &path, long stride) {
@@ -217,6 +222,28 @@ static void fail_in_turn(const std::string &path, long stride) {
 
 ENGINE_CASE(fail_each_allocation_of_iris) { fail_in_turn(iris_path(), 1); }
 ENGINE_CASE(fail_each_allocation_of_minilm) { fail_in_turn(model_path("minilm_q"), exhaustive() ? 1 : 67); }
+
+// Workers pack the weights, so the system's refusal can fall on one of them. Each limit is tried in a child, since
+// the runtime does not survive the failure of just any block.
+CASE(a_load_that_runs_out_of_address_space_says_so) {
+  int refusals = 0;
+  for (long limit = 380 * MIB; limit < 520 * MIB; limit += exhaustive() ? 2 * MIB : 20 * MIB) {
+    pid_t child;
+    if (forked(&child)) {
+      const rlimit address_space{rlim_t(limit), rlim_t(limit)};
+      CHECK(setrlimit(RLIMIT_AS, &address_space) == 0);
+      open_plugin();
+      auto options = sized<ebb_model_options>();
+      options.weights = EBB_WEIGHTS_MAP;
+      ebb_model model;
+      _exit(ebb->load_file(start_engine(4), model_path("kokoro"), &options, &model, nullptr));
+    }
+    const int status = outcome_of(child);
+    if (status != EBB_OK && status != EBB_OUT_OF_MEMORY) FAIL("status %d at %ld MiB", status, limit / MIB);
+    refusals += status == EBB_OUT_OF_MEMORY;
+  }
+  CHECK_INT(refusals, >, 0);
+}
 
 static std::atomic<int> threads_allowed{1000};
 

@@ -33,12 +33,12 @@ mod workers;
 
 pub use crt::{allocate_refusable, free};
 pub use error::{Error, ErrorKind};
-pub use heap::{Fault, Limit, Purpose, Shortage, Usage, Watcher};
+pub use heap::{Caller, Fault, Limit, Purpose, Request, Shortage, Usage, Watcher};
 #[cfg(feature = "fuzzing")]
 pub use loader::invariants;
 pub use loader::{Module, default_folders, library_path, system_libraries};
 pub use log::{Listener, Log, LogLine};
-pub use profile::{Overrun, Profile, Request};
+pub use profile::Profile;
 pub use scope::Scope;
 pub use threads::Scheduling;
 pub use vfs::{Backing, Piece, SERVED_FOLDER, ServedFile};
@@ -49,6 +49,7 @@ use state::State;
 use std::ffi::{CStr, c_void};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{io, ptr};
 
 /// What the user of a library chooses, where a [`Profile`] says what the library itself needs.
@@ -70,9 +71,8 @@ pub struct Options {
 /// A method that takes no [`Context`] uses the thread's own, and panics if there is none and none can be had.
 pub struct Capsule {
     state: Arc<State>,
-    // The library points to these two, and has stopped by the time that they drop.
-    _tls_arguments: loader::TlsArguments,
-    _console: crt::Console,
+    /// The library points to this, and has stopped by the time that it drops.
+    console: crt::Console,
 }
 
 impl Capsule {
@@ -89,31 +89,74 @@ impl Capsule {
     ) -> Result<Arc<Self>, Error> {
         router::install();
         ebb_guest::prefault(profile.start_up_bytes);
-        let image = loader::Image::map(library, profile.entry)?;
-        let heap = heap::Heap::new(context, options.memory_limit, profile.may_refuse)?;
-        let state = Arc::new(State::new(image, heap, profile, options.scheduling, options.log));
+        let heap = heap::Heap::new(context, options.memory_limit)?;
+        let state = Arc::new(State::new(heap, profile, options.scheduling, options.log));
         let console = crt::Console::open(&state.log)?;
         let imports = crt::Imports::new(&state, &console);
-        // Relocation may change what thread-locals start as, so those that it runs with are not kept.
-        let locals = locals::Locals::new(&state.image);
-        let tls_arguments = Scope::new(context, &state, &locals, state.heap.base(), Activity::Unwatched)
-            // SAFETY: the image is new, and the caller vouches for the code that relocation may call.
-            .run(|_| unsafe { state.image.relocate(&imports) })?;
+        let owner = Arc::as_ptr(&state).expose_provenance();
+        // SAFETY: the thread is in the capsule, and the caller vouches for the code that relocation may call.
+        scope::enter(context, &state, |_| unsafe {
+            state.images.link_first(owner, library, profile.entry, &imports)
+        })?;
         state::register(&state);
-        let capsule = Self { state, _tls_arguments: tls_arguments, _console: console };
-        // SAFETY: the image is relocated, the thread is in its capsule, and `drop` undoes this.
-        capsule.enter(|_| unsafe { capsule.state.image.construct() });
+        let capsule = Self { state, console };
+        // SAFETY: the thread is in the image's capsule, and `drop` undoes this.
+        capsule.enter(|_| unsafe { capsule.state.images.first().construct() });
         Ok(Arc::new(capsule))
+    }
+
+    /// Links another library that exports `entry`, unless it is here already, and runs its constructors. It
+    /// shares the dependencies that the capsule has, and stays as long as the capsule. The result is a name by
+    /// which the capsule's code can `dlopen` it.
+    ///
+    /// A library that might behave otherwise than under the system linker is refused before its constructors run.
+    ///
+    /// # Safety
+    /// As for [`open`](Self::open).
+    pub unsafe fn add_library(&self, context: &Context, name: &CStr, entry: &CStr) -> Result<&CStr, Error> {
+        let imports = crt::FaithfulImports(crt::Imports::new(&self.state, &self.console));
+        // It is the capsule's own, and no constructor copes with a refusal.
+        let image =
+            scope::enter_new(context, &self.state, self.state.heap.base(), Activity::Unwatched, |_| {
+                // SAFETY: the thread is in the capsule, the caller vouches for the code, and `drop` undoes this.
+                unsafe { self.state.images.add(name, entry, &imports) }
+            })?;
+        Ok(image.name())
+    }
+
+    /// Whether [`add_library`](Self::add_library) has linked any.
+    pub fn has_added_libraries(&self) -> bool {
+        self.state.images.iter().nth(1).is_some()
+    }
+
+    /// Runs the destructors of the libraries that were added, ahead of `drop`, and gives their threads a second
+    /// to end. Afterwards [`has_running_threads`](Self::has_running_threads) tells whether `drop` would wait.
+    ///
+    /// # Safety
+    /// Nothing calls those libraries afterwards.
+    pub unsafe fn stop_added_libraries(&self) {
+        // SAFETY: the thread is in the capsule, and the caller has finished with them.
+        self.enter(|_| unsafe { self.state.stop_added_libraries() });
+    }
+
+    /// Whether any thread that its libraries have started is still at work.
+    pub fn has_running_threads(&self) -> bool {
+        self.state.threads.is_any_running()
     }
 
     /// The address of the profile's `entry`. Call it only in a [`Scope`] of this capsule.
     pub fn entry(&self) -> *const c_void {
-        self.state.image.entry()
+        self.library().export(self.state.profile.entry).expect("`open` has checked for it")
     }
 
-    /// The library, and then its private dependencies.
-    pub fn modules(&self) -> &[Module] {
-        self.state.image.modules()
+    /// The library that it was opened for.
+    pub fn library(&self) -> &Module {
+        self.state.images.first().root()
+    }
+
+    /// That library, its private dependencies, and then those that were added.
+    pub fn modules(&self) -> impl Iterator<Item = &Module> {
+        self.state.images.modules()
     }
 
     /// Runs `work` in a scope, where the library's code may be called. If the thread is in this capsule already
@@ -184,7 +227,7 @@ impl Capsule {
     /// What the capsule uses, its accounts included.
     pub fn usage(&self) -> Usage {
         let mut usage = self.state.heap.usage();
-        usage.reserved += self.modules().iter().map(|module| module.range().len()).sum::<usize>();
+        usage.reserved += self.modules().map(|module| module.range().len()).sum::<usize>();
         usage
     }
 
@@ -200,13 +243,13 @@ impl Capsule {
 
     /// Gives free memory back to the system: small blocks, and the large ones that were kept for `purposes`.
     pub fn trim(&self, purposes: &[Purpose]) {
-        ebb_guest::in_context(|context| self.state.heap.trim(context, purposes));
+        self.state.heap.trim(purposes, self.state.heap.sub_heaps());
     }
 
     /// Takes the library's code and constants out of the process's memory. Pages that are used again come back
     /// from the page cache, and those of relocations and start-up code stay out.
     pub fn drop_clean_pages(&self) {
-        self.modules().iter().for_each(Module::drop_clean_pages);
+        self.modules().for_each(Module::drop_clean_pages);
     }
 
     /// Says that the capsule is about to be dropped, so small blocks need not be freed one by one.
@@ -242,6 +285,19 @@ impl Account {
         self.sub_heap.meter.reset_peak();
     }
 
+    /// Like [`Capsule::trim`], but it leaves the small blocks of other accounts, however many there are.
+    pub fn trim(&self, purposes: &[Purpose]) {
+        let heap = &self.capsule.state.heap;
+        heap.trim(purposes, [&self.sub_heap, heap.base()].into_iter());
+    }
+
+    /// What the system has refused to its threads since the last time that this was asked. They have no watcher,
+    /// and the library may report that as any other failure.
+    pub fn take_refusal_of_worker(&self) -> Option<Shortage> {
+        let request = self.sub_heap.unreported_refusal.swap(0, Relaxed);
+        (request != 0).then(|| self.capsule.state.heap.system_shortage(request))
+    }
+
     /// What would be short if `request` more bytes were charged.
     pub fn shortage(&self, request: usize) -> Option<Shortage> {
         self.capsule.state.heap.shortage(&self.sub_heap, request)
@@ -250,7 +306,7 @@ impl Account {
 
 impl Drop for Account {
     fn drop(&mut self) {
-        self.sub_heap.give_back();
+        self.capsule.state.heap.give_back(self.sub_heap.clone());
     }
 }
 

@@ -1,6 +1,6 @@
 //! The library's thread-locals and pthread keys. libc holds no part of either.
 
-use crate::loader::Image;
+use crate::loader::Module;
 use ebb_guest::{Context, PerContext, lock};
 use ebb_sys::arch;
 use std::cell::{Cell, RefCell};
@@ -32,37 +32,57 @@ impl Destructor {
     }
 }
 
+/// One thread's variables of one module.
+struct Block {
+    /// Inside `_memory`, and aligned.
+    start: *mut u8,
+    _memory: Vec<u8>,
+}
+
+impl Block {
+    fn new(module: &Module) -> Self {
+        let layout = module.thread_local_layout();
+        let template = module.thread_local_template();
+        let mut memory = vec![0; layout.size() + layout.align()];
+        let padding = memory.as_ptr().align_offset(layout.align());
+        memory[padding..][..template.len()].copy_from_slice(template);
+        Self { start: memory.as_mut_ptr().wrapping_add(padding), _memory: memory }
+    }
+}
+
 /// One thread's locals in one capsule.
 pub struct Locals {
-    /// The variables of all modules, inside `_memory` and aligned.
-    block: *mut u8,
-    _memory: Vec<u8>,
+    /// By the module's number. Each is made when it is first used.
+    blocks: RefCell<Vec<Option<Block>>>,
     key_values: [Cell<*mut c_void>; MOST_KEYS],
     destructors: RefCell<Vec<Destructor>>,
 }
 
-// SAFETY: `block` points into `_memory`, which moves with it, and the key values are never followed here.
+// SAFETY: a block points into memory that moves with it, and the key values are never followed here.
 unsafe impl Send for Locals {}
 
 impl Locals {
-    pub fn new(image: &Image) -> Self {
-        let layout = image.thread_local_layout();
-        let mut memory = vec![0; layout.size() + layout.align()];
-        let padding = memory.as_ptr().align_offset(layout.align());
-        for (offset, template) in image.thread_local_templates() {
-            memory[padding + offset..][..template.len()].copy_from_slice(template);
-        }
+    pub fn new() -> Self {
         Self {
-            block: memory.as_mut_ptr().wrapping_add(padding),
-            _memory: memory,
+            blocks: RefCell::default(),
             key_values: [const { Cell::new(ptr::null_mut()) }; _],
             destructors: RefCell::default(),
         }
     }
 
+    /// The variables of `module`, which stay where they are for as long as `self` lives.
     #[inline]
-    pub fn block(&self) -> *mut u8 {
-        self.block
+    pub fn block(&self, module: &Module) -> *mut u8 {
+        let made = self.blocks.borrow().get(module.id.number).and_then(|block| Some(block.as_ref()?.start));
+        made.unwrap_or_else(|| self.make_block(module))
+    }
+
+    #[cold]
+    fn make_block(&self, module: &Module) -> *mut u8 {
+        let mut blocks = self.blocks.borrow_mut();
+        let len = blocks.len().max(module.id.number + 1);
+        blocks.resize_with(len, || None);
+        blocks[module.id.number].insert(Block::new(module)).start
     }
 
     pub fn key_value(&self, key: usize) -> Option<&Cell<*mut c_void>> {
@@ -114,21 +134,20 @@ pub struct Storage {
 
 impl Storage {
     #[inline]
-    pub fn of_context<'a>(&'a self, context: &'a Context, image: &Image) -> &'a Locals {
-        let Ok(locals) =
-            self.of_contexts.get_or_try_init(context, || Ok::<_, Infallible>(Locals::new(image)));
+    pub fn of_context<'a>(&'a self, context: &'a Context) -> &'a Locals {
+        let Ok(locals) = self.of_contexts.get_or_try_init(context, || Ok::<_, Infallible>(Locals::new()));
         locals
     }
 
     /// The variables of a thread that runs the library's code without being in its capsule, such as one that
     /// another library started. They last as long as the capsule.
     #[cold]
-    pub fn block_of_foreign_thread(&self, image: &Image) -> *mut u8 {
+    pub fn block_of_foreign_thread(&self, module: &Module) -> *mut u8 {
         let block = || {
             lock(&self.of_foreign_threads)
                 .entry(arch::thread_pointer())
-                .or_insert_with(|| Locals::new(image))
-                .block
+                .or_insert_with(Locals::new)
+                .block(module)
         };
         // Inside a call the memory is the plugin's own. If a call is refused, libc's will do.
         ebb_guest::call_or_nest(|_| block()).unwrap_or_else(|_| block())

@@ -59,8 +59,7 @@ pub fn enter_new<R>(
         // Within one capsule a thread keeps its served files and its thread-locals, which on a worker are the
         // worker's own and not its context's.
         let outer = innermost.filter(|scope| scope.is_of(state));
-        let locals =
-            outer.map_or_else(|| state.locals.of_context(context, &state.image), |outer| outer.locals);
+        let locals = outer.map_or_else(|| state.locals.of_context(context), |outer| outer.locals);
         let mut scope = Scope::new(context, state, locals, sub_heap, activity);
         scope.vfs = outer.and_then(|outer| outer.vfs);
         scope.run(work)
@@ -82,6 +81,14 @@ impl<'a> Scope<'a> {
     #[inline]
     pub(crate) fn is_of(&self, state: &State) -> bool {
         ptr::eq(&**self.state, state)
+    }
+
+    /// A byte of this thread's thread-locals of the capsule's library. `None` past their end.
+    pub fn thread_local_byte(&self, offset: usize) -> Option<u8> {
+        let library = self.state.images.first().root();
+        // SAFETY: the byte is inside the block, which was initialized and lasts as long as the scope.
+        let read = || unsafe { self.locals.block(library).add(offset).read_volatile() };
+        (offset < library.thread_local_layout().size()).then(read)
     }
 
     /// Makes this the innermost scope while `work` runs.

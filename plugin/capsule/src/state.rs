@@ -2,7 +2,7 @@
 
 use crate::heap::Heap;
 use crate::ledger::Ledger;
-use crate::loader::Image;
+use crate::loader::Images;
 use crate::loans::Loans;
 use crate::locals::{Destructor, Storage};
 use crate::log::Log;
@@ -13,30 +13,33 @@ use ebb_sys::linker::Library;
 use std::sync::{Arc, Mutex, RwLock};
 use std::time::Duration;
 
+/// How long threads are given to end by themselves.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub struct ExitHandler {
+    /// Tells which module registered it.
+    pub module: usize,
+    pub call: Destructor,
+}
+
 pub struct State {
     pub profile: &'static Profile,
     pub log: Arc<Log>,
     /// What the library has registered with `atexit`, its static objects among them.
-    pub exit_handlers: Mutex<Vec<Destructor>>,
+    pub exit_handlers: Mutex<Vec<ExitHandler>>,
     /// What the library has opened through the system linker, and not closed.
     pub opened_libraries: Mutex<Vec<Library>>,
     pub threads: Threads,
     pub locals: Storage,
     pub ledger: Ledger,
     pub loans: Loans,
-    pub image: Image,
+    pub images: Images,
     /// Last: it gives free pages back to the system as it drops, those that the other fields freed too.
     pub heap: Heap,
 }
 
 impl State {
-    pub fn new(
-        image: Image,
-        heap: Heap,
-        profile: &'static Profile,
-        scheduling: Scheduling,
-        log: Arc<Log>,
-    ) -> Self {
+    pub fn new(heap: Heap, profile: &'static Profile, scheduling: Scheduling, log: Arc<Log>) -> Self {
         Self {
             profile,
             log,
@@ -46,9 +49,44 @@ impl State {
             locals: Storage::default(),
             ledger: Ledger::default(),
             loans: Loans::default(),
-            image,
+            images: Images::default(),
             heap,
         }
+    }
+
+    /// Runs the handlers that `module` has registered, or else all, newest first.
+    ///
+    /// # Safety
+    /// The thread is in this capsule, and those modules have come to their end.
+    pub unsafe fn run_exit_handlers(&self, module: Option<usize>) {
+        // A handler may register another, so the list is not locked while one runs.
+        let next = || {
+            let mut handlers = lock(&self.exit_handlers);
+            let index =
+                handlers.iter().rposition(|handler| module.is_none_or(|module| handler.module == module))?;
+            Some(handlers.remove(index))
+        };
+        while let Some(handler) = next() {
+            // SAFETY: the thread is in the capsule, and the module registered this call for its end.
+            unsafe { handler.call.run() };
+        }
+    }
+
+    /// Runs the destructors of the libraries that were added, and gives their threads time to end.
+    ///
+    /// # Safety
+    /// The thread is in this capsule, and nothing calls those libraries afterwards.
+    pub unsafe fn stop_added_libraries(&self) {
+        let added: Vec<_> = self.images.iter().skip(1).filter(|image| image.is_constructed()).collect();
+        if added.is_empty() {
+            return;
+        }
+        self.threads.wait_for_detached(PATIENCE);
+        for image in added.into_iter().rev() {
+            // SAFETY: the thread is in the capsule, and whatever needs the image was added later.
+            unsafe { image.destruct() };
+        }
+        self.threads.wait_for_all(PATIENCE);
     }
 
     /// Brings the library to its end. Afterwards none of its code is running.
@@ -56,19 +94,20 @@ impl State {
     /// # Safety
     /// Its constructors have run, the thread is in this capsule, and nothing calls the library afterwards.
     pub unsafe fn stop_library(&self) {
+        // SAFETY: the thread is in the capsule, and nothing is called afterwards.
+        unsafe { self.stop_added_libraries() };
         // No destructor waits for a detached thread, which may be finishing with what they destroy. But it may
         // also be waiting for one of them to stop it, so it is not waited for without end.
-        self.threads.wait_for_detached(Duration::from_secs(1));
+        self.threads.wait_for_detached(PATIENCE);
         // Their destructors may call the library, so they come before its own.
         while let Some(library) = pop(&self.opened_libraries) {
             drop(library);
         }
-        while let Some(handler) = pop(&self.exit_handlers) {
-            // SAFETY: the thread is in the capsule, and the library registered this call for its end.
-            unsafe { handler.run() };
+        // SAFETY: the thread is in the capsule, and nothing needs the library any more.
+        unsafe {
+            self.run_exit_handlers(None);
+            self.images.first().destruct();
         }
-        // SAFETY: the constructors have run, the thread is in the capsule, and this happens once.
-        unsafe { self.image.destruct() };
         // A thread may run until its owner's destructor stops it, so the rest cannot be joined earlier.
         self.threads.join_all();
     }

@@ -70,6 +70,10 @@ impl Inbox {
         self.changed.notify_all();
     }
 
+    fn is_done(&self) -> bool {
+        lock(&self.state).is_done
+    }
+
     fn wait_until_done(&self, deadline: Instant) {
         let patience = deadline.saturating_duration_since(Instant::now());
         drop(self.changed.wait_timeout_while(lock(&self.state), patience, |state| !state.is_done));
@@ -186,14 +190,30 @@ impl Threads {
 
     /// Waits until the detached threads have ended, or for `patience` at most.
     pub fn wait_for_detached(&self, patience: Duration) {
+        self.wait_for(|worker| worker.stage == Stage::Detached, patience);
+    }
+
+    /// The same, for every thread.
+    pub fn wait_for_all(&self, patience: Duration) {
+        self.wait_for(|_| true, patience);
+    }
+
+    fn wait_for(&self, wanted: impl Fn(&&Worker) -> bool, patience: Duration) {
         let deadline = Instant::now() + patience;
-        let workers = lock(&self.workers);
-        let detached = workers.iter().filter(|worker| worker.stage == Stage::Detached);
-        let inboxes: Vec<_> = detached.map(|worker| worker.inbox.clone()).collect();
-        drop(workers);
+        let inboxes: Vec<_> =
+            lock(&self.workers).iter().filter(wanted).map(|worker| worker.inbox.clone()).collect();
         for inbox in inboxes {
             inbox.wait_until_done(deadline);
         }
+    }
+
+    pub fn is_any_running(&self) -> bool {
+        lock(&self.workers).iter().any(|worker| !worker.inbox.is_done())
+    }
+
+    /// Joins the detached threads that have ended, so that their stacks do not pile up.
+    pub fn reap(&self) {
+        while self.take(|worker| worker.stage == Stage::Detached && worker.inbox.is_done()).is_some() {}
     }
 
     pub fn join_all(&self) {

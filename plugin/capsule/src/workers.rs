@@ -22,7 +22,7 @@ pub fn start(
     let main = {
         let state = state.clone();
         let sub_heap = sub_heap.clone();
-        let locals = Locals::new(&state.image);
+        let locals = Locals::new();
         move |context: &Context, inbox: &Inbox| {
             Scope::new(context, &state, &locals, &sub_heap, Activity::Unwatched)
                 .run(|scope| work(scope, inbox))
@@ -46,6 +46,7 @@ fn start_in(scope: &Scope) -> io::Result<Worker> {
 
 /// A worker without a job, for the account of `scope`: one that was started ahead, or else a new one.
 pub fn spare_or_new(scope: &Scope) -> io::Result<Worker> {
+    scope.state.threads.reap();
     scope.state.threads.take_spare(scope.allocator.sub_heap()).map_or_else(|| start_in(scope), Ok)
 }
 

@@ -19,7 +19,6 @@ const MIB: usize = 1 << 20;
 static PROFILE: Profile = Profile {
     environment: &[(c"PROBE_SETTING", c"from the profile")],
     safe_imports: "usleep",
-    may_refuse: |overrun| overrun.request == Request::Plain && overrun.size >= 4 * MIB,
     ..Profile::new(c"probe")
 };
 
@@ -69,10 +68,14 @@ impl Watcher for LastShortage {
     fn is_stopped(&self) -> bool {
         false
     }
+
+    fn refuses(&self, request: &Request) -> bool {
+        request.size >= 4 * MIB
+    }
 }
 
 #[test]
-fn the_profile_decides_what_is_refused_and_the_watcher_hears_of_all() {
+fn the_watcher_decides_what_is_refused_and_hears_of_all() {
     let _alone = alone();
     let (capsule, probe) = open();
     call(|context| {

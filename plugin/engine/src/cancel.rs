@@ -1,25 +1,18 @@
-//! Stopping work: by token, timeout, memory limit or shutdown.
+//! Stopping work: by timeout, memory limit or shutdown, and through a `Token`.
 //!
 //! Each context has a slot, where its work can be found by whoever wants to stop it, so callers share no lock.
-//! The runtime looks at its flag only between nodes, so a stop takes effect at the next one.
+//! The runtime looks at its flag between nodes, and the heap at each allocation that could be refused.
 //!
-//! A stopper raises its flag and then visits every slot. Work looks at the flags under its slot's lock as it
+//! Shutdown raises its flag and then visits every slot. Work looks at that flag under its slot's lock as it
 //! begins. So one of the two always sees the other.
 
 use crate::error::{Error, Result};
 use crate::sync::{AtomicBool, Mutex, lock};
+use crate::token::StopFlag;
 use ebb_capsule::Shortage;
-use ebb_ort::SessionOptions;
-use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-
-/// Lets one thread stop the loads and runs of others, now and later.
-#[derive(Default)]
-pub struct Token {
-    is_cancelled: AtomicBool,
-}
 
 /// Why work was stopped.
 #[derive(Clone, Copy)]
@@ -51,37 +44,45 @@ pub struct Deadline {
     pub timeout: Duration,
 }
 
-/// What makes a slot's runs stop.
-pub trait StopFlag {
-    fn set_stopped(&self, is_stopped: bool);
+/// The flag of a slot's runs, which is lowered again for the next.
+pub trait RunFlag: StopFlag {
+    fn lower(&self);
 }
 
 /// What a slot's context is doing.
 struct Work {
-    token: Option<Arc<Token>>,
     deadline: Option<Deadline>,
-    /// The options of the load under way, which have a flag of their own.
-    load: Option<Arc<SessionOptions>>,
+    /// That of the load under way.
+    load_flag: Option<Arc<dyn StopFlag>>,
     stop: Option<Stop>,
 }
 
 pub struct CancelSlot<R> {
     /// `None` while idle.
     work: Mutex<Option<Work>>,
+    is_stopped: AtomicBool,
     pub runner: R,
 }
 
-impl<R: StopFlag> CancelSlot<R> {
+/// A token raises this without the slot's lock, and so leaves no reason in it.
+impl<R: RunFlag> StopFlag for CancelSlot<R> {
+    fn raise(&self) {
+        self.is_stopped.store(true, Relaxed);
+        self.runner.raise();
+    }
+}
+
+impl<R: RunFlag> CancelSlot<R> {
     /// Stops the work, if there is any and `reason` gives a reason. The first reason stands.
     fn stop_if(&self, reason: impl FnOnce(&Work) -> Option<Stop>) {
         if let Some(work) = &mut *lock(&self.work)
-            && work.stop.is_none()
+            && !self.is_stopped()
             && let Some(stop) = reason(work)
         {
             work.stop = Some(stop);
-            self.runner.set_stopped(true);
-            if let Some(load) = &work.load {
-                load.cancel();
+            self.raise();
+            if let Some(load_flag) = &work.load_flag {
+                load_flag.raise();
             }
         }
     }
@@ -90,24 +91,33 @@ impl<R: StopFlag> CancelSlot<R> {
         self.stop_if(|_| Some(stop));
     }
 
+    /// Whether the work was stopped a moment ago, for any reason.
+    #[inline]
+    pub fn is_stopped(&self) -> bool {
+        self.is_stopped.load(Relaxed)
+    }
+
+    /// The reason, unless that is a token.
     #[inline]
     pub fn stopped_by(&self) -> Option<Stop> {
         lock(&self.work).as_ref()?.stop
     }
 
-    /// Names the options of the load under way, so that a stop reaches it. The caller keeps them alive until
-    /// they are replaced: freeing them under the lock could report a shortage to this slot.
-    pub fn set_load(&self, options: Option<Arc<SessionOptions>>) {
+    /// Names the flag of the load under way, so that a stop reaches it. The caller keeps it alive until it is
+    /// replaced: freeing it under the lock could report a shortage to this slot.
+    pub fn set_load_flag(&self, flag: Option<Arc<dyn StopFlag>>) {
         if let Some(work) = &mut *lock(&self.work) {
-            work.load = options;
+            work.load_flag = flag;
         }
     }
 
+    /// No token may have the slot any more.
     #[inline]
     pub fn end(&self) {
-        let work = lock(&self.work).take();
-        if work.is_some_and(|work| work.stop.is_some()) {
-            self.runner.set_stopped(false);
+        *lock(&self.work) = None;
+        if self.is_stopped() {
+            self.is_stopped.store(false, Relaxed);
+            self.runner.lower();
         }
     }
 }
@@ -118,33 +128,26 @@ pub struct CancelSlots<R> {
     is_closed: AtomicBool,
 }
 
-impl<R: StopFlag> CancelSlots<R> {
+impl<R: RunFlag> CancelSlots<R> {
     pub fn new() -> Self {
         Self { slots: Mutex::default(), is_closed: AtomicBool::new(false) }
     }
 
     pub fn add(&self, runner: R) -> Arc<CancelSlot<R>> {
-        let slot = Arc::new(CancelSlot { work: Mutex::default(), runner });
+        let slot =
+            Arc::new(CancelSlot { work: Mutex::default(), is_stopped: AtomicBool::new(false), runner });
         lock(&self.slots).push(slot.clone());
         slot
     }
 
-    /// Begins work in an idle slot of these, unless it is stopped already.
+    /// Begins work in an idle slot of these, unless they are closed.
     #[inline]
-    pub fn begin(
-        &self,
-        slot: &CancelSlot<R>,
-        token: Option<Arc<Token>>,
-        deadline: Option<Deadline>,
-    ) -> Result<()> {
+    pub fn begin(&self, slot: &CancelSlot<R>, deadline: Option<Deadline>) -> Result<()> {
         let mut work = lock(&slot.work);
         if self.is_closed() {
             return Err(Stop::Shutdown.into());
         }
-        if token.as_ref().is_some_and(|token| token.is_cancelled.load(Relaxed)) {
-            return Err(Stop::Cancelled.into());
-        }
-        *work = Some(Work { token, deadline, load: None, stop: None });
+        *work = Some(Work { deadline, load_flag: None, stop: None });
         Ok(())
     }
 
@@ -152,12 +155,6 @@ impl<R: StopFlag> CancelSlots<R> {
         for slot in lock(&self.slots).iter() {
             slot.stop_if(&mut reason);
         }
-    }
-
-    pub fn cancel(&self, token: &Token) {
-        token.is_cancelled.store(true, Relaxed);
-        let uses_it = |work: &Work| work.token.as_deref().is_some_and(|own| ptr::eq(own, token));
-        self.stop_each_if(|work| uses_it(work).then_some(Stop::Cancelled));
     }
 
     /// Stops all work, and any that has yet to begin.
@@ -191,29 +188,28 @@ mod tests {
     use super::*;
     use crate::error::Status;
     use crate::sync::model;
+    use crate::token::Token;
     use loom::thread::spawn;
 
-    impl StopFlag for AtomicBool {
-        fn set_stopped(&self, is_stopped: bool) {
-            self.store(is_stopped, Relaxed);
+    impl RunFlag for AtomicBool {
+        fn lower(&self) {
+            self.store(false, Relaxed);
         }
     }
 
     type Slots = CancelSlots<AtomicBool>;
 
-    /// Races `stop` against a context's first work, which makes its slot too.
-    fn is_never_missed(stop: fn(&Slots, &Token)) {
-        model(move || {
+    #[test]
+    fn work_that_begins_during_a_shutdown_is_refused_or_stopped() {
+        model(|| {
             let slots = Arc::new(Slots::new());
-            let token = Arc::new(Token::default());
-            let stopper = spawn({
+            let closer = spawn({
                 let slots = slots.clone();
-                let token = token.clone();
-                move || stop(&slots, &token)
+                move || slots.close()
             });
             let slot = slots.add(AtomicBool::new(false));
-            let begun = slots.begin(&slot, Some(token), None);
-            stopper.join().unwrap();
+            let begun = slots.begin(&slot, None);
+            closer.join().unwrap();
             match begun {
                 Ok(()) => assert!(slot.stopped_by().is_some() && slot.runner.load(Relaxed)),
                 Err(error) => assert_eq!(error.status(), Status::Cancelled),
@@ -222,30 +218,19 @@ mod tests {
     }
 
     #[test]
-    fn work_that_begins_during_a_cancel_is_refused_or_stopped() {
-        is_never_missed(|slots, token| slots.cancel(token));
-    }
-
-    #[test]
-    fn work_that_begins_during_a_shutdown_is_refused_or_stopped() {
-        is_never_missed(|slots, _| slots.close());
-    }
-
-    #[test]
     fn a_late_cancel_never_reaches_the_slots_next_work() {
         model(|| {
-            let slots = Arc::new(Slots::new());
+            let slots = Slots::new();
             let token = Arc::new(Token::default());
             let slot = slots.add(AtomicBool::new(false));
-            slots.begin(&slot, Some(token.clone()), None).unwrap();
-            let canceller = spawn({
-                let slots = slots.clone();
-                move || slots.cancel(&token)
-            });
+            slots.begin(&slot, None).unwrap();
+            let link = token.link(slot.clone());
+            let canceller = spawn(move || token.cancel());
+            drop(link);
             slot.end();
-            slots.begin(&slot, None, None).unwrap();
+            slots.begin(&slot, None).unwrap();
             canceller.join().unwrap();
-            assert!(slot.stopped_by().is_none() && !slot.runner.load(Relaxed));
+            assert!(!slot.is_stopped() && !slot.runner.load(Relaxed));
         });
     }
 
@@ -256,7 +241,7 @@ mod tests {
             let now = Instant::now();
             let work = [0, 9, 5].map(Duration::from_secs).map(|timeout| {
                 let slot = slots.add(AtomicBool::new(false));
-                slots.begin(&slot, None, Some(Deadline { at: now + timeout, timeout })).unwrap();
+                slots.begin(&slot, Some(Deadline { at: now + timeout, timeout })).unwrap();
                 slot
             });
             assert_eq!(slots.stop_overdue(now), Some(now + Duration::from_secs(5)));

@@ -1,12 +1,10 @@
 //! An engine: one private runtime, and what its models share.
 
 use crate::bail;
-use crate::cancel::Token;
 use crate::error::{During, Error, Result};
 use crate::locate::locate;
 use crate::machine;
 use crate::operation::Operations;
-use crate::operator_libraries::OperatorLibraries;
 use crate::usage::{ModelUsage, Transient, report};
 use ebb_capsule::{Capsule, Fault, Limit, Log, Module, Purpose, Scheduling, Shortage};
 use ebb_ffi::ebb_memory;
@@ -34,7 +32,6 @@ pub struct Engine {
     pub(crate) runtime: Arc<Runtime>,
     /// The state of the runtime's file when it was linked.
     pub(crate) runtime_stamp: Option<Stamp>,
-    pub(crate) operator_libraries: OperatorLibraries,
     /// The bytes of the values that the caller holds and that no model made.
     pub(crate) own_result_bytes: Arc<AtomicUsize>,
     models: Mutex<Vec<Weak<ModelUsage>>>,
@@ -85,7 +82,6 @@ impl Engine {
             operations: Operations::new(&runtime),
             runtime,
             runtime_stamp,
-            operator_libraries: OperatorLibraries::default(),
             own_result_bytes: Arc::default(),
             models: Mutex::default(),
             threads,
@@ -108,24 +104,19 @@ impl Engine {
         self.runtime.version()
     }
 
-    /// The runtime's library, and then its private dependencies.
-    pub fn modules(&self) -> &[Module] {
-        self.capsule().modules()
+    /// The runtime's library.
+    pub fn library(&self) -> &Module {
+        self.capsule().library()
     }
 
-    /// Stops every load and run that uses `token`, now or later.
-    pub fn cancel(&self, token: &Token) {
-        self.operations.cancel(token);
+    /// That library, its private dependencies, and then the operator libraries that have been linked so far.
+    pub fn modules(&self) -> impl Iterator<Item = &Module> {
+        self.capsule().modules()
     }
 
     /// Gives all free memory back to the system.
     pub fn trim(&self) {
         self.capsule().trim(&[Purpose::Lasting, Purpose::Scratch]);
-    }
-
-    /// Gives back what a load has freed, and leaves other models their scratch.
-    pub(crate) fn trim_after_load(&self) {
-        self.capsule().trim(&[Purpose::Lasting]);
     }
 
     /// Sets the peak to what is live now.

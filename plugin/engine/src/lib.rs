@@ -13,17 +13,16 @@ mod locate;
 mod machine;
 mod model;
 mod operation;
-mod operator_libraries;
 mod outputs;
 mod ports;
 mod shutdown;
 mod stacks;
 mod sync;
 mod timer;
+mod token;
 mod usage;
 mod value;
 
-pub use cancel::Token;
 pub use engine::{Engine, StartOptions};
 pub use error::{Error, Result, Status};
 pub use gate::{ClosedGate, Gate, Pass};
@@ -32,6 +31,7 @@ pub use locate::{Location, locate};
 pub use model::{Model, Opset, RunRequest};
 pub use outputs::Outputs;
 pub use shutdown::shut_down;
+pub use token::Token;
 pub use value::HeldValue;
 
 // What those take and give of the layers below.

@@ -1,20 +1,21 @@
 //! A loaded model, and running it.
 
 use crate::bail;
-use crate::cancel::Token;
 use crate::engine::Engine;
 use crate::error::{During, Error, Result, Status};
 use crate::outputs::{Output, Outputs};
 use crate::ports::{check_inputs, check_outputs};
 use crate::stacks::RunStacks;
+use crate::token::Token;
 use crate::usage::{ModelUsage, report};
 use crate::value::{HeldValue, Maker};
 use ebb_capsule::Purpose;
 use ebb_ffi::ebb_memory;
 use ebb_guest::Context;
-use ebb_ort::{Fetch, Few, Input, Metadata, Port, Session};
+use ebb_ort::{Code, Fetch, Few, Input, Metadata, Port, Session};
 use ebb_sys::arch::FloatMode;
 use std::ffi::CString;
+use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -40,18 +41,27 @@ pub struct Model {
     pub opsets: Vec<Opset>,
     /// Whether it came from the cache of prepared models.
     pub is_prepared: bool,
+    pub(crate) code: Code,
     pub(crate) is_profiled: bool,
     pub(crate) flushes_denormals: bool,
-    pub(crate) usage: Arc<ModelUsage>,
-    /// Last, so that it gives back what the fields above have freed.
-    pub(crate) engine: TrimOnDrop,
+    /// After the session, so that it gives back what that has freed.
+    pub(crate) usage: TrimOnDrop,
+    pub(crate) engine: Arc<Engine>,
 }
 
-pub(crate) struct TrimOnDrop(pub Arc<Engine>);
+pub(crate) struct TrimOnDrop(pub Arc<ModelUsage>);
+
+impl Deref for TrimOnDrop {
+    type Target = Arc<ModelUsage>;
+
+    fn deref(&self) -> &Arc<ModelUsage> {
+        &self.0
+    }
+}
 
 impl Drop for TrimOnDrop {
     fn drop(&mut self) {
-        self.0.trim();
+        self.account.trim(&[Purpose::Lasting, Purpose::Scratch]);
     }
 }
 
@@ -109,8 +119,9 @@ impl Model {
         if chosen_ports.is_empty() {
             request.outputs.extend(self.outputs.iter().map(|port| Fetch { name: &port.name, buffer: None }));
         }
-        let engine = &self.engine.0;
-        let operation = engine.operations.begin(context, request.token.take(), request.timeout)?;
+        let engine = &self.engine;
+        let operation =
+            engine.operations.begin(context, self.code, request.token.as_ref(), request.timeout)?;
         // The runtime applies this setting to its own threads, and only once to a caller's. The end of the call
         // puts the host's mode back.
         if self.flushes_denormals {
@@ -134,7 +145,8 @@ impl Model {
             }
             return Err(stopped);
         }
-        outcome??;
+        outcome?
+            .map_err(|error| self.usage.account.take_refusal_of_worker().map_or(error.into(), Error::from))?;
         Ok(Outputs { ports: self.outputs.clone(), values })
     }
 }

@@ -3,41 +3,52 @@
 use crate::engine::Engine;
 use crate::gate::ClosedGate;
 use ebb_guest::lock;
+use ebb_ort::Holder;
 use std::mem;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 /// Stops and awaits the engine's calls, has the caller release all that it holds of the engine, and drops it.
 ///
-/// An engine whose runtime an operator library may still call stays, until a later shutdown finds that
-/// library gone.
+/// An engine whose runtime an operator library may still call stays, until a later shutdown finds that it no
+/// longer can.
 pub fn shut_down(engine: Arc<Engine>, gate: ClosedGate<'_>, release_all: impl FnOnce()) {
     engine.operations.close();
     gate.wait_until_empty();
     // With an operator library the engine may have to stay, and so should give its memory back piece by piece.
-    if engine.operator_libraries.is_empty() {
+    let libraries = engine.runtime.operator_libraries();
+    if libraries.is_empty() {
         engine.capsule().skip_frees();
     }
     release_all();
     debug_assert_eq!(Arc::strong_count(&engine), 1, "something still holds the engine");
 
-    match engine.operator_libraries.still_loaded() {
+    libraries.close();
+    match libraries.holder() {
         // On this thread, so that it is gone when its shutdown returns.
         None => drop(engine),
-        Some(library) => {
-            engine.capsule().enter(|_| {
-                tracing::warn!(
-                    "operator library {library:?} is still loaded, so the runtime and the plugin stay too; \
-                     if nobody else has it open, build it with -fno-gnu-unique"
-                );
-            });
+        Some(holder) => {
+            engine.capsule().enter(|_| warn_of(holder));
             lock(&LINGERING).push(engine);
         }
     }
     drop_engines_that_no_library_holds();
 }
 
-/// Engines that are shut down, and wait for an operator library to be unloaded.
+fn warn_of(holder: Holder) {
+    match holder {
+        Holder::SystemLibrary(library) => tracing::warn!(
+            "operator library {library:?} is still loaded, so the runtime and the plugin stay too; \
+             if nobody else has it open, build it with -fno-gnu-unique"
+        ),
+        Holder::Thread => tracing::warn!(
+            "a thread of an operator library is still running, so the runtime and the plugin stay too; \
+             the library should end its threads from a destructor"
+        ),
+    }
+}
+
+/// Engines that are shut down, and wait for an operator library to let go.
 static LINGERING: Mutex<Vec<Arc<Engine>>> = Mutex::new(Vec::new());
 
 fn drop_engines_that_no_library_holds() {
@@ -46,7 +57,7 @@ fn drop_engines_that_no_library_holds() {
     loop {
         // The engines leave the list while they are looked at, as no lock may be held in the system linker.
         let mut engines = mem::take(&mut *lock(&LINGERING));
-        engines.retain(|engine| engine.operator_libraries.still_loaded().is_some());
+        engines.retain(|engine| engine.runtime.operator_libraries().holder().is_some());
         lock(&LINGERING).append(&mut engines);
         // A shutdown that came meanwhile may have unloaded their library, and has not seen them.
         let shutdowns = SHUTDOWNS.load(SeqCst);

@@ -1,4 +1,4 @@
-//! What `gate` and `cancel` synchronize with. In this crate's unit tests these are loom's, so whatever uses
+//! What `gate`, `cancel` and `token` synchronize with. In this crate's unit tests these are loom's, so whatever uses
 //! them is tested inside `model`.
 
 #[cfg(test)]
@@ -6,7 +6,7 @@ use loom::sync;
 #[cfg(not(test))]
 use std::sync;
 
-pub use sync::atomic::{AtomicBool, AtomicUsize};
+pub use sync::atomic::{AtomicBool, AtomicUsize, fence};
 pub use sync::{Condvar, Mutex};
 
 /// Poisoning is ignored, since shutting down must still work after a panic.

@@ -7,7 +7,7 @@ use crate::usage::ModelUsage;
 use ebb_capsule::Purpose;
 use ebb_ffi::*;
 use ebb_guest::Context;
-use ebb_ort::{Fetch, Runner, Runtime, Session, SessionOptions, Tensor, Value};
+use ebb_ort::{Code, Fetch, Runner, Runtime, Session, SessionOptions, Tensor, Value};
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -65,7 +65,7 @@ impl HeldValue {
         engine: &Engine,
         make: impl FnOnce(&Arc<Runtime>) -> std::result::Result<Value, ebb_ort::Error>,
     ) -> Result<Arc<Self>> {
-        let operation = engine.operations.begin(context, None, None)?;
+        let operation = engine.operations.begin(context, Code::RuntimeOnly, None, None)?;
         let made =
             engine.capsule().charge(context, None, Purpose::Scratch, &operation, || make(&engine.runtime));
         operation.check()?;

@@ -24,6 +24,13 @@ pub fn call_or_nest<R>(work: impl FnOnce(&Context) -> R) -> Result<R, Refusal> {
     enter(Nesting::Allowed, work)
 }
 
+/// Runs a call that gets no context, wherever the thread has been interrupted. This is async-signal-safe, and
+/// `work` must be too: it may not allocate, use a thread-local or wait for a lock.
+pub fn call_without_context<R>(work: impl FnOnce() -> R) -> Result<R, Refusal> {
+    let _user = USERS.enter(&OWNER)?;
+    Ok(work())
+}
+
 /// Runs `work` with the thread's context. It is for destructors, which can take no context and return no error.
 ///
 /// # Panics

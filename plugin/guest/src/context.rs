@@ -253,11 +253,18 @@ impl Drop for Attached {
     }
 }
 
-/// Runs `work` with the thread's own context, and then with each idle one in its place. `work` must not panic.
-pub(crate) fn as_each_idle(own: &Context, work: impl Fn()) {
+/// Runs `work` with the thread's own context, and then with each of `others` that is idle in its place. `work`
+/// must not panic.
+///
+/// # Safety
+/// Each of `others` is null or the address of a context.
+pub(crate) unsafe fn as_each_idle(own: &Context, others: &[*const Context], work: impl Fn()) {
     work();
     let slot = THREADS.find(arch::thread_pointer()).expect("a thread that has a context has a slot");
-    for idle in ContextGuard::each_idle() {
+    // SAFETY: contexts stay mapped while there is a user.
+    for idle in
+        others.iter().filter_map(|other| unsafe { other.as_ref() }).filter_map(ContextGuard::try_borrow)
+    {
         slot.set_value(idle.0);
         work();
         slot.set_value(own);

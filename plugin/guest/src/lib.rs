@@ -7,6 +7,7 @@
 //! A function that needs to be inside a call takes the [`Context`] that the call was given.
 
 mod allocator;
+mod append_list;
 mod call;
 mod context;
 pub mod dirent;
@@ -25,7 +26,8 @@ mod thread_table;
 mod users;
 
 pub use allocator::{Footprint, footprint, prefault};
-pub use call::{call, call_or_nest, in_context, unload};
+pub use append_list::{AppendList, AppendTable};
+pub use call::{call, call_or_nest, call_without_context, in_context, unload};
 pub use context::{Context, with_current_context};
 pub use global_allocator::{GuestAllocator, is_exhausted};
 pub use panics::catch_panic;

@@ -1,16 +1,20 @@
 //! ONNX Runtime in a capsule: its profile, and owning wrappers over its C API.
 //!
 //! Each wrapper keeps its runtime alive and enters the capsule itself, so the layers above may drop them in any
-//! order. The libraries that a caller names are trusted, as a program that it starts is; see
-//! [`SessionOptions::operator_library`] for what one of those needs.
+//! order. The libraries that a caller names are trusted, as a program that it starts is. Keep a runtime for as long
+//! as [`OperatorLibraries::holder`] names anything.
 
 #[macro_use]
 mod api;
 
 mod allocator;
 mod error;
+mod internals;
+mod operator_libraries;
 mod options;
+mod probe;
 mod profile;
+mod refusal;
 mod run;
 mod runtime;
 mod session;
@@ -20,7 +24,9 @@ mod types;
 mod value;
 
 pub use error::{Error, ErrorKind};
+pub use operator_libraries::{Holder, OperatorLibraries, OperatorLibrary};
 pub use options::SessionOptions;
+pub use refusal::{Code, Refusals};
 pub use run::{Feed, Fetch, Input, Runner};
 pub use runtime::Runtime;
 pub use session::Session;

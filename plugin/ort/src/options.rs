@@ -1,6 +1,7 @@
 //! The options of a session.
 
 use crate::error::{Result, bail};
+use crate::operator_libraries::OperatorLibrary;
 use crate::runtime::Runtime;
 use ebb_ffi::{EBB_OPTIMIZE_BASIC, EBB_OPTIMIZE_EXTENDED, EBB_OPTIMIZE_NONE};
 use ort_sys::{GraphOptimizationLevel, OrtLoggingLevel, OrtSessionOptions};
@@ -10,6 +11,7 @@ use std::sync::Arc;
 /// The options of a session. None of them can make it keep a pointer to the caller's memory.
 pub struct SessionOptions {
     raw: *mut OrtSessionOptions,
+    pub(crate) operator_libraries: Vec<OperatorLibrary>,
     runtime: Arc<Runtime>,
 }
 
@@ -34,7 +36,7 @@ impl SessionOptions {
     pub fn new(runtime: &Arc<Runtime>) -> Result<Self> {
         // SAFETY: takes no argument but the place for the answer.
         let raw = runtime.enter(|api| unsafe { get!(api, CreateSessionOptions()) })?;
-        let mut options = Self { raw, runtime: runtime.clone() };
+        let mut options = Self { raw, operator_libraries: Vec::new(), runtime: runtime.clone() };
         // The capsule's heap does the arena's job, and can be trimmed and limited. A memory pattern would be
         // kept for every input shape ever seen.
         // SAFETY: the options are live, and are not shared yet.
@@ -75,11 +77,12 @@ impl SessionOptions {
             .enter(|api| unsafe { call!(api, AddSessionConfigEntry(self.raw, key.as_ptr(), value.as_ptr())) })
     }
 
-    /// Has the system linker load a library of custom operators, and registers them. The library may keep
-    /// pointers into the runtime, so keep that for as long as the library stays loaded.
-    pub fn operator_library(&mut self, path: &CStr) -> Result<()> {
-        // SAFETY: the path is a C string. To name a library is to trust its code, as for the runtime's own.
-        self.runtime.enter(|api| unsafe { call!(api, RegisterCustomOpsLibrary_V2(self.raw, path.as_ptr())) })
+    /// Registers the operators of a library, which must be one of this runtime's.
+    pub fn operator_library(&mut self, library: &OperatorLibrary) -> Result<()> {
+        self.operator_libraries.push(library.clone());
+        let name = library.name.as_ptr();
+        // SAFETY: the name is a C string, and the library's code is trusted.
+        self.runtime.enter(|api| unsafe { call!(api, RegisterCustomOpsLibrary_V2(self.raw, name)) })
     }
 
     setters! {

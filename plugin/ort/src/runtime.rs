@@ -3,9 +3,12 @@
 use crate::allocator;
 use crate::api::{Api, copy_text};
 use crate::error::{Result, bail, error};
+use crate::internals::Internals;
+use crate::operator_libraries::OperatorLibraries;
 use crate::profile::PROFILE;
 use ebb_capsule::{Capsule, Options, Purpose, Scope};
 use ebb_guest::Context;
+use once_cell::race::OnceBox;
 use ort_sys::{OrtAllocator, OrtApi, OrtApiBase, OrtEnv, OrtLoggingLevel, OrtMemoryInfo};
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::path::Path;
@@ -27,6 +30,8 @@ pub struct Runtime {
     default_allocator: *mut OrtAllocator,
     cpu: *const OrtMemoryInfo,
     tensor_allocator: *mut OrtAllocator,
+    internals: OnceBox<Internals>,
+    operator_libraries: OperatorLibraries,
 }
 
 // SAFETY: the environment may be released on any thread, and nothing else here is tied to one.
@@ -84,6 +89,8 @@ impl Runtime {
             default_allocator: ptr::null_mut(),
             cpu: ptr::null(),
             tensor_allocator: ptr::null_mut(),
+            internals: OnceBox::new(),
+            operator_libraries: OperatorLibraries::new(capsule),
         })
     }
 
@@ -117,6 +124,32 @@ impl Runtime {
     #[inline]
     pub fn is_at_least(&self, minor: u32) -> bool {
         self.minor >= minor
+    }
+
+    /// Its libraries of custom operators.
+    pub fn operator_libraries(&self) -> &OperatorLibraries {
+        &self.operator_libraries
+    }
+
+    /// Until this has been called, a session is refused much less of the memory that passes its limit. It is left
+    /// to the first load, which needs most of the same set-up.
+    pub fn prepare_to_refuse_memory(&self, context: &Context) {
+        self.internals.get_or_init(|| {
+            // SAFETY: the capsule and the environment are this runtime's.
+            let found = self.enter(|api| unsafe { Internals::find(context, &self.capsule, api, self.env) });
+            let internals = *found.as_ref().unwrap_or(&Internals::default());
+            if let Err(error) = found.and_then(|found| found.check()) {
+                tracing::warn!(
+                    "with this runtime, a model may pass its memory limit by far: {}",
+                    error.message
+                );
+            }
+            Box::new(internals)
+        });
+    }
+
+    pub(crate) fn internals(&self) -> Internals {
+        self.internals.get().copied().unwrap_or_default()
     }
 
     /// Runs `work` in the capsule.

@@ -1,6 +1,7 @@
 //! A model that the runtime has loaded.
 
 use crate::error::Result;
+use crate::operator_libraries::OperatorLibrary;
 use crate::options::SessionOptions;
 use crate::run::{Fetch, Input, Runner};
 use crate::runtime::Runtime;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 /// A model that the runtime has loaded.
 pub struct Session {
     raw: *mut OrtSession,
+    _operator_libraries: Vec<OperatorLibrary>,
     runtime: Arc<Runtime>,
 }
 
@@ -50,7 +52,7 @@ impl Session {
         let raw = runtime.enter(|api| unsafe {
             get!(api, CreateSession(runtime.env(), path.as_ptr(), options.as_raw()))
         })?;
-        Ok(Self { raw, runtime: runtime.clone() })
+        Ok(Self { raw, _operator_libraries: options.operator_libraries.clone(), runtime: runtime.clone() })
     }
 
     /// Loads a model from memory, which is not needed afterwards.
@@ -63,7 +65,7 @@ impl Session {
                 CreateSessionFromArray(runtime.env(), bytes.as_ptr().cast(), bytes.len(), options.as_raw())
             )
         })?;
-        Ok(Self { raw, runtime: runtime.clone() })
+        Ok(Self { raw, _operator_libraries: options.operator_libraries.clone(), runtime: runtime.clone() })
     }
 
     ports!(

@@ -4,7 +4,6 @@ use super::console::Console;
 use super::{failing, fortified, glibc, in_c, posix};
 use crate::loader::{Binder, Binding};
 use crate::state::State;
-use std::ptr;
 
 /// The names that `safe.txt` stands for, sorted, one on each line.
 const SAFE_NAMES: &str = include_str!(concat!(env!("OUT_DIR"), "/safe_names.txt"));
@@ -48,8 +47,28 @@ impl Binder for Imports<'_> {
         ebb_sys::arch::prepare_tls_descriptors();
         posix::thread_locals::descriptor_function
     }
+}
 
-    fn tls_owner(&self) -> *const () {
-        ptr::from_ref(self.state).cast()
+/// The imports of a library that is added to a capsule, and that the system linker can load instead. So whatever
+/// would work only there is refused.
+pub struct FaithfulImports<'a>(pub Imports<'a>);
+
+impl Binder for FaithfulImports<'_> {
+    fn binding(&self, name: &str) -> Binding {
+        match self.0.binding(name) {
+            // What it opened would be handed the capsule's blocks, and would not be found by its run path.
+            _ if name == "dlopen" => Binding::Refused,
+            Binding::Failing(_) => Binding::Refused,
+            binding => binding,
+        }
+    }
+
+    fn tls_descriptor_function(&self) -> unsafe extern "C" fn() {
+        self.0.tls_descriptor_function()
+    }
+
+    fn refuses_hook(&self, name: &str) -> bool {
+        // These are the compiler's own, for profiling, transactional memory and the like.
+        !["__", "_ITM_", "_ZGTt"].iter().any(|prefix| name.starts_with(prefix))
     }
 }

@@ -16,5 +16,5 @@ mod posix;
 mod table;
 
 pub use console::Console;
-pub use imports::Imports;
+pub use imports::{FaithfulImports, Imports};
 pub use posix::malloc::{allocate_refusable, free};

@@ -2,8 +2,7 @@
 
 use super::shared::Heap;
 use super::sub_heap::SubHeap;
-use super::watcher::{Activity, Limit, Purpose, Shortage};
-use crate::profile::{Overrun, Request};
+use super::watcher::{Activity, Caller, Purpose, Request, Shortage};
 use ebb_guest::heap::{self as small, MallocFastPath};
 use ebb_guest::{Context, lock};
 use ebb_sys::memory::page_size;
@@ -61,12 +60,14 @@ impl<'a> Allocator<'a> {
         }
         if bytes > 0 {
             self.note_granted(bytes as usize);
+            if self.heap.is_tight(self.sub_heap) {
+                lock(&self.heap.large).shrink(self.heap.headroom(self.sub_heap));
+            }
         }
     }
 
     #[inline(always)]
     fn count_in_batch(&self, bytes: isize) {
-        self.fast_path.open();
         if self.fast_path.count(bytes) {
             self.flush();
         }
@@ -86,24 +87,48 @@ impl<'a> Allocator<'a> {
 
     #[cold]
     fn report_refusal_by_system(&self, request: usize) {
-        self.report(Shortage { limit: Limit::System, used: self.heap.meter.live(), request });
+        match self.activity.watcher() {
+            Some(watcher) => watcher.short_of_memory(self.heap.system_shortage(request)),
+            None => self.sub_heap.unreported_refusal.store(request.max(1), Relaxed),
+        }
     }
 
-    /// Counts a refusable request, and says whether the account's `Fault` makes it fail.
+    /// Counts a refusable request. If the account's `Fault` picks it, the work is stopped as if the system had
+    /// no memory, and the request goes to the watcher.
     #[inline]
-    pub fn injects_fault(&self, size: usize) -> bool {
-        let fails = self.activity.is_watched() && self.sub_heap.next_request_fails();
-        if fails {
+    pub fn count_refusable(&self, size: usize) {
+        if self.activity.is_watched() && self.sub_heap.next_request_fails() {
             self.report_refusal_by_system(size);
+            self.fast_path.close();
         }
-        fails
+    }
+
+    #[inline]
+    fn is_stopped(&self) -> bool {
+        self.activity.watcher().is_some_and(|watcher| watcher.is_stopped())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn is_refused(&self, size: usize, caller: Caller) -> bool {
+        let has_workers = self.sub_heap.threads.load(Relaxed) != 0;
+        let request = Request { size, caller, stack_position: (&raw const has_workers).addr(), has_workers };
+        self.activity.watcher().is_some_and(|watcher| watcher.refuses(&request))
     }
 
     /// A block, or null. `align` is a power of two.
     #[inline(always)]
-    pub fn allocate(&self, size: usize, align: usize, request: Request) -> *mut c_void {
+    pub fn allocate(&self, size: usize, align: usize, caller: Caller) -> *mut c_void {
         if size >= LARGE && align <= page_size() {
-            return self.allocate_large(size, request);
+            return self.allocate_large(size, caller);
+        }
+        if self.is_stopped() {
+            self.fast_path.close();
+            if self.is_refused(size, caller) {
+                return ptr::null_mut();
+            }
+        } else {
+            self.fast_path.open();
         }
         let Some(block) = self.sub_heap.small.allocate(self.context(), size, align) else {
             self.report_refusal_by_system(size);
@@ -113,37 +138,31 @@ impl<'a> Allocator<'a> {
         block.start.as_ptr()
     }
 
-    /// `None` if a large block is to be granted, and otherwise the limit that it is refused for.
-    fn refusal(&self, size: usize, len: usize, request: Request) -> Option<Shortage> {
-        if !self.activity.is_watched() {
-            return None;
-        }
-        let shortage = self.heap.shortage(self.sub_heap, size.max(len))?;
-        let (Limit::Account(limit) | Limit::Capsule(limit)) = shortage.limit else { return None };
-        let has_workers = self.sub_heap.threads.load(Relaxed) != 0;
-        (self.heap.may_refuse)(&Overrun { request, size, limit, has_workers }).then_some(shortage)
-    }
-
     #[inline(never)]
-    fn allocate_large(&self, size: usize, request: Request) -> *mut c_void {
+    fn allocate_large(&self, size: usize, caller: Caller) -> *mut c_void {
         /// More than any system has, and little enough to round up without overflow.
         const ABSURD: usize = 1 << 60;
         let len = size.min(ABSURD).next_multiple_of(page_size());
         let purpose = self.activity.purpose();
         // The lock is held from the check until the count, so two threads cannot both take the last room. The
-        // watcher is called without it.
+        // watcher is told of a shortage without it.
         let mut large = lock(&self.heap.large);
-        if let Some(shortage) = self.refusal(size, len, request) {
+        let shortage = self.heap.shortage(self.sub_heap, size.max(len));
+        if (shortage.is_some() || self.is_stopped()) && self.is_refused(size, caller) {
             drop(large);
-            self.report(shortage);
+            if let Some(shortage) = shortage {
+                self.report(shortage);
+            }
             return ptr::null_mut();
         }
         let block = large.reuse(len, purpose, self.sub_heap).or_else(|| {
-            // Lasting work aims at a low peak, so the pages of small blocks that it has freed go back first.
-            if let Activity::Watched { purpose: Purpose::Lasting, .. } = self.activity {
+            // The pages of freed small blocks go back first near a limit, and in lasting work, which aims at a low peak.
+            if self.heap.is_tight(self.sub_heap) {
+                small::purge(self.context(), [&self.sub_heap.small]);
+            } else if let Activity::Watched { purpose: Purpose::Lasting, .. } = self.activity {
                 self.sub_heap.small.collect(self.context());
             }
-            let headroom = self.sub_heap.meter.headroom().min(self.heap.meter.headroom());
+            let headroom = self.heap.headroom(self.sub_heap);
             large.grow(len, purpose, headroom.saturating_sub(len));
             large.reuse(len, purpose, self.sub_heap)
         });
@@ -170,7 +189,7 @@ impl<'a> Allocator<'a> {
             self.fast_path.skip_frees();
             return true;
         }
-        if !self.sub_heap.small.is(id) {
+        if self.sub_heap.small.id() != id {
             // SAFETY: the block is of the heap `id`, and the caller is done with it.
             return unsafe { self.heap.free_small(self.context(), block, id) };
         }
@@ -182,7 +201,7 @@ impl<'a> Allocator<'a> {
 
     /// Lends `work` a zeroed block. After a panic it stays until the heap goes.
     pub fn with_buffer<R>(&self, len: usize, work: impl FnOnce(&mut [u8]) -> R) -> Option<R> {
-        let block = self.allocate(len, CACHE_LINE, Request::Plain);
+        let block = self.allocate(len, CACHE_LINE, Caller::Prepared);
         if block.is_null() {
             return None;
         }

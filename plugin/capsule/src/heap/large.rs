@@ -66,6 +66,12 @@ impl LargeBlocks {
         }
     }
 
+    /// Gives back free memory until no more than `keep` is left.
+    pub fn shrink(&mut self, keep: usize) {
+        self.lasting.shrink(keep);
+        self.scratch.shrink(keep - self.lasting.free_bytes());
+    }
+
     pub fn len_of(&self, start: usize) -> Option<usize> {
         self.by_start.get(&start).map(|block| block.span.len())
     }

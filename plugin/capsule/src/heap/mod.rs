@@ -1,8 +1,8 @@
 //! A capsule's heap: the one path that every allocation of the library takes, is counted on, and is limited on.
 //! Small blocks come from mimalloc, and large ones from mappings of their own.
 //!
-//! C++ code rarely survives a failed allocation. So a block that crosses a limit is refused only where the
-//! profile knows that to be handled. Any other is granted, and the watcher is told to stop the work.
+//! C++ code rarely survives a failed allocation. So the watcher is told when a limit is crossed, stops the
+//! work, and decides which blocks it is safe to refuse meanwhile. Any other is granted.
 
 mod allocator;
 mod large;
@@ -15,4 +15,4 @@ mod watcher;
 pub use allocator::{Allocator, CACHE_LINE};
 pub use shared::{Heap, Usage};
 pub use sub_heap::{Fault, SubHeap};
-pub use watcher::{Activity, Limit, Purpose, Shortage, Watcher};
+pub use watcher::{Activity, Caller, Limit, Purpose, Request, Shortage, Watcher};

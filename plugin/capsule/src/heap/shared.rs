@@ -5,12 +5,10 @@ use super::meter::Meter;
 use super::sub_heap::{Fault, SubHeap};
 use super::watcher::{Limit, Purpose, Shortage};
 use crate::error::Result;
-use crate::profile::Overrun;
 use ebb_guest::heap::{self as small, HeapId};
-use ebb_guest::{Context, lock};
+use ebb_guest::{AppendTable, Context, lock};
 use ebb_sys::thread::STACK_SIZE;
 use std::ffi::c_void;
-use std::iter;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
@@ -36,11 +34,13 @@ pub struct Usage {
 
 pub struct Heap {
     pub meter: Meter,
-    pub(super) may_refuse: fn(&Overrun) -> bool,
     pub(super) large: Mutex<LargeBlocks>,
-    /// What is charged to no account. It is also the head of the list of sub-heaps.
+    /// What is charged to no account.
     base: Arc<SubHeap>,
-    taking_sub_heap: Mutex<()>,
+    /// Every one, by the id of its small heap.
+    sub_heaps: AppendTable<Arc<SubHeap>>,
+    /// Those that no account has at the moment.
+    vacant: Mutex<Vec<Arc<SubHeap>>>,
     skips_frees: AtomicBool,
     /// Last, so that it drops after the sub-heaps have freed their blocks.
     _purge: PurgeOnDrop,
@@ -50,21 +50,27 @@ struct PurgeOnDrop;
 
 impl Drop for PurgeOnDrop {
     fn drop(&mut self) {
-        ebb_guest::in_context(|context| small::purge(context, iter::empty()));
+        ebb_guest::in_context(small::purge_own);
     }
 }
 
 impl Heap {
-    pub fn new(context: &Context, limit: usize, may_refuse: fn(&Overrun) -> bool) -> Result<Self> {
-        Ok(Self {
+    pub fn new(context: &Context, limit: usize) -> Result<Self> {
+        let heap = Self {
             meter: Meter::new(limit),
-            may_refuse,
             large: Mutex::default(),
             base: SubHeap::new(context)?,
-            taking_sub_heap: Mutex::default(),
+            sub_heaps: AppendTable::new(),
+            vacant: Mutex::default(),
             skips_frees: false.into(),
             _purge: PurgeOnDrop,
-        })
+        };
+        heap.list(heap.base.clone());
+        Ok(heap)
+    }
+
+    fn list(&self, sub_heap: Arc<SubHeap>) -> &Arc<SubHeap> {
+        self.sub_heaps.bucket(sub_heap.small.id().key()).push(sub_heap)
     }
 
     #[inline]
@@ -73,10 +79,18 @@ impl Heap {
     }
 
     pub fn take_sub_heap(&self, context: &Context, limit: usize, fault: Fault) -> Result<Arc<SubHeap>> {
-        let _alone = lock(&self.taking_sub_heap);
-        let sub_heap = self.base.take_from_list(context)?;
+        let vacant = lock(&self.vacant).pop();
+        let sub_heap = match vacant {
+            Some(sub_heap) => sub_heap,
+            None => self.list(SubHeap::new(context)?).clone(),
+        };
         sub_heap.restart(limit, fault);
         Ok(sub_heap)
+    }
+
+    pub fn give_back(&self, sub_heap: Arc<SubHeap>) {
+        sub_heap.meter.set_limit(usize::MAX);
+        lock(&self.vacant).push(sub_heap);
     }
 
     pub fn skip_frees(&self) {
@@ -98,6 +112,22 @@ impl Heap {
     /// The limit that `request` more bytes would cross.
     pub fn shortage(&self, sub_heap: &SubHeap, request: usize) -> Option<Shortage> {
         self.shortage_given(sub_heap, request, Meter::live)
+    }
+
+    /// How many more bytes the limits allow `sub_heap`.
+    pub(super) fn headroom(&self, sub_heap: &SubHeap) -> usize {
+        sub_heap.meter.headroom().min(self.meter.headroom())
+    }
+
+    /// Whether more than half of a limit is in use. Free memory is then not worth keeping, since small and large
+    /// blocks cannot use each other's, and the two together could far exceed the limit.
+    #[inline]
+    pub(super) fn is_tight(&self, sub_heap: &SubHeap) -> bool {
+        [&sub_heap.meter, &self.meter].iter().any(|meter| meter.live() > meter.limit() / 2)
+    }
+
+    pub fn system_shortage(&self, request: usize) -> Shortage {
+        Shortage { limit: Limit::System, used: self.meter.live(), request }
     }
 
     /// Notes the peaks after `granted` bytes were counted, and gives the limit that those crossed.
@@ -153,7 +183,8 @@ impl Heap {
     /// # Safety
     /// `block` is a live block of the heap `id`, and is not used again.
     pub(super) unsafe fn free_small(&self, context: &Context, block: *mut c_void, id: HeapId) -> bool {
-        let Some(owner) = self.base.and_later().find(|sub_heap| sub_heap.small.is(id)) else { return false };
+        let mut candidates = self.sub_heaps.bucket(id.key()).iter();
+        let Some(owner) = candidates.find(|sub_heap| sub_heap.small.id() == id) else { return false };
         if !self.skips_frees() {
             // SAFETY: the block is of a small heap, and the caller is done with it.
             let size = unsafe { small::free(context, block) };
@@ -171,19 +202,26 @@ impl Heap {
         true
     }
 
-    pub fn trim(&self, context: &Context, purposes: &[Purpose]) {
+    pub fn sub_heaps(&self) -> impl Iterator<Item = &Arc<SubHeap>> {
+        self.sub_heaps.iter()
+    }
+
+    /// Gives back the large blocks that were kept for `purposes`, and the free pages of `sub_heaps`.
+    pub fn trim<'a>(&self, purposes: &[Purpose], sub_heaps: impl Iterator<Item = &'a Arc<SubHeap>>) {
         if self.skips_frees() {
             return;
         }
-        for &purpose in purposes {
-            lock(&self.large).purge(purpose);
-        }
-        small::purge(context, self.base.and_later().map(|sub_heap| &sub_heap.small));
+        ebb_guest::in_context(|context| {
+            for &purpose in purposes {
+                lock(&self.large).purge(purpose);
+            }
+            small::purge(context, sub_heaps.map(|sub_heap| &sub_heap.small));
+        });
     }
 
     pub fn usage(&self) -> Usage {
-        let mapped: usize = self.base.and_later().map(|sub_heap| sub_heap.mapped.load(Relaxed)).sum();
-        let threads: usize = self.base.and_later().map(|sub_heap| sub_heap.threads.load(Relaxed)).sum();
+        let mapped: usize = self.sub_heaps().map(|sub_heap| sub_heap.mapped.load(Relaxed)).sum();
+        let threads: usize = self.sub_heaps().map(|sub_heap| sub_heap.threads.load(Relaxed)).sum();
         let large = lock(&self.large);
         let large_used = large.used_bytes();
         let cached = large.free_bytes();

@@ -4,10 +4,39 @@
 pub trait Watcher {
     /// A limit was crossed, or the system refused memory. The work should stop.
     fn short_of_memory(&self, shortage: Shortage);
-    /// Served files stop reading once this is true.
+    /// Whether the work should stop. Served files then stop reading.
     fn is_stopped(&self) -> bool;
+    /// Whether to refuse a block, which is right only where the library survives that. It is asked about each
+    /// large block that would cross a limit, and about every block once the work is stopped. It must not use
+    /// the library's heap.
+    fn refuses(&self, _request: &Request) -> bool {
+        false
+    }
     /// This many more bytes were served from files.
     fn served(&self, _bytes: u64) {}
+}
+
+/// A block that a [`Watcher`] may refuse.
+#[derive(Clone, Copy, Debug)]
+pub struct Request {
+    /// Its size in bytes.
+    pub size: usize,
+    /// The code that asks for it.
+    pub caller: Caller,
+    /// An address at a fixed distance from that code's stack frame. It tells apart the callers of a wrapper
+    /// such as `operator new`.
+    pub stack_position: usize,
+    /// Whether the account that it is for has threads of its own.
+    pub has_workers: bool,
+}
+
+/// The code that asks for a block.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Caller {
+    /// It called [`allocate_refusable`](crate::allocate_refusable), or is the capsule itself. Both cope with null.
+    Prepared,
+    /// It called `malloc` or its like, which returns to this address.
+    At(usize),
 }
 
 /// What large blocks are for. Each purpose has its own pool, so that short-lived blocks leave no holes among

@@ -5,6 +5,7 @@
 //! `Binder` says: to a replacement, or to the host's libc.
 
 mod elf;
+mod graph;
 mod image;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod invariants;
@@ -14,7 +15,7 @@ mod relocate;
 mod search;
 mod search_path;
 
-pub use image::Image;
+pub use image::{Image, Images};
 pub use module::Module;
-pub use relocate::{Binder, Binding, TlsArguments, TlsIndex};
+pub use relocate::{Binder, Binding, TlsIndex};
 pub use search::{default_folders, library_path, system_libraries};

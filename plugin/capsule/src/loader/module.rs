@@ -1,19 +1,34 @@
 //! One library, mapped into memory.
 
-use super::elf::{self, Dynamic, Headers, Memory, ProgramHeader, Segment};
+use super::elf::{self, Dynamic, Headers, Memory, Name, ProgramHeader, Segment};
 use crate::error::{Error, Result};
 use ebb_sys::memory::{HUGE_PAGE, Mapping, Protection, page_size};
 use ebb_sys::{arch, file};
-use std::ffi::{CStr, CString, OsStr, c_char, c_int};
-use std::fs::File;
+use std::alloc::Layout;
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::{mem, ptr, slice};
 
+/// Tells a module from every other, and so whose thread-locals are meant.
+#[derive(Clone, Copy, Default)]
+pub struct ModuleId {
+    /// The address of the capsule's state.
+    pub owner: usize,
+    /// Counts the capsule's modules in the order in which they were mapped.
+    pub number: usize,
+}
+
 /// One privately linked library.
 pub struct Module {
+    pub(crate) id: ModuleId,
+    /// Its file's device and inode.
+    file: (u64, u64),
+    thread_local_layout: Layout,
     path: CString,
     build_id: CString,
     headers: Headers,
@@ -88,8 +103,18 @@ impl Module {
         &self.dynamic
     }
 
-    pub(super) fn thread_locals(&self) -> Option<Segment> {
-        self.headers.thread_locals
+    pub(super) fn is_mapped_from(&self, file: &Metadata) -> bool {
+        self.file == (file.dev(), file.ino())
+    }
+
+    /// The address of a function or a variable that it exports.
+    pub(crate) fn export(&self, name: &CStr) -> Option<*const c_void> {
+        let symbol = self.dynamic.find(&Name::new(name), None)?;
+        Some(ptr::with_exposed_provenance(self.base().wrapping_add(symbol.value)))
+    }
+
+    pub(crate) fn thread_local_layout(&self) -> Layout {
+        self.thread_local_layout
     }
 
     fn memory(&self) -> impl Memory<'_> {
@@ -97,16 +122,21 @@ impl Module {
         unsafe { Mapped::new(&self.mapping, &self.headers.loads) }
     }
 
-    /// What its thread-locals start as. Relocation may change that.
-    pub(super) fn thread_local_template(&self) -> &[u8] {
-        self.thread_locals()
+    /// What its thread-locals start as, once it is relocated. The rest of them is zeros.
+    pub(crate) fn thread_local_template(&self) -> &[u8] {
+        self.headers
+            .thread_locals
             .and_then(|tls| self.memory().up_to(tls.address, tls.file_size))
             .unwrap_or_default()
     }
 
-    pub(super) fn map(path: &Path) -> Result<Self> {
+    pub(super) fn map(path: &Path, id: ModuleId) -> Result<Self> {
         let file = file::open_for_reading(path).map_err(Error::while_trying("cannot open it"))?;
-        let headers = read_headers(&file)?;
+        let metadata = file.metadata().map_err(Error::while_trying("cannot read it"))?;
+        let headers = read_headers(&file, &metadata)?;
+        let (size, align) = headers.thread_locals.map_or((0, 1), |tls| (tls.size, tls.align));
+        let thread_local_layout = Layout::from_size_align(size, align)
+            .map_err(|_| Error::unusable("its thread-locals are too large"))?;
         let align = headers.loads.iter().map(|load| load.align).max().filter(|align| align.is_power_of_two());
         let align = align.unwrap_or(1).clamp(page_size(), HUGE_PAGE);
         let mut mapping = Mapping::aligned(0, headers.size(page_size()), align, Protection::NONE)
@@ -121,6 +151,9 @@ impl Module {
         let build_id: String = build_id.iter().map(|byte| format!("{byte:02x}")).collect();
         let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
         Ok(Self {
+            id,
+            file: (metadata.dev(), metadata.ino()),
+            thread_local_layout,
             path: CString::new(path.as_os_str().as_bytes()).unwrap_or_default(),
             build_id: CString::new(build_id).unwrap_or_default(),
             headers,
@@ -193,8 +226,7 @@ impl Module {
     }
 }
 
-fn read_headers(file: &File) -> Result<Headers> {
-    let metadata = file.metadata().map_err(Error::while_trying("cannot read it"))?;
+fn read_headers(file: &File, metadata: &Metadata) -> Result<Headers> {
     if !metadata.is_file() {
         return Err(Error::unusable("it is not a regular file; name the library itself"));
     }

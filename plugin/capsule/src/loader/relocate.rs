@@ -8,6 +8,7 @@ use ebb_sys::linker::{self, LibcPart, Library};
 use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::ptr;
+use std::sync::Arc;
 
 /// What to do with an import that no private module defines.
 pub enum Binding {
@@ -28,36 +29,24 @@ pub trait Binder {
     fn binding(&self, name: &str) -> Binding;
     /// The function of every TLS descriptor. Its argument is a `TlsIndex`.
     fn tls_descriptor_function(&self) -> unsafe extern "C" fn();
-    /// What to put in each `TlsModule`, so that it tells whose thread-locals are meant.
-    fn tls_owner(&self) -> *const ();
-}
-
-/// The address of one of these is a module's TLS id.
-pub struct TlsModule {
-    /// Where the module's thread-locals are in a thread's block.
-    pub offset: usize,
-    pub owner: *const (),
+    /// Whether to refuse the library if the host defines `name`, which it imports weakly and with no version.
+    /// Otherwise the import is left null.
+    fn refuses_hook(&self, _name: &str) -> bool {
+        false
+    }
 }
 
 /// The argument of `__tls_get_addr` and of a TLS descriptor.
 #[repr(C)]
 pub struct TlsIndex {
-    pub module: *const TlsModule,
+    /// The address of the `Module` that defines the variable.
+    pub module: usize,
     /// Where the variable is among the module's thread-locals.
     pub offset: usize,
 }
 
-/// What relocated modules point to in order to find their thread-locals.
-pub struct TlsArguments {
-    modules: Vec<TlsModule>,
-    #[expect(clippy::vec_box, reason = "each must stay where it is while the list grows")]
-    of_descriptors: Vec<Box<TlsIndex>>,
-}
-
-// SAFETY: nothing in it changes after relocation, and its pointers are followed only by the library's threads.
-unsafe impl Send for TlsArguments {}
-// SAFETY: it has no method that reads or writes through a shared reference.
-unsafe impl Sync for TlsArguments {}
+/// The arguments that TLS descriptors point to. Each is boxed, as it must stay where it is while the list grows.
+pub type TlsArguments = Vec<Box<TlsIndex>>;
 
 /// A private definition of a symbol.
 struct Definition<'a> {
@@ -67,7 +56,7 @@ struct Definition<'a> {
 }
 
 pub struct Relocator<'a, B> {
-    modules: &'a [Module],
+    modules: &'a [Arc<Module>],
     libc_parts: &'a [Library],
     binder: &'a B,
     /// The addresses of the imports so far, by name and version.
@@ -76,15 +65,8 @@ pub struct Relocator<'a, B> {
 }
 
 impl<'a, B: Binder> Relocator<'a, B> {
-    pub fn new(
-        modules: &'a [Module],
-        tls_offsets: &[usize],
-        libc_parts: &'a [Library],
-        binder: &'a B,
-    ) -> Self {
-        let tls_modules = tls_offsets.iter().map(|&offset| TlsModule { offset, owner: binder.tls_owner() });
-        let tls_arguments = TlsArguments { modules: tls_modules.collect(), of_descriptors: Vec::new() };
-        Self { modules, libc_parts, binder, imports: BTreeMap::new(), tls_arguments }
+    pub fn new(modules: &'a [Arc<Module>], libc_parts: &'a [Library], binder: &'a B) -> Self {
+        Self { modules, libc_parts, binder, imports: BTreeMap::new(), tls_arguments: Vec::new() }
     }
 
     pub fn into_tls_arguments(self) -> TlsArguments {
@@ -127,15 +109,13 @@ impl<'a, B: Binder> Relocator<'a, B> {
                     let addend = if kind == Relocation::Address { rela.addend } else { 0 };
                     write(rela.address, target.wrapping_add(addend))?;
                 }
-                Relocation::TlsModule => {
-                    write(rela.address, self.tls_index(importer, &rela)?.module.expose_provenance())?
-                }
+                Relocation::TlsModule => write(rela.address, self.tls_index(importer, &rela)?.module)?,
                 Relocation::TlsOffset => write(rela.address, self.tls_index(importer, &rela)?.offset)?,
                 Relocation::TlsDescriptor => {
                     let argument = Box::new(self.tls_index(importer, &rela)?);
                     write(rela.address, self.binder.tls_descriptor_function() as usize)?;
                     write(rela.address + size_of::<usize>(), ptr::from_ref(&*argument).expose_provenance())?;
-                    self.tls_arguments.of_descriptors.push(argument);
+                    self.tls_arguments.push(argument);
                 }
             }
         }
@@ -156,11 +136,16 @@ impl<'a, B: Binder> Relocator<'a, B> {
             return Some(Definition { module: importer, symbol });
         }
         let name = Name::new(symbol.name);
-        self.modules.iter().enumerate().find_map(|(index, module)| {
+        let mut definitions = self.modules.iter().enumerate().filter_map(|(index, module)| {
             let is_own = symbol.is_defined && index == importer;
             let symbol = if is_own { symbol } else { module.dynamic().find(&name, symbol.version_name())? };
             Some(Definition { module: index, symbol })
-        })
+        });
+        if symbol.is_unique {
+            definitions.min_by_key(|definition| self.modules[definition.module].id.number)
+        } else {
+            definitions.next()
+        }
     }
 
     fn tls_index(&self, importer: usize, rela: &elf::Rela) -> Result<TlsIndex> {
@@ -170,7 +155,7 @@ impl<'a, B: Binder> Relocator<'a, B> {
             _ => self.definition(importer, symbol).ok_or_else(|| unresolved(&symbol))?,
         };
         Ok(TlsIndex {
-            module: &self.tls_arguments.modules[definition.module],
+            module: Arc::as_ptr(&self.modules[definition.module]).expose_provenance(),
             offset: definition.symbol.value.wrapping_add(rela.addend),
         })
     }
@@ -202,10 +187,12 @@ impl<'a, B: Binder> Relocator<'a, B> {
         let may_be_in_libc = file.is_none_or(|file| LibcPart::of(file).is_some());
         let in_libc = || linker::find_symbol(self.libc_parts, symbol.name, symbol.version_name());
         let name = symbol.name.to_string_lossy();
+        let is_hook = symbol.is_weak && symbol.version.is_none();
+        let may_be_null = symbol.is_weak && !(is_hook && self.binder.refuses_hook(&name));
         let address = match self.binder.binding(&name) {
             Binding::Replaced(address) | Binding::Failing(address) => Some(address.expose_provenance()),
             Binding::Safe if may_be_in_libc => in_libc(),
-            Binding::Refused if may_be_in_libc && !symbol.is_weak && in_libc().is_some() => {
+            Binding::Refused if may_be_in_libc && !may_be_null && in_libc().is_some() => {
                 return Err(refused(&name));
             }
             Binding::Safe | Binding::Refused => None,

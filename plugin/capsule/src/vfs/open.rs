@@ -1,9 +1,8 @@
 //! The served folder as the library sees it: paths, descriptors, and what can be done with them.
 
 use super::file::ServedFile;
-use crate::heap::{Allocator, CACHE_LINE};
+use crate::heap::{Allocator, CACHE_LINE, Caller};
 use crate::ledger::{CountedMapping, Ledger, Served};
-use crate::profile::Request;
 use ebb_sys::errno::Errno;
 use ebb_sys::memory::page_size;
 use std::cell::RefCell;
@@ -181,7 +180,7 @@ impl Descriptor<'_> {
             return Ok(start.cast());
         }
 
-        let block = allocator.allocate(len, CACHE_LINE, Request::Plain);
+        let block = allocator.allocate(len, CACHE_LINE, Caller::Prepared);
         if block.is_null() {
             return Err(Errno::NOMEM);
         }

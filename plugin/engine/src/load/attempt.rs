@@ -7,9 +7,9 @@ use crate::engine::Engine;
 use crate::error::{During, Error, Result, Status};
 use crate::operation::Operation;
 use crate::stacks::load_with_room;
-use ebb_capsule::{Account, Purpose, Shortage, Watcher};
+use ebb_capsule::{Account, Purpose, Request, Shortage, Watcher};
 use ebb_guest::Context;
-use ebb_ort::{Session, SessionOptions};
+use ebb_ort::{OperatorLibrary, Session, SessionOptions};
 use ebb_sys::stack::Switch;
 use ebb_weights::{Plan, Quirks, Source, Survey, Threshold, flatbuffer};
 use std::ffi::CString;
@@ -20,6 +20,7 @@ pub struct Load<'a> {
     pub engine: &'a Engine,
     pub options: &'a LoadOptions<'a>,
     pub threads: usize,
+    pub operator_libraries: Vec<OperatorLibrary>,
     pub account: &'a Account,
     pub operation: Operation<'a>,
     pub progress: Reporter<'a>,
@@ -33,6 +34,10 @@ impl Watcher for Load<'_> {
 
     fn is_stopped(&self) -> bool {
         self.operation.is_stopped()
+    }
+
+    fn refuses(&self, request: &Request) -> bool {
+        self.operation.refuses(request)
     }
 
     fn served(&self, bytes: u64) {
@@ -51,6 +56,20 @@ impl Load<'_> {
         self.operation.check()
     }
 
+    /// Gives back what the load has freed, and leaves other models their scratch.
+    pub fn trim(&self) {
+        self.account.trim(&[Purpose::Lasting]);
+    }
+
+    fn register_operators(&self, options: &mut SessionOptions) -> Result<()> {
+        let refused = Error::of_runtime(During::SettingOptions);
+        for (library, name) in self.operator_libraries.iter().zip(&self.options.operator_libraries) {
+            let registered = options.operator_library(library);
+            registered.map_err(|error| refused(error).about(format_args!("operator library {name:?}")))?;
+        }
+        Ok(())
+    }
+
     /// One attempt, which is refused at once if there is no room for `least_bytes`.
     fn attempt(
         &self,
@@ -65,12 +84,13 @@ impl Load<'_> {
         let wanted_workers = if let Goal::Save(_) = method.goal { 0 } else { self.threads - 1 };
         let opened = capsule.charge(self.context, Some(self.account), Purpose::Lasting, self, || {
             capsule.with_spare_workers(wanted_workers, |workers| {
-                let options = session_options(self.engine, self.options, method, workers + 1)?;
+                let mut options = session_options(self.engine, self.options, method, workers + 1)?;
+                self.register_operators(&mut options)?;
                 self.operation.loading(options, open)
             })
         });
         self.operation.check()?;
-        opened
+        opened.map_err(|error| self.account.take_refusal_of_worker().map_or(error, Error::from))
     }
 
     fn attempt_served(&self, plan: &Plan, goal: Goal) -> Result<Session> {
@@ -80,7 +100,7 @@ impl Load<'_> {
         let sizes = plan.sizes();
         let copied_bytes = plan.copied_bytes(may_map);
         // Packing in parallel holds every original until the end, which costs nothing only if they are mapped.
-        // And a refusal inside a parallel loop is not survived, so the limits have to be out of reach.
+        // And nothing is refused inside a parallel loop, so the limits have to be out of reach.
         let has_ample_room = self.account.shortage(sizes.total().saturating_mul(AMPLE) as usize).is_none();
         let method = Method { goal, packs_in_parallel: may_map && copied_bytes == 0 && has_ample_room };
         self.attempt(method, sizes.graph.saturating_add(copied_bytes), |options| {

@@ -12,10 +12,10 @@ use crate::model::{Model, Opset, TrimOnDrop};
 use crate::stacks::{RunStacks, load_with_room};
 use crate::{bail, error, machine};
 use ebb_guest::Context;
-use ebb_ort::{Port, Session};
+use ebb_ort::{Code, Port, Session};
 use ebb_sys::stack::Switch;
 use ebb_weights::{Plan, Quirks, Source, Survey, Threshold, flatbuffer};
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::sync::Arc;
 
 /// Loads a model into `engine`.
@@ -40,14 +40,20 @@ fn load_in_capsule(
 ) -> Result<Model> {
     let own_settings = options.read_settings()?;
     let threads = machine::threads_asked_for(options.threads)?.unwrap_or(engine.threads());
-    // An injected refusal could fall inside a parallel loop, which the runtime does not survive.
-    let threads = if own_settings.fault.first == 0 { threads } else { 1 };
     options.check_dimensions()?;
 
-    // Made first, so that after a failure it drops last.
-    let trim_on_drop = TrimOnDrop(engine.clone());
+    engine.runtime.prepare_to_refuse_memory(context);
+    let open_library = |name: &&CStr| {
+        let opened = engine.runtime.operator_libraries().open(context, name);
+        opened.map_err(|error| Error::from(error).about(format_args!("operator library {name:?}")))
+    };
+    let operator_libraries: Vec<_> =
+        options.operator_libraries.iter().map(open_library).collect::<Result<_>>()?;
+    let code = if operator_libraries.is_empty() { Code::RuntimeOnly } else { Code::WithOperatorLibraries };
+
     let limit = if options.memory_limit == 0 { usize::MAX } else { options.memory_limit as usize };
-    let usage = engine.add_model(context, limit, own_settings.fault)?;
+    // Made before the session, so that after a failure it drops last.
+    let usage = TrimOnDrop(engine.add_model(context, limit, own_settings.fault)?);
     let switch = Switch::default();
     let report = |progress| switch.back(|| (options.progress)(progress));
     let load = Load {
@@ -55,8 +61,9 @@ fn load_in_capsule(
         engine,
         options,
         threads,
+        operator_libraries,
         account: &usage.account,
-        operation: engine.operations.begin(context, options.token.clone(), None)?,
+        operation: engine.operations.begin(context, code, options.token.as_ref(), None)?,
         progress: Reporter::new(&report),
         switch: &switch,
     };
@@ -70,7 +77,7 @@ fn load_in_capsule(
         restore_unknown_ranks(&engine.runtime, ports, &survey.declared);
     }
     let metadata = session.metadata()?;
-    engine.trim_after_load();
+    load.trim();
     usage.note_load_ended();
     load.operation.check()?;
     load.progress.finish(source.size());
@@ -84,10 +91,11 @@ fn load_in_capsule(
         metadata,
         opsets: survey.opsets.into_iter().map(named).collect(),
         is_prepared,
+        code,
         is_profiled: options.profile_prefix.is_some(),
         flushes_denormals: options.setting(c"session.set_denormal_as_zero") == Some(c"1"),
         usage,
-        engine: trim_on_drop,
+        engine: engine.clone(),
     })
 }
 

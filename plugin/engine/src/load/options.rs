@@ -1,8 +1,8 @@
 //! A load's options.
 
 use super::progress::Progress;
-use crate::cancel::Token;
 use crate::error::Result;
+use crate::token::Token;
 use crate::{bail, error};
 use ebb_capsule::Fault;
 use ebb_ort::{Runtime, SessionOptions};

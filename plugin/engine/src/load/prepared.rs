@@ -134,7 +134,7 @@ fn prepare_as(
     let path = draft.graph_path();
     drop(load.open_onnx(&plan, Goal::Save(Saving { path: &path, weights_apart }))?);
     location.identity.confirm(&Unreported(load))?;
-    load.engine.trim_after_load();
+    load.trim();
     publish_if_it_loads(load, draft)
 }
 

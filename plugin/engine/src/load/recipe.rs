@@ -46,7 +46,7 @@ fn files_for(name: &CStr, runtime: &Path) -> Vec<(PathBuf, Stamp)> {
 
 impl<'a> Recipe<'a> {
     pub fn new(engine: &'a Engine, options: &'a LoadOptions) -> Result<Self> {
-        let runtime = &engine.modules()[0];
+        let runtime = engine.library();
         let mut libraries = Vec::new();
         if runtime.build_id().is_empty() {
             let stamp =
@@ -71,7 +71,7 @@ impl<'a> Recipe<'a> {
     pub fn text(&self) -> String {
         /// With this, the runtime takes options from the model's metadata.
         const VARIABLE: &CStr = c"ORT_LOAD_CONFIG_FROM_MODEL";
-        let mut text = self.spell(&self.engine.modules()[0].build_id().to_string_lossy(), &self.processor);
+        let mut text = self.spell(&self.engine.library().build_id().to_string_lossy(), &self.processor);
         if let Some(value) = ebb_sys::process::variable::<OsString>(VARIABLE) {
             add(&mut text, 'e', VARIABLE.to_bytes(), value.as_bytes());
         }
@@ -91,7 +91,7 @@ impl<'a> Recipe<'a> {
             return None;
         }
         let mut stamps = self.libraries.iter().map(|(_, stamp)| stamp.to_string());
-        let build_id = self.engine.modules()[0].build_id().to_string_lossy();
+        let build_id = self.engine.library().build_id().to_string_lossy();
         let build = if build_id.is_empty() { stamps.next()? } else { build_id.into() };
         let mut text = self.spell(&build, &self.processor[..PROCESSOR_WORDS]);
         for (name, stamp) in names.iter().zip(stamps) {

@@ -93,10 +93,5 @@ pub fn session_options(
     for dimension in &options.dimensions {
         session.dimension(dimension.name, dimension.size).map_err(&refused)?;
     }
-    for &path in &options.operator_libraries {
-        let registered = session.operator_library(path);
-        engine.operator_libraries.note(path);
-        registered.map_err(|error| refused(error).about(format_args!("operator library {path:?}")))?;
-    }
     Ok(session)
 }

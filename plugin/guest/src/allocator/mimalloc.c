@@ -84,6 +84,19 @@ void ebb_allocator_start(const ebb_hooks *given) {
   _mi_auto_process_init();
 }
 
+// Writes the first `room` of the contexts that have allocated from `heap`, and says how many there are.
+size_t ebb_contexts_of(mi_heap_t *heap, mi_thread_id_t *contexts, size_t room) {
+  size_t count = 0;
+  mi_lock(&heap->theaps_lock) {
+    for (const mi_theap_t *theap = heap->theaps; theap != NULL; theap = theap->hnext) {
+      if (theap->is_detached) continue;  // That is mimalloc's own, and has no context.
+      if (count < room) contexts[count] = theap->tld->thread_id;
+      count++;
+    }
+  }
+  return count;
+}
+
 // The rest is `malloc` and `free` in the common case: a small block of one heap, on a page of the context's
 // own. mimalloc's public functions would look up both several times over.
 
@@ -103,11 +116,11 @@ _Static_assert(offsetof(ebb_fast_path, skip_frees) == 32, "layout");
 
 #define BATCH (32 << 10)  // As in fast_path.rs.
 
-void *ebb_fast_malloc(size_t size, ebb_fast_path *path, void *(*slow_malloc)(size_t)) {
-  if (size > MI_SMALL_SIZE_MAX || path->theap == NULL) return slow_malloc(size);
+void *ebb_fast_malloc(size_t size, size_t caller, ebb_fast_path *path, void *(*slow_malloc)(size_t, size_t)) {
+  if (size > MI_SMALL_SIZE_MAX || path->theap == NULL) return slow_malloc(size, caller);
   // A size of at least 16 gives the alignment that `malloc` promises.
   mi_page_t *page = mi_theap_get_free_small_page(path->theap, size < 16 ? 16 : size, false);
-  if (page->free == NULL || path->uncounted > BATCH) return slow_malloc(size);
+  if (page->free == NULL || path->uncounted > BATCH) return slow_malloc(size, caller);
   path->uncounted += mi_page_block_size(page);
   return _mi_page_malloc_zero(path->theap, page, size, false);
 }

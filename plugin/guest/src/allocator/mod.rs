@@ -27,6 +27,7 @@ const _: () = assert!(size_of::<Hooks>() == 48);
 
 unsafe extern "C" {
     fn ebb_allocator_start(hooks: &Hooks);
+    fn ebb_contexts_of(heap: *mut sys::mi_heap_t, contexts: *mut *const c_void, room: usize) -> usize;
 }
 
 extern "C" fn current_context() -> *const Context {
@@ -108,15 +109,35 @@ pub fn prefault(bytes: usize) {
     }
 }
 
-/// Lets go of the empty pages of `heap`. A context holds its own pages of each heap, so this is done as each;
-/// those of a context that is at work on another thread stay.
-pub fn collect(context: &Context, heap: &mimalloc::Heap) {
-    context::as_each_idle(context, || heap.collect(true));
+/// The heap of the library's own Rust code.
+pub fn own_heap(_inside: &Context) -> *mut sys::mi_heap_t {
+    // SAFETY: mimalloc is started, and the thread has a context.
+    unsafe { sys::mi_heap_main() }
 }
 
-/// Collects the library's own heap, and gives all pages that no heap holds back to the system.
-pub fn purge(context: &Context) {
-    context::as_each_idle(context, || mimalloc::collect(true));
+/// Lets go of the empty pages of `heap`. A context holds its own pages of each heap, so this is done as each that
+/// has used it, and each lets go of those of the library's own heap too. A context that is at work on another
+/// thread keeps its pages.
+///
+/// # Safety
+/// The heap is alive.
+pub unsafe fn collect(context: &Context, heap: *mut sys::mi_heap_t) {
+    // SAFETY: the heap is alive, and no room is claimed.
+    let count = unsafe { ebb_contexts_of(heap, ptr::null_mut(), 0) };
+    let mut users = vec![ptr::null::<Context>(); count];
+    // SAFETY: the heap is alive, and there is that much room.
+    unsafe { ebb_contexts_of(heap, users.as_mut_ptr().cast(), count) };
+    // SAFETY: mimalloc's ids of threads are the addresses of contexts, and both heaps are alive.
+    unsafe {
+        context::as_each_idle(context, &users, || {
+            sys::mi_heap_collect(heap, true);
+            sys::mi_heap_collect(own_heap(context), true);
+        });
+    }
+}
+
+/// Gives all pages that no heap holds back to the system.
+pub fn purge(_inside: &Context) {
     // SAFETY: mimalloc is started, and this is safe beside other threads.
     unsafe { sys::mi_arenas_purge() };
 }

@@ -12,11 +12,11 @@ use std::ptr;
 /// How far a count may run, either way, before the slow functions are called. mimalloc.c has the same number.
 const BATCH: isize = 32 << 10;
 
-type Malloc = extern "C" fn(usize) -> *mut c_void;
+type Malloc = extern "C" fn(size: usize, caller: usize) -> *mut c_void;
 type Free = unsafe extern "C" fn(*mut c_void);
 
 unsafe extern "C" {
-    fn ebb_fast_malloc(size: usize, path: *const c_void, slow_malloc: Malloc) -> *mut c_void;
+    fn ebb_fast_malloc(size: usize, caller: usize, path: *const c_void, slow_malloc: Malloc) -> *mut c_void;
     fn ebb_fast_free(block: *mut c_void, path: *const c_void, slow_free: Free);
 }
 
@@ -29,7 +29,7 @@ pub struct MallocFastPath<'a> {
     context: &'a Context,
     /// Null once frees are skipped, so that no block is taken for one of this heap's.
     heap: Cell<*mut mi_heap_t>,
-    /// The context's own part of the heap. Null until the path is opened.
+    /// The context's own part of the heap. Null while the path is closed.
     theap: Cell<*mut mi_theap_t>,
     /// Bytes allocated less bytes freed since `take_uncounted`.
     uncounted: Cell<isize>,
@@ -78,6 +78,11 @@ impl<'a> MallocFastPath<'a> {
         }
     }
 
+    /// Sends every `allocate` to the slow function again.
+    pub fn close(&self) {
+        self.theap.set(ptr::null_mut());
+    }
+
     /// From now on `free` does nothing with a block of any small heap.
     pub fn skip_frees(&self) {
         self.skip_frees.set(true);
@@ -97,11 +102,11 @@ impl<'a> MallocFastPath<'a> {
         self.uncounted.take()
     }
 
-    /// A block of the heap, or else what `slow_malloc` gives.
+    /// A block of the heap, or else what `slow_malloc` gives. `caller` is only passed on to that.
     #[inline(always)]
-    pub fn allocate(&self, size: usize, slow_malloc: Malloc) -> *mut c_void {
+    pub fn allocate(&self, size: usize, caller: usize, slow_malloc: Malloc) -> *mut c_void {
         // SAFETY: the layouts agree, and `theap` is null or belongs to this thread's context and a live heap.
-        unsafe { ebb_fast_malloc(size, ptr::from_ref(self).cast(), slow_malloc) }
+        unsafe { ebb_fast_malloc(size, caller, ptr::from_ref(self).cast(), slow_malloc) }
     }
 
     /// Frees a block, or else passes it to `slow_free`.

@@ -18,7 +18,15 @@ pub struct SmallHeap {
 
 /// Tells one living heap from another.
 #[derive(Clone, Copy, PartialEq)]
-pub struct HeapId(NonNull<sys::mi_heap_t>);
+pub struct HeapId(usize);
+
+impl HeapId {
+    /// For a hash table.
+    #[inline]
+    pub fn key(self) -> u64 {
+        self.0 as u64
+    }
+}
 
 /// A new block.
 pub struct Block {
@@ -39,10 +47,10 @@ impl SmallHeap {
         self.heap.as_ptr()
     }
 
-    /// Whether this is the heap that [`heap_of`] named.
+    /// What [`heap_of`] gives for its blocks.
     #[inline]
-    pub fn is(&self, id: HeapId) -> bool {
-        self.as_ptr() == id.0.as_ptr()
+    pub fn id(&self) -> HeapId {
+        HeapId(self.as_ptr().addr())
     }
 
     /// `None` if there is no memory. `align` should be a power of two.
@@ -82,7 +90,7 @@ impl Drop for SmallHeap {
 #[inline]
 pub unsafe fn heap_of(block: *const c_void) -> Option<HeapId> {
     // SAFETY: mimalloc looks the address up in its page map, and reads only a page that holds a live block.
-    NonNull::new(unsafe { sys::mi_heap_of(block) }).map(HeapId)
+    NonNull::new(unsafe { sys::mi_heap_of(block) }).map(|heap| HeapId(heap.addr().get()))
 }
 
 /// The bytes of `block` that may be used.
@@ -106,11 +114,19 @@ pub unsafe fn free(_inside: &Context, block: *mut c_void) -> usize {
     size
 }
 
-/// Gives the free pages of `heaps`, and of the library's own heap, back to the system. A context that is at
-/// work on another thread keeps the few that it holds.
-pub fn purge<'a>(context: &Context, heaps: impl Iterator<Item = &'a SmallHeap>) {
-    for small in heaps {
-        allocator::collect(context, &small.heap);
+/// Gives the free pages of `heaps` back to the system. A context that is at work on another thread keeps the few
+/// that it holds. The time that this takes does not depend on other heaps, or on the contexts that only they use.
+pub fn purge<'a>(context: &Context, heaps: impl IntoIterator<Item = &'a SmallHeap>) {
+    for heap in heaps {
+        // SAFETY: the heap is borrowed.
+        unsafe { allocator::collect(context, heap.as_ptr()) };
     }
+    allocator::purge(context);
+}
+
+/// The same, for the heap of the library's own Rust code.
+pub fn purge_own(context: &Context) {
+    // SAFETY: that heap lives as long as any context.
+    unsafe { allocator::collect(context, allocator::own_heap(context)) };
     allocator::purge(context);
 }

@@ -50,6 +50,18 @@ macro_rules! hidden_symbols {
     )*};
 }
 
+/// The body of a naked function that has one to three integer arguments. It goes on to `$target`, which gets
+/// those and then the address that the call returns to.
+#[macro_export]
+macro_rules! pass_return_address {
+    (after 1 to $target:path) => { $crate::pass_return_address!(in "x1" to $target) };
+    (after 2 to $target:path) => { $crate::pass_return_address!(in "x2" to $target) };
+    (after 3 to $target:path) => { $crate::pass_return_address!(in "x3" to $target) };
+    (in $register:literal to $target:path) => {
+        ::std::arch::naked_asm!("hint 34", concat!("mov ", $register, ", x30"), "b {}", sym $target)
+    };
+}
+
 /// A number that tells this thread from every other living one. It is never 0.
 #[inline(always)]
 pub fn thread_pointer() -> usize {

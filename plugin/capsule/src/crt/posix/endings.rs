@@ -84,7 +84,7 @@ fn say_last_words(call: &str) {
 }
 
 fn last_words(state: &State, call: &str) -> Vec<LogLine> {
-    let library = state.image.modules().first().and_then(|module| module.path().file_name());
+    let library = state.images.modules().next().and_then(|module| module.path().file_name());
     state.log.last_words(&format!(
         "{} or one of its libraries called {call}",
         library.unwrap_or_default().display()

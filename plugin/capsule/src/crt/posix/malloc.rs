@@ -2,13 +2,16 @@
 //!
 //! libc hands out blocks too (`realpath`, `getcwd`), so `free` and `realloc` ask whose a block is. libc's go
 //! back through the plugin's ordinary imports, which reach whichever allocator the host uses.
+//!
+//! `malloc` and the aligned functions pass on where they were called from, which tells a watcher whether that
+//! code copes with a refusal.
 
-use crate::heap::CACHE_LINE;
-use crate::profile::Request;
+use crate::heap::{CACHE_LINE, Caller};
 use crate::scope::{Scope, with_current_scope};
 use crate::state::{State, find_in_any};
 use ebb_guest::heap::MallocFastPath;
 use ebb_sys::errno::{self, Errno};
+use ebb_sys::pass_return_address;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 
@@ -17,9 +20,9 @@ const MIN_ALIGN: usize = 16;
 
 /// `align` is a power of two.
 #[inline(always)]
-fn allocate(scope: Option<&Scope>, size: usize, align: usize, request: Request) -> *mut c_void {
+fn allocate(scope: Option<&Scope>, size: usize, align: usize, caller: Caller) -> *mut c_void {
     let block = match scope {
-        Some(scope) => scope.allocator.allocate(size, align, request),
+        Some(scope) => scope.allocator.allocate(size, align, caller),
         // SAFETY: takes only numbers, and fails on an alignment that it cannot give.
         None => unsafe { libc::memalign(align, size) },
     };
@@ -29,16 +32,21 @@ fn allocate(scope: Option<&Scope>, size: usize, align: usize, request: Request) 
     block
 }
 
+#[unsafe(naked)]
 pub extern "C" fn malloc(size: usize) -> *mut c_void {
+    pass_return_address!(after 1 to malloc_for)
+}
+
+extern "C" fn malloc_for(size: usize, caller: usize) -> *mut c_void {
     with_current_scope(|scope| match scope {
-        Some(scope) => scope.allocator.fast_path.allocate(size, slow_malloc),
-        None => slow_malloc(size),
+        Some(scope) => scope.allocator.fast_path.allocate(size, caller, slow_malloc),
+        None => slow_malloc(size, caller),
     })
 }
 
 #[inline(never)]
-extern "C" fn slow_malloc(size: usize) -> *mut c_void {
-    with_current_scope(|scope| allocate(scope, size, MIN_ALIGN, Request::Plain))
+extern "C" fn slow_malloc(size: usize, caller: usize) -> *mut c_void {
+    with_current_scope(|scope| allocate(scope, size, MIN_ALIGN, Caller::At(caller)))
 }
 
 /// A block that is aligned to 64 bytes, for a caller in the library that copes with null. It is charged to the
@@ -47,13 +55,17 @@ extern "C" fn slow_malloc(size: usize) -> *mut c_void {
 /// It is never inlined, so that its caller has nothing to clean up if it goes on to throw a C++ exception.
 #[inline(never)]
 pub extern "C" fn allocate_refusable(size: usize) -> *mut c_void {
-    with_current_scope(|scope| match scope {
-        Some(scope) if scope.allocator.injects_fault(size) => ptr::null_mut(),
-        // A small block whose size is a power of two is aligned to that size.
-        Some(scope) if size <= MallocFastPath::LARGEST => {
-            scope.allocator.fast_path.allocate(size.max(CACHE_LINE).next_power_of_two(), slow_malloc)
+    extern "C" fn slow_path(size: usize, _caller: usize) -> *mut c_void {
+        with_current_scope(|scope| allocate(scope, size, CACHE_LINE, Caller::Prepared))
+    }
+    with_current_scope(|scope| {
+        let Some(Scope { allocator, .. }) = scope else { return slow_path(size, 0) };
+        allocator.count_refusable(size);
+        if size > MallocFastPath::LARGEST {
+            return slow_path(size, 0);
         }
-        _ => allocate(scope, size, CACHE_LINE, Request::Refusable),
+        // A small block whose size is a power of two is aligned to that size.
+        allocator.fast_path.allocate(size.max(CACHE_LINE).next_power_of_two(), 0, slow_path)
     })
 }
 
@@ -67,16 +79,26 @@ pub extern "C" fn calloc(count: usize, size: usize) -> *mut c_void {
     block
 }
 
+#[unsafe(naked)]
 pub extern "C" fn aligned_alloc(align: usize, size: usize) -> *mut c_void {
-    let Some(align) = align.max(MIN_ALIGN).checked_next_power_of_two() else { return ptr::null_mut() };
-    with_current_scope(|scope| allocate(scope, size, align, Request::Aligned))
+    pass_return_address!(after 2 to aligned_alloc_for)
 }
 
+extern "C" fn aligned_alloc_for(align: usize, size: usize, caller: usize) -> *mut c_void {
+    let Some(align) = align.max(MIN_ALIGN).checked_next_power_of_two() else { return ptr::null_mut() };
+    with_current_scope(|scope| allocate(scope, size, align, Caller::At(caller)))
+}
+
+#[unsafe(naked)]
 pub extern "C" fn posix_memalign(out: &mut *mut c_void, align: usize, size: usize) -> c_int {
+    pass_return_address!(after 3 to posix_memalign_for)
+}
+
+extern "C" fn posix_memalign_for(out: &mut *mut c_void, align: usize, size: usize, caller: usize) -> c_int {
     if !align.is_power_of_two() {
         return libc::EINVAL;
     }
-    let block = aligned_alloc(align, size);
+    let block = aligned_alloc_for(align, size, caller);
     if block.is_null() {
         return libc::ENOMEM;
     }

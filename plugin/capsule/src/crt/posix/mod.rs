@@ -52,11 +52,13 @@ replacements! {
     "pthread_setspecific" => thread_locals::pthread_setspecific,
 
     "__cxa_atexit" => process::cxa_atexit,
-    "__cxa_finalize" | "pthread_atfork" => process::ignore,
+    "__cxa_finalize" => process::cxa_finalize,
+    "pthread_atfork" => process::ignore,
     "getenv" => process::getenv,
     "dl_iterate_phdr" => objects::dl_iterate_phdr,
     "dladdr" => objects::dladdr,
     "dlopen" => objects::dlopen,
+    "dlsym" => objects::dlsym,
     "dlclose" => objects::dlclose,
 
     "open" | "open64" => files::open,

@@ -1,19 +1,17 @@
 //! Loaded objects. Questions about them are answered for private modules too: C++ exceptions depend on that.
 
-use crate::loader::Module;
+use crate::loader::{Image, Module};
 use crate::scope::with_current_scope;
 use crate::state::find_in_any;
 use ebb_guest::lock;
 use ebb_sys::linker::Library;
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem;
 use std::ptr::{self, NonNull};
 
 /// Asks about the private module, of any capsule, that holds `address`.
 pub fn with_module_at<T>(address: usize, ask: impl Fn(&Module) -> T) -> Option<T> {
-    find_in_any(|state| {
-        state.image.modules().iter().find(|module| module.range().contains(&address)).map(&ask)
-    })
+    find_in_any(|state| state.images.modules().find(|module| module.range().contains(&address)).map(&ask))
 }
 
 type Visitor = unsafe extern "C" fn(*mut libc::dl_phdr_info, usize, *mut c_void) -> c_int;
@@ -34,7 +32,7 @@ pub unsafe extern "C" fn dl_iterate_phdr(visitor: Visitor, data: *mut c_void) ->
         let answer = unsafe { visitor(&mut info, SIZE, data) };
         (answer != 0).then_some(answer)
     };
-    let stopped_with = find_in_any(|state| state.image.modules().iter().find_map(visit));
+    let stopped_with = find_in_any(|state| state.images.modules().find_map(visit));
     // SAFETY: the visitor and its data are what the library would have given libc.
     stopped_with.unwrap_or_else(|| unsafe { libc::dl_iterate_phdr(Some(visitor), data) })
 }
@@ -53,8 +51,24 @@ pub unsafe extern "C" fn dladdr(address: *const c_void, out: *mut libc::Dl_info)
     1
 }
 
-/// The system linker loads it, and the capsule closes it if the library does not.
+/// Asks about the image, of this thread's capsule, that `dlopen` gave `handle` for.
+fn with_image_of<T>(handle: *mut c_void, ask: impl FnOnce(&Image) -> T) -> Option<T> {
+    with_current_scope(|scope| {
+        scope?.state.images.iter().find(|&image| ptr::eq(image, handle.cast())).map(ask)
+    })
+}
+
+/// Gives a library that was added to the capsule. The system linker loads any other, and the capsule closes
+/// that if the library does not.
 pub unsafe extern "C" fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void {
+    // SAFETY: the library passes null or a C string.
+    let name = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) });
+    let added = with_current_scope(|scope| {
+        scope?.state.images.iter().find(|image| Some(image.name()) == name).map(ptr::from_ref)
+    });
+    if let Some(image) = added {
+        return image.cast_mut().cast();
+    }
     // RTLD_GLOBAL would change what the host's later lookups find.
     // SAFETY: the library passes null or a C string, and answers for the code that it loads.
     let handle = unsafe { libc::dlopen(path, flags & !libc::RTLD_GLOBAL) };
@@ -67,7 +81,21 @@ pub unsafe extern "C" fn dlopen(path: *const c_char, flags: c_int) -> *mut c_voi
     handle
 }
 
+pub unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *const c_void {
+    // SAFETY: the library passes a C string.
+    let private = with_image_of(handle, |image| image.root().export(unsafe { CStr::from_ptr(name) }));
+    match private {
+        Some(export) => export.unwrap_or(ptr::null()),
+        // SAFETY: a handle that is not the capsule's is the system linker's.
+        None => unsafe { libc::dlsym(handle, name) },
+    }
+}
+
 pub unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
+    // An added library stays as long as its capsule.
+    if with_image_of(handle, |_| ()).is_some() {
+        return 0;
+    }
     let listed = with_current_scope(|scope| {
         let mut libraries = lock(&scope?.state.opened_libraries);
         let index = libraries.iter().rposition(|library| library.as_raw() == handle)?;

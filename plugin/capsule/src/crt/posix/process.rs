@@ -2,7 +2,7 @@
 
 use crate::locals::{Destructor, DestructorFn};
 use crate::scope::with_current_scope;
-use crate::state::{State, find_in_any};
+use crate::state::{ExitHandler, State, find_in_any};
 use ebb_guest::lock;
 use std::ffi::{CStr, c_char, c_int, c_void};
 
@@ -10,14 +10,23 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 pub unsafe extern "C" fn cxa_atexit(
     function: DestructorFn,
     object: *mut c_void,
-    _module: *const c_void,
+    module: *const c_void,
 ) -> c_int {
     with_current_scope(|scope| {
         if let Some(scope) = scope {
-            lock(&scope.state.exit_handlers).push(Destructor { function, object });
+            lock(&scope.state.exit_handlers)
+                .push(ExitHandler { module: module.addr(), call: Destructor { function, object } });
         }
     });
     0
+}
+
+/// A module calls this from its last destructor, for the handlers that it registered.
+pub unsafe extern "C" fn cxa_finalize(module: *const c_void) {
+    // SAFETY: the thread is in the capsule, and the module has come to its end.
+    with_current_scope(|scope| {
+        scope.map(|scope| unsafe { scope.state.run_exit_handlers(Some(module.addr())) })
+    });
 }
 
 /// Succeeds and does nothing. Fork handlers are dropped, since a child cannot use an open capsule.

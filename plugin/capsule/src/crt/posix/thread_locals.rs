@@ -1,6 +1,6 @@
 //! Thread-local variables and pthread keys.
 
-use crate::loader::TlsIndex;
+use crate::loader::{Module, TlsIndex};
 use crate::locals::{Destructor, DestructorFn};
 use crate::scope::with_current_scope;
 use crate::state::State;
@@ -9,15 +9,15 @@ use std::ffi::{c_int, c_uint, c_void};
 use std::ptr;
 
 pub unsafe extern "C" fn tls_get_addr(index: &TlsIndex) -> *mut u8 {
-    // SAFETY: relocation wrote the address of a `TlsModule` that lasts as long as the library can run.
-    let module = unsafe { &*index.module };
-    // SAFETY: `Imports` named the capsule's state as the owner, and that outlives the library's code.
-    let owner = unsafe { &*module.owner.cast::<State>() };
+    // SAFETY: relocation wrote the address of a module, which lasts as long as the library can run.
+    let module = unsafe { &*ptr::with_exposed_provenance::<Module>(index.module) };
+    // SAFETY: a module's owner is its capsule's state, which holds it.
+    let owner = unsafe { &*ptr::with_exposed_provenance::<State>(module.id.owner) };
     let block = with_current_scope(|scope| match scope {
-        Some(scope) if scope.is_of(owner) => scope.locals.block(),
-        _ => owner.locals.block_of_foreign_thread(&owner.image),
+        Some(scope) if scope.is_of(owner) => scope.locals.block(module),
+        _ => owner.locals.block_of_foreign_thread(module),
     });
-    block.wrapping_add(module.offset).wrapping_add(index.offset)
+    block.wrapping_add(index.offset)
 }
 
 ebb_sys::tls_descriptor!(pub descriptor_function, tls_get_addr);

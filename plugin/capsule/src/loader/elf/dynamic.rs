@@ -20,6 +20,8 @@ pub struct Symbol<'a> {
     pub value: usize,
     pub is_defined: bool,
     pub is_weak: bool,
+    /// Whichever library defined it first, that definition is the only one.
+    pub is_unique: bool,
     /// No other library can stand in for it.
     pub is_local: bool,
     /// Its value is not counted from the module's base.
@@ -175,6 +177,7 @@ impl<'a> Dynamic<'a> {
             value: raw.st_value.get(LE) as usize,
             is_defined: section != elf::SHN_UNDEF,
             is_weak: raw.st_bind() == elf::STB_WEAK,
+            is_unique: raw.st_bind() == elf::STB_GNU_UNIQUE,
             is_local: raw.st_bind() == elf::STB_LOCAL || raw.st_visibility() != elf::STV_DEFAULT,
             is_absolute: section == elf::SHN_ABS,
             is_indirect: raw.st_type() == elf::STT_GNU_IFUNC,

@@ -1,0 +1,126 @@
+//! Libraries of custom operators.
+//!
+//! Such a library keeps pointers into the runtime that it was registered with, so each runtime links a copy of
+//! its own. One that the capsule cannot link faithfully is left to the system linker, and there is then only one.
+
+use crate::error::{Result, bail, error};
+use ebb_capsule::{Capsule, ErrorKind};
+use ebb_guest::{Context, lock};
+use ebb_sys::linker::Library;
+use std::collections::BTreeSet;
+use std::ffi::{CStr, CString};
+use std::ptr;
+use std::sync::{Arc, Mutex, Weak};
+
+const ENTRY: &CStr = c"RegisterCustomOps";
+
+/// A library that is ready to be registered with sessions, each of which keeps a clone.
+#[derive(Clone)]
+pub struct OperatorLibrary {
+    /// What the runtime's `dlopen` finds it by.
+    pub(crate) name: CString,
+    _claim: Option<Arc<Library>>,
+    _in_use: Arc<()>,
+}
+
+/// The sole use, by one runtime, of a library that the system linker has loaded.
+struct Claim {
+    handle: usize,
+    runtime: usize,
+    library: Weak<Library>,
+}
+
+static CLAIMS: Mutex<Vec<Claim>> = Mutex::new(Vec::new());
+
+/// Why a runtime cannot go yet.
+pub enum Holder {
+    /// The system linker has not unloaded this library, whose destructors may call the runtime.
+    SystemLibrary(CString),
+    /// A thread of a private library is still running.
+    Thread,
+}
+
+/// The libraries of one runtime.
+pub struct OperatorLibraries {
+    capsule: Arc<Capsule>,
+    /// Each `OperatorLibrary` has a clone. `None` once they are closed.
+    in_use: Mutex<Option<Arc<()>>>,
+    /// Those that were left to the system linker.
+    of_system: Mutex<BTreeSet<CString>>,
+}
+
+impl OperatorLibraries {
+    pub(crate) fn new(capsule: &Arc<Capsule>) -> Self {
+        Self {
+            capsule: capsule.clone(),
+            in_use: Mutex::new(Some(Arc::default())),
+            of_system: Mutex::default(),
+        }
+    }
+
+    /// Links the library that `dlopen` would find by `name`.
+    pub fn open(&self, context: &Context, name: &CStr) -> Result<OperatorLibrary> {
+        let in_use =
+            lock(&self.in_use).clone().ok_or_else(|| error!(Failed, "the runtime is shutting down"))?;
+        // SAFETY: to name a library is to trust its code, as for the runtime's own.
+        let reason = match unsafe { self.capsule.add_library(context, name, ENTRY) } {
+            Ok(private) => {
+                return Ok(OperatorLibrary { name: private.into(), _claim: None, _in_use: in_use });
+            }
+            Err(error) if error.kind == ErrorKind::Unusable => error.message,
+            Err(error) => return Err(error.into()),
+        };
+        // SAFETY: the library's code is trusted.
+        let library = unsafe { Library::open(name) }.map_err(|cause| error!(InvalidArgument, "{cause}"))?;
+        if !library.defines(ENTRY) {
+            bail!(InvalidArgument, "it does not export {}", ENTRY.to_string_lossy());
+        }
+        let library = Arc::new(library);
+        if !self.claim(&library) {
+            bail!(
+                Unsupported,
+                "a model of another engine is using it, and this engine cannot have a copy of its own: {reason}"
+            );
+        }
+        tracing::info!("operator library {name:?} is left to the system linker: {reason}");
+        lock(&self.of_system).insert(name.into());
+        Ok(OperatorLibrary { name: name.into(), _claim: Some(library), _in_use: in_use })
+    }
+
+    /// False if another runtime has the library.
+    fn claim(&self, library: &Arc<Library>) -> bool {
+        let handle = library.as_raw().addr();
+        let runtime = ptr::from_ref(&*self.capsule).addr();
+        let mut claims = lock(&CLAIMS);
+        claims.retain(|claim| claim.library.strong_count() != 0);
+        let is_free = !claims.iter().any(|claim| claim.handle == handle && claim.runtime != runtime);
+        if is_free {
+            claims.push(Claim { handle, runtime, library: Arc::downgrade(library) });
+        }
+        is_free
+    }
+
+    /// Whether none has been linked.
+    pub fn is_empty(&self) -> bool {
+        !self.capsule.has_added_libraries() && lock(&self.of_system).is_empty()
+    }
+
+    /// Refuses further libraries, and runs the destructors of the private ones if no session has any.
+    pub fn close(&self) {
+        let in_use = lock(&self.in_use).take();
+        if in_use.and_then(Arc::into_inner).is_some() {
+            // SAFETY: only sessions and their options call the libraries, and none of them has one any more.
+            unsafe { self.capsule.stop_added_libraries() };
+        }
+    }
+
+    /// What may still call the runtime, now that they are closed.
+    pub fn holder(&self) -> Option<Holder> {
+        if self.capsule.has_added_libraries() && self.capsule.has_running_threads() {
+            return Some(Holder::Thread);
+        }
+        // The lock is not held while the system linker is asked, which takes its own.
+        let names = lock(&self.of_system).clone();
+        names.into_iter().find(|name| Library::already_loaded(name).is_some()).map(Holder::SystemLibrary)
+    }
+}

@@ -1,0 +1,99 @@
+// Models that would take many times their limit in one node or in one load. $EBB_GENERATED holds what
+// tests/generate/greedy.py wrote. The arguments are a runtime's version and a number of threads.
+
+#include "engine.hpp"
+
+static void start_as_asked() {
+  auto options = engine_options();
+  options.threads = atoi(arguments[1]);
+  restart_on(arguments[0], options);
+}
+
+// Loads a model under a limit and runs it once. Either may be refused.
+static ebb_status load_and_run(const std::string &path, long limit, const ebb_input &input) {
+  auto options = sized<ebb_model_options>();
+  options.memory_limit = limit;
+  ebb_model model;
+  ebb_result result;
+  ebb_error error;
+  ebb_status status = ebb->load_file(engine, path.c_str(), &options, &model, &error);
+  if (status == EBB_OK) {
+    status = ebb->run(model, &input, 1, nullptr, &result, &error);
+    if (status == EBB_OK) OK(release_result, result);
+    OK(release_model, model);
+  }
+  if (status != EBB_OK && status != EBB_OUT_OF_MEMORY) FAIL("%s: %s", path.c_str(), error.message);
+  return status;
+}
+
+// The peak is that of the whole process, with the runtime's code and the host's input.
+static long peak_while_refused(const std::string &path, long limit, const ebb_input &input) {
+  write_file("/proc/self/clear_refs", "5");
+  CHECK_INT(load_and_run(path, limit, input), ==, EBB_OUT_OF_MEMORY);
+  const long peak = peak_rss();
+  printf("%s: peak RSS %ld MiB under a limit of %ld\n", basename(path.c_str()), peak / MIB, limit / MIB);
+  check_iris(load(iris_path()));
+  return peak;
+}
+
+ENGINE_SCENARIO(are_stopped_near_their_limit) {
+  start_as_asked();
+  const struct {
+    const char *name;
+    int64_t n;
+  } models[] = {
+      {"folded_chain", 0},       {"folded_chain_of_small_tensors", 0},
+      {"folded_text", 0},        {"sparse", 0},
+      {"nonzero", 30'000'000},   {"tiled_text", MIB},
+      {"tiled_long_text", 1024}, {"expanded_text", MIB},
+      {"doubled_text", 1024},    {"unique", 4 * MIB},
+  };
+  const long limit = 128 * MIB;
+  for (const auto &[name, n] : models) {
+    CHECK_INT(peak_while_refused(generated(name), limit, Integers({1}, n).as("n")), <=, limit * 3 / 2);
+  }
+  const Floats flowers({1'000'000, 4}, 1);
+  CHECK_INT(peak_while_refused(iris_path(), 64 * MIB, flowers.as(iris_input().name)), <=, 96 * MIB);
+}
+
+// Outside a parallel loop each of these blocks would be refused. Inside one, that would crash.
+ENGINE_SCENARIO(survive_passing_their_limit_inside_a_parallel_loop) {
+  start_as_asked();
+  peak_while_refused(generated("gathered_text"), 64 * MIB, Integers({1}, 200 * KIB).as("n"));
+  peak_while_refused(generated("gathered_huge_text"), 128 * MIB, Integers({1}, 16).as("n"));
+  CHECK(!has(logged, "Ebb cannot tell"));
+}
+
+// Whichever allocation the limit falls on, the host lives and the engine goes on.
+ENGINE_SCENARIO(survive_any_limit) {
+  start_as_asked();
+  const Floats flowers({30'000, 4}, 1);
+  const Integers some({1}, 8 * KIB), few({1}, 8), many({1}, 100'000);
+  const std::pair<std::string, ebb_input> subjects[] = {
+      {iris_path(), flowers.as(iris_input().name)}, {generated("tiled_text"), some.as("n")},
+      {generated("doubled_text"), few.as("n")},     {generated("gathered_text"), some.as("n")},
+      {generated("unique"), many.as("n")},
+  };
+  for (const auto &[path, input] : subjects) {
+    long limit = 64 * KIB;
+    while (load_and_run(path, limit, input) != EBB_OK) limit += exhaustive() ? limit / 100 : limit / 2;
+    CHECK_INT(limit, >, 2 * MIB);
+  }
+}
+
+ENGINE_SCENARIO(stop_folding_when_cancelled) {
+  start_as_asked();
+  auto options = sized<ebb_model_options>();
+  options.token = new_token();
+  long peak_at_cancel = 0;
+  helpers[0].start([&] {
+    while (memory_of(engine).live_bytes < 64 * MIB) sleep_ms(1);
+    OK(cancel, options.token);
+    peak_at_cancel = memory_of(engine).peak_bytes;
+  });
+  ebb_model model;
+  FAILS(EBB_CANCELLED, "cancelled", load_file, engine, generated("folded_chain").c_str(), &options, &model);
+  helpers[0].finish();
+  // Each of its 200 nodes makes 8 MiB, and an old runtime copies that.
+  CHECK_INT(memory_of(engine).peak_bytes, <=, peak_at_cancel + 32 * MIB);
+}
