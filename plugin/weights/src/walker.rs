@@ -123,6 +123,9 @@ impl Walker<'_> {
         let mut rest = range.clone();
         while let Some(field) = self.reader.field(&mut rest)? {
             self.note(message, &field, depth)?;
+            if let Message::Attribute { .. } = message {
+                self.reader.skip_some_numbers(&mut rest);
+            }
             if let Some(child) = message.child(field.number, is_constant)
                 && let Content::Bytes(inner) = field.content
                 && let Some(content) = self.rewrite(child, inner, depth + 1)?

@@ -119,7 +119,53 @@ impl<'a> Reader<'a> {
     }
 
     /// Takes a field off the front of `rest`, which is what is left of a message.
+    #[inline(always)]
     pub fn field(&mut self, rest: &mut Range<u64>) -> Result<Option<Field>> {
+        let Some(field) = self.short_field(rest) else { return self.any_field(rest) };
+        rest.start = field.span.end;
+        Ok(Some(field))
+    }
+
+    /// Takes fields that have no bytes off the front of `rest`, for as long as that is quick.
+    #[inline(never)]
+    pub fn skip_some_numbers(&self, rest: &mut Range<u64>) {
+        let mut left = rest.clone();
+        while let Some(Field { content: Content::Number(_) | Content::Fixed(_), span, .. }) =
+            self.short_field(&left)
+        {
+            left.start = span.end;
+        }
+        *rest = left;
+    }
+
+    /// The quick way to the next field, if its tag has one byte, its number or length at most two, and those are
+    /// in the window. A forest of decision trees has millions of them.
+    #[inline(always)]
+    fn short_field(&self, rest: &Range<u64>) -> Option<Field> {
+        let start = rest.start;
+        let &[tag, low, high] =
+            self.window.get(start.checked_sub(self.window_start)? as usize..)?.first_chunk()?;
+        let (value, after) = match (low & MORE, high & MORE) {
+            (0, _) => (u64::from(low), start + 2),
+            (_, 0) => (u64::from(low & !MORE) | u64::from(high) << 7, start + 3),
+            _ => return None,
+        };
+        let (content, end) = match u64::from(tag) % (1 << WIRE_TYPE_BITS) {
+            VARINT => (Content::Number(value), after),
+            LENGTH_DELIMITED => (Content::Bytes(after..after + value), after + value),
+            FIXED_32 => (Content::Fixed(start + 1..start + 5), start + 5),
+            _ => return None,
+        };
+        let number = u64::from(tag) >> WIRE_TYPE_BITS;
+        (tag & MORE == 0 && number != 0 && end <= rest.end).then_some(Field {
+            number,
+            content,
+            span: start..end,
+        })
+    }
+
+    #[inline(never)]
+    fn any_field(&mut self, rest: &mut Range<u64>) -> Result<Option<Field>> {
         if rest.is_empty() {
             return Ok(None);
         }

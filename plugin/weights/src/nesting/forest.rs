@@ -91,12 +91,18 @@ impl Forest {
         };
         let mut by_id: Vec<_> = trees.iter().copied().zip(ids.iter().copied()).zip(0u32..).collect();
         by_id.sort_unstable();
+        let id_at = |index: usize| Some((*trees.get(index)?, *ids.get(index)?));
         let branch = |(index, &tree): (usize, &i32)| {
             if is_leaf.get(index) == Some(&1) {
                 return Branch::default();
             }
-            let child = |ids: &Vec<i32>| {
-                let wanted = (tree, *ids.get(index)?);
+            let child = |children: &Vec<i32>| {
+                let wanted = (tree, *children.get(index)?);
+                // Ids mostly count up along the lists.
+                let guess = index.wrapping_add_signed(wanted.1 as isize - *ids.get(index)? as isize);
+                if id_at(guess) == Some(wanted) {
+                    return Some(guess as u32);
+                }
                 by_id.binary_search_by_key(&wanted, |&(id, _)| id).ok().map(|found| by_id[found].1)
             };
             Branch { children: [if_true, if_false].map(child), levels: 1 }

@@ -111,9 +111,9 @@ fn integers(values: impl IntoIterator<Item = usize>, is_packed: bool) -> Bytes {
     }
 }
 
-/// The attributes of one tree whose nodes have these children, or are leaves. Ids fall as positions rise.
+/// The attributes of one tree whose nodes have these children, or are leaves. Some ids are out of order.
 fn tree(children: &[Option<[usize; 2]>], is_packed: bool) -> Vec<(&'static str, Bytes)> {
-    let id = |index: usize| children.len() - index;
+    let id = |index: usize| if index < 4 { 4 - index } else { index + 1 };
     let side = |side: usize| children.iter().map(move |pair| pair.map_or(0, |pair| id(pair[side])));
     let modes = children.iter().map(|pair| if pair.is_some() { "BRANCH_LT" } else { "LEAF" }.into());
     vec![
