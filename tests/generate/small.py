@@ -152,6 +152,9 @@ def stored(suite):
         "twice": adding([inside(10), inside(20)]),
         "twice_with_constant": adding([inside(10)], [node("Constant", "", "w", value=inside(20))]),
         "twice_with_external": adding([inside(10), w]),
+        "twice_and_small": adding(
+            [outside("w", count=64), constant("w", np.full(64, 20))], [node("ReduceMax", "w", "most")], "most"
+        ),
     }
     for name, proto in models.items():
         (folder / f"{name}.onnx").write_bytes(proto.SerializeToString())

@@ -143,6 +143,7 @@ ENGINE_CASE(oddly_stored_weights_load_as_on_each_plain_runtime) {
     check_weight("twice", takes_the_last ? 20 : 10);
     check_weight("twice_with_constant", takes_the_last ? 20 : 10);
     check_weight("twice_with_external", takes_the_last ? 3 : 10);
+    check_weight("twice_and_small", 20);
     for (const char *name : {"stored/absent_in_subgraph", "stored/absent_input"}) {
       ebb_model model;
       FAILS(EBB_IO, "absent.bin", load_file, engine, generated(name).c_str(), nullptr, &model);

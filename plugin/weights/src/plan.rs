@@ -141,6 +141,12 @@ impl<'a> Plan<'a> {
         Ok(Survey { opsets: self.skeleton.opsets.clone(), declared: self.skeleton.declared.clone(), depths })
     }
 
+    /// Whether it has two weights of one name that may be stored in different ways. The runtime would save both
+    /// in one way, and might then take the other.
+    pub fn may_change_when_saved(&self) -> bool {
+        self.skeleton.has_duplicate_weights && !self.externals.is_empty()
+    }
+
     /// Whether `name` only looks like an input. A prepared model goes on listing those that were folded away.
     pub fn is_false_input(&self, name: &[u8]) -> bool {
         self.skeleton.false_inputs.contains(name)

@@ -156,6 +156,11 @@ fn open_from_cache(load: &Load, plan: &Plan) -> Result<Option<Session>> {
     let Some(cache) = load.options.cache_dir else { return Ok(None) };
     let opened = if load.options.saves_model() {
         Err(error!(Unsupported, "a setting asks the runtime to save the optimized model"))
+    } else if plan.may_change_when_saved() {
+        Err(error!(
+            Unsupported,
+            "two of the model's weights have one name, and saving could change which counts"
+        ))
     } else {
         open_through_cache(load, plan, cache)
     };
