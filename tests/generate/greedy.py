@@ -8,6 +8,7 @@ from suite import Suite, model, named, node, port, strings, tensor
 
 T = TensorProto
 MIB = 1 << 20
+MICROSOFT, ML = "com.microsoft", "ai.onnx.ml"
 
 
 def integers(name, *values):
@@ -22,7 +23,13 @@ def taking_n(nodes, initializers=(), dtype=T.FLOAT):
     """The answer is the first element of `big`."""
     ending = [node("Flatten", "big", "row", axis=0), node("Gather", "row at", "y", axis=1)]
     inputs, outputs = [port("n", T.INT64, [1])], [port("y", dtype)]
-    return model([*nodes, *ending], inputs, outputs, [*initializers, integers("at", 0)])
+    return model(
+        [*nodes, *ending],
+        inputs,
+        outputs,
+        [*initializers, integers("at", 0)],
+        domains=[(MICROSOFT, 1), (ML, 3)],
+    )
 
 
 def used_with_n(nodes, initializers, dtype=T.FLOAT):
@@ -60,6 +67,20 @@ def gathered_text(size):
     return taking_n([zeros, *doubling, gather], [text("s0", 1024)], T.STRING)
 
 
+def long_chain(links):
+    """Its graph is what takes the memory."""
+    names = ["n", *(f"long_name_of_value_{link}" for link in range(links)), "big"]
+    nodes = [node("Neg", before, after) for before, after in zip(names, names[1:])]
+    return taking_n(nodes, dtype=T.INT64)
+
+
+def label_table(count):
+    """Its load copies strings into a hash table."""
+    keys, values = ([f"a rather long {kind} number {i}" for i in range(count)] for kind in ("key", "value"))
+    encode = node("LabelEncoder", "key", "big", domain=ML, keys_strings=keys, values_strings=values)
+    return taking_n([node("Cast", "n", "key", to=T.STRING), encode], dtype=T.STRING)
+
+
 def main(folder):
     suite = Suite(folder)
     true = named("true", tensor([[[[True]]]], bool))
@@ -81,6 +102,16 @@ def main(folder):
         "expanded_text": taking_n([node("Expand", "s n", "big")], [text("s", 1000)], T.STRING),
         "doubled_text": doubled_text(20),
         "unique": taking_n([*count, node("Unique", "count", "big")], bounds, T.INT64),
+        "hashed": taking_n(
+            [
+                *count,
+                node("Cast", "count", "keys", to=T.FLOAT),
+                node("Unique", "keys", "big places counts", domain=MICROSOFT),
+            ],
+            bounds,
+        ),
+        "long_chain": long_chain(10_000),
+        "label_table": label_table(50_000),
         "gathered_text": gathered_text(1024),
         "gathered_huge_text": gathered_text(16 * MIB),
     }

@@ -67,16 +67,24 @@ ENGINE_SCENARIO(survive_passing_their_limit_inside_a_parallel_loop) {
 // Whichever allocation the limit falls on, the host lives and the engine goes on.
 ENGINE_SCENARIO(survive_any_limit) {
   start_as_asked();
+  check_iris(load(iris_path()));  // The first load builds the runtime's tables.
   const Floats flowers({30'000, 4}, 1);
-  const Integers some({1}, 8 * KIB), few({1}, 8), many({1}, 100'000);
+  const Integers some({1}, 8 * KIB), few({1}, 8), many({1}, 100'000), million({1}, 1'000'000);
   const std::pair<std::string, ebb_input> subjects[] = {
       {iris_path(), flowers.as(iris_input().name)}, {generated("tiled_text"), some.as("n")},
       {generated("doubled_text"), few.as("n")},     {generated("gathered_text"), some.as("n")},
-      {generated("unique"), many.as("n")},
+      {generated("unique"), many.as("n")},          {generated("hashed"), million.as("n")},
+      {generated("long_chain"), few.as("n")},       {generated("label_table"), few.as("n")},
   };
   for (const auto &[path, input] : subjects) {
-    long limit = 64 * KIB;
-    while (load_and_run(path, limit, input) != EBB_OK) limit += exhaustive() ? limit / 100 : limit / 2;
+    long limit = 512 * KIB, worst = 0;
+    for (;; limit += exhaustive() ? limit / 20 : limit) {
+      OK(reset_engine_peak, engine);
+      const long before = memory_of(engine).live_bytes;
+      if (load_and_run(path, limit, input) == EBB_OK) break;
+      worst = std::max(worst, long(memory_of(engine).peak_bytes) - before - limit);
+    }
+    printf("%s: largest overshoot %.1f MiB\n", basename(path.c_str()), double(worst) / MIB);
     CHECK_INT(limit, >, 2 * MIB);
   }
 }

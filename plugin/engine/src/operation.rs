@@ -86,7 +86,7 @@ pub struct Operation<'a> {
     slot: &'a CancelSlot<Runner>,
     /// From the caller's token to the slot.
     link: Option<Link>,
-    refusals: Refusals<'a>,
+    pub refusals: Refusals<'a>,
 }
 
 impl Operation<'_> {

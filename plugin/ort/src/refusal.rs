@@ -1,20 +1,20 @@
 //! Which blocks the runtime survives being refused, once a call is stopped or is about to cross a limit.
 //!
 //! A refusal becomes a C++ exception. That is never survived inside a parallel loop, whose workers use the calling
-//! thread's stack. Elsewhere it depends on who asks:
+//! thread's stack, nor by Abseil's hash tables. Elsewhere it depends on who asks:
 //!
 //! | Block | Why it can be refused |
 //! |---|---|
 //! | A tensor | Every operator and optimizer is written to be refused one. |
-//! | A huge one | Only containers and matrices of the model's own sizes get so large, and they throw. |
-//! | One of many that a tight loop gets from `operator new` | That is an operator filling strings or maps. |
+//! | A huge one | Only strings, vectors and matrices get so large, and they throw. |
+//! | One of many that a tight loop piles up through `operator new` | That is an operator filling strings or maps. |
 //!
-//! Any other may be asked for by a destructor, a hash table in mid-move or code that never looks for null.
+//! Any other may be asked for by a destructor, or by code that never looks for null.
 #![forbid(unsafe_code)]
 
 use crate::runtime::Runtime;
 use ebb_capsule::{Caller, Request};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 const HUGE: usize = 16 << 20;
 /// Where the code is not known, only a block that is likely to be fatal if granted is refused.
@@ -33,15 +33,23 @@ pub enum Code {
 pub struct Refusals<'a> {
     runtime: &'a Runtime,
     code: Code,
-    /// Boxed, since few calls ever need it.
-    current_loop: RefCell<Option<Box<Loop>>>,
+    /// What any one place may take before its requests are counted.
+    allowance: Cell<usize>,
+    current_loop: RefCell<Loop>,
 }
 
 impl<'a> Refusals<'a> {
     /// For a call that is about to begin.
     #[inline]
     pub fn new(runtime: &'a Runtime, code: Code) -> Self {
-        Self { runtime, code, current_loop: RefCell::new(None) }
+        Self { runtime, code, allowance: Cell::new(0), current_loop: RefCell::default() }
+    }
+
+    /// Says that the call loads a graph of this size. Loops that only copy that, often into hash tables, must be
+    /// let finish. One that takes many times more is folding a constant.
+    pub fn allow_for_graph(&self, bytes: usize) {
+        const GROWTH_IN_MEMORY: usize = 32;
+        self.allowance.set(bytes.saturating_mul(GROWTH_IN_MEMORY));
     }
 
     /// Whether to refuse the block.
@@ -58,18 +66,37 @@ impl<'a> Refusals<'a> {
         if request.caller == Caller::Prepared || Some(request.caller) == internals.cpu_allocator {
             return true;
         }
+        if may_be_hash_table(request.size) {
+            return false;
+        }
         if self.code == Code::WithOperatorLibraries {
             return request.size >= DESPERATE;
         }
-        let runs_away = || self.current_loop.borrow_mut().get_or_insert_default().runs_away_with(request);
+        let runs_away = || self.current_loop.borrow_mut().runs_away_with(request, self.allowance.get());
         request.size >= HUGE || (Some(request.caller) == internals.operator_new && runs_away())
     }
+}
+
+/// Whether this is the size of one of Abseil's larger tables. Such a table has one slot less than a power of two,
+/// a byte for each, and a small header that depends on the version and the processor.
+fn may_be_hash_table(size: usize) -> bool {
+    const LARGEST_SLOT: usize = 256;
+    let fits = |power: usize, header: usize| {
+        let slots = power - 1;
+        size.checked_sub(power + header).is_some_and(|in_slots| {
+            in_slots.is_multiple_of(slots * 4) && (1..=LARGEST_SLOT).contains(&(in_slots / slots))
+        })
+    };
+    let mut powers = (8..40).map(|exponent| 1 << exponent).take_while(|&power| power < size);
+    powers.any(|power| (8..=48).step_by(4).any(|header| fits(power, header)))
 }
 
 /// The few places that have made all of the latest requests.
 #[derive(Default)]
 struct Loop {
     places: Vec<Place>,
+    /// What was in use at the first of those requests.
+    used_before: usize,
 }
 
 struct Place {
@@ -79,33 +106,39 @@ struct Place {
 }
 
 impl Loop {
-    /// Code that asks from more places than this is not a tight loop. Work on the model's graph never is.
+    /// Code that asks from more places than this is not a tight loop.
     const MOST_PLACES: usize = 8;
-    /// A growing hash table asks fewer times than this before it is huge.
     const MANY_REQUESTS: usize = 32;
     const MANY_BYTES: usize = 1 << 20;
 
     /// Notes a request, and says whether its place has by now had too much. If so, the count starts again, so
     /// that the code which reports the failure gets its memory.
-    fn runs_away_with(&mut self, request: &Request) -> bool {
-        let Request { stack_position, size, .. } = *request;
+    fn runs_away_with(&mut self, request: &Request, allowance: usize) -> bool {
+        let place = self.place_of(request);
+        place.requests += 1;
+        place.bytes += request.size;
+        let too_much = if place.requests >= Self::MANY_REQUESTS { Self::MANY_BYTES } else { HUGE };
+        let has_had_too_much = place.bytes.saturating_sub(allowance) >= too_much;
+        // A loop that frees as much as it takes does no harm.
+        let runs_away =
+            has_had_too_much && request.used + request.size >= self.used_before + Self::MANY_BYTES;
+        if runs_away {
+            self.places.clear();
+        }
+        runs_away
+    }
+
+    fn place_of(&mut self, request: &Request) -> &mut Place {
+        let stack_position = request.stack_position;
         let known = self.places.iter().position(|place| place.stack_position == stack_position);
         let index = known.unwrap_or_else(|| {
-            if self.places.len() == Self::MOST_PLACES {
-                self.places.clear();
+            if matches!(self.places.len(), 0 | Self::MOST_PLACES) {
+                *self = Self { places: Vec::new(), used_before: request.used };
             }
             self.places.push(Place { stack_position, requests: 0, bytes: 0 });
             self.places.len() - 1
         });
-        let place = &mut self.places[index];
-        place.requests += 1;
-        place.bytes += size;
-        let has_had_too_much =
-            place.bytes >= HUGE || (place.requests >= Self::MANY_REQUESTS && place.bytes >= Self::MANY_BYTES);
-        if has_had_too_much {
-            self.places.clear();
-        }
-        has_had_too_much
+        &mut self.places[index]
     }
 }
 
@@ -113,30 +146,40 @@ impl Loop {
 mod tests {
     use super::*;
 
-    /// The indices of those that are refused, among requests of a place and a size.
-    fn refused(requests: impl Iterator<Item = (usize, usize)>) -> Vec<usize> {
+    /// The indices of those that are refused, among `count` requests that go round some places.
+    fn refused(count: usize, places: usize, size: usize, is_kept: bool, allowance: usize) -> Vec<usize> {
         let mut current = Loop::default();
-        let request = |(stack_position, size)| Request {
+        let request = |turn: usize| Request {
             size,
             caller: Caller::At(1),
-            stack_position,
+            stack_position: turn % places,
+            used: if is_kept { turn * size } else { 0 },
             has_workers: false,
         };
-        let refused =
-            requests.map(request).enumerate().filter(|(_, request)| current.runs_away_with(request));
-        refused.map(|(index, _)| index).collect()
+        (0..count).filter(|&turn| current.runs_away_with(&request(turn), allowance)).collect()
     }
 
     #[test]
     fn a_tight_loop_is_refused_once_for_each_mebibyte() {
-        assert_eq!(refused((0..2500).map(|_| (0, 1024))), [1023, 2047]);
-        assert_eq!(refused((0..4000).map(|turn| (turn % 3, 1024))), [3069]);
-        assert_eq!(refused((0..5).map(|_| (0, 4 << 20))), [3]);
+        assert_eq!(refused(2500, 1, 1024, true, 0), [1023, 2047]);
+        assert_eq!(refused(4000, 3, 1024, true, 0), [3069]);
+        assert_eq!(refused(5, 1, 4 << 20, true, 0), [3]);
+        assert_eq!(refused(2500, 1, 1024, true, 1 << 20), [2047]);
     }
 
     #[test]
-    fn varied_code_and_a_growing_table_are_not_refused() {
-        assert_eq!(refused((0..100_000).map(|turn| (turn % 9, 4096))), []);
-        assert_eq!(refused((4..23).map(|doublings| (0, 1 << doublings))), []);
+    fn varied_code_and_a_loop_that_keeps_nothing_are_not_refused() {
+        assert_eq!(refused(100_000, 9, 4096, true, 0), []);
+        assert_eq!(refused(100_000, 1, 4096, false, 0), []);
+    }
+
+    #[test]
+    fn hash_tables_are_told_from_strings_and_vectors() {
+        for (power, slot) in [(1 << 8, 8), (1 << 20, 12), (1 << 21, 24), (1 << 24, 64)] {
+            assert!([16, 24, 32].iter().all(|header| may_be_hash_table(header + power + (power - 1) * slot)));
+        }
+        for size in [48, 72, 1001, 1 << 24, 3 << 24, (800 << 20) + 1, 960_000_000] {
+            assert!(!may_be_hash_table(size), "{size}");
+        }
     }
 }

@@ -112,7 +112,8 @@ impl<'a> Allocator<'a> {
     #[inline(never)]
     fn is_refused(&self, size: usize, caller: Caller) -> bool {
         let has_workers = self.sub_heap.threads.load(Relaxed) != 0;
-        let request = Request { size, caller, stack_position: (&raw const has_workers).addr(), has_workers };
+        let stack_position = (&raw const has_workers).addr();
+        let request = Request { size, caller, stack_position, used: self.sub_heap.meter.live(), has_workers };
         self.activity.watcher().is_some_and(|watcher| watcher.refuses(&request))
     }
 

@@ -26,7 +26,9 @@ pub struct Request {
     /// An address at a fixed distance from that code's stack frame. It tells apart the callers of a wrapper
     /// such as `operator new`.
     pub stack_position: usize,
-    /// Whether the account that it is for has threads of its own.
+    /// The bytes that the account that it is for has in use.
+    pub used: usize,
+    /// Whether that account has threads of its own.
     pub has_workers: bool,
 }
 

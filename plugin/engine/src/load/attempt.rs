@@ -103,6 +103,7 @@ impl Load<'_> {
         // And nothing is refused inside a parallel loop, so the limits have to be out of reach.
         let has_ample_room = self.account.shortage(sizes.total().saturating_mul(AMPLE) as usize).is_none();
         let method = Method { goal, packs_in_parallel: may_map && copied_bytes == 0 && has_ample_room };
+        self.operation.refusals.allow_for_graph(sizes.graph as usize);
         self.attempt(method, sizes.graph.saturating_add(copied_bytes), |options| {
             let path = CString::new(Plan::served_path()).unwrap_or_default();
             let open = || Session::open(options, &path);
@@ -135,6 +136,7 @@ impl Load<'_> {
             })
         };
         let method = Method { goal: Goal::Session, packs_in_parallel: false };
+        self.operation.refusals.allow_for_graph(source.size() as usize);
         let session = self.attempt(method, source.size(), |options| {
             if let Some(bytes) = source.in_memory() {
                 return open(options, bytes);
