@@ -54,6 +54,8 @@ struct Kernel {
       text << increment++ * never_freed->back();
       runs += std::stoi(text.str());
     }).join();
+    static const auto free_by_name = reinterpret_cast<decltype(&free)>(dlsym(RTLD_DEFAULT, "free"));
+    free_by_name(malloc(100));
     do_the_extras();
     std::fill_n(context.GetOutput(0, shape).GetTensorMutableData<float>(), shape[0], runs);
   }

@@ -4,6 +4,7 @@ use super::console::Console;
 use super::{failing, fortified, glibc, in_c, posix};
 use crate::loader::{Binder, Binding};
 use crate::state::State;
+use std::ffi::{CStr, c_char, c_void};
 
 /// The names that `safe.txt` stands for, sorted, one on each line.
 const SAFE_NAMES: &str = include_str!(concat!(env!("OUT_DIR"), "/safe_names.txt"));
@@ -27,10 +28,28 @@ impl<'a> Imports<'a> {
     }
 }
 
+fn replacement(name: &str) -> Option<*const ()> {
+    let tables = [posix::replacement, glibc::replacement, fortified::replacement, in_c::replacement];
+    tables.iter().find_map(|replacement| replacement(name))
+}
+
+/// A function that the library looks for among the process's is the one that it would get by importing it.
+unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *const c_void {
+    // SAFETY: the library passes a C string.
+    let text = unsafe { CStr::from_ptr(name) }.to_string_lossy();
+    let is_global = [libc::RTLD_DEFAULT, libc::RTLD_NEXT].contains(&handle);
+    match replacement(&text).or_else(|| failing::replacement(&text)) {
+        Some(function) if is_global => function.cast(),
+        // SAFETY: the arguments are the library's own.
+        _ => unsafe { posix::objects::dlsym(handle, name) },
+    }
+}
+
 impl Binder for Imports<'_> {
     fn binding(&self, name: &str) -> Binding {
-        let tables = [posix::replacement, glibc::replacement, fortified::replacement, in_c::replacement];
-        if let Some(function) = tables.iter().find_map(|replacement| replacement(name)) {
+        if name == "dlsym" {
+            Binding::Replaced(dlsym as *const ())
+        } else if let Some(function) = replacement(name) {
             Binding::Replaced(function)
         } else if matches!(name, "stdout" | "stderr") {
             Binding::Replaced(self.console.variable())

@@ -58,7 +58,6 @@ replacements! {
     "dl_iterate_phdr" => objects::dl_iterate_phdr,
     "dladdr" => objects::dladdr,
     "dlopen" => objects::dlopen,
-    "dlsym" => objects::dlsym,
     "dlclose" => objects::dlclose,
 
     "open" | "open64" => files::open,

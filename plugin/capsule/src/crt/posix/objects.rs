@@ -81,7 +81,7 @@ pub unsafe extern "C" fn dlopen(path: *const c_char, flags: c_int) -> *mut c_voi
     handle
 }
 
-pub unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *const c_void {
+pub unsafe fn dlsym(handle: *mut c_void, name: *const c_char) -> *const c_void {
     // SAFETY: the library passes a C string.
     let private = with_image_of(handle, |image| image.root().export(unsafe { CStr::from_ptr(name) }));
     match private {
