@@ -3,6 +3,7 @@
 use crate::raw;
 use ebb_ffi::*;
 use std::ffi::c_void;
+use std::io::Write;
 use tracing::Level;
 use tracing::level_filters::LevelFilter;
 
@@ -38,6 +39,11 @@ pub unsafe extern "C" fn forward(_user: *mut c_void, event: *const ebb_log_event
     let source = unsafe { raw::bytes(source) };
     // SAFETY: the event's message is terminated text, and is not kept past the callback.
     let message = String::from_utf8_lossy(unsafe { raw::bytes(message) });
+    // The process is about to end, and the plugin leaves it to its callback to say why.
+    let is_last = level == EBB_LOG_ERROR && message.starts_with("fatal: ");
+    if is_last && !tracing::event_enabled!(target: "onnxruntime", Level::ERROR) {
+        let _ = writeln!(std::io::stderr(), "ebb: {message}");
+    }
     // A subscriber's panic has been reported by the panic hook, and must not unwind through the plugin.
     let _ = std::panic::catch_unwind(|| match source {
         b"onnxruntime" => emit!("onnxruntime", level, message),

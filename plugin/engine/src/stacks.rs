@@ -2,9 +2,10 @@
 //! debuggers, profilers and garbage collectors expect a thread to be.
 
 use crate::error::{Error, Result};
-use ebb_guest::lock;
+use ebb_guest::{catch_panic, lock};
 use ebb_sys::stack::{Stack, Switch};
 use ebb_weights::Depths;
+use std::panic::resume_unwind;
 use std::sync::Mutex;
 
 /// What fits in the 128 KiB that a caller must have, all at once or beside the largest frames of any kernel.
@@ -24,6 +25,11 @@ fn map_stack(depths: Depths) -> Result<Stack> {
         .map_err(|cause| Error::io(format_args!("cannot map {} KiB of stack for it", size >> 10), cause))
 }
 
+/// The switch catches panics in the ordinary way, which would also swallow the reason for a fatal C++ exception.
+fn on_stack<T>(switch: &Switch, stack: &mut Stack, work: impl FnOnce() -> T) -> T {
+    switch.on(stack, || catch_panic(work)).unwrap_or_else(|panic| resume_unwind(panic))
+}
+
 /// Runs the runtime's part of a load on a stack that has room for `depths`.
 pub fn load_with_room<T>(switch: &Switch, depths: Depths, load: impl FnOnce() -> Result<T>) -> Result<T> {
     if depths.subgraphs <= SHALLOW.subgraphs
@@ -32,7 +38,7 @@ pub fn load_with_room<T>(switch: &Switch, depths: Depths, load: impl FnOnce() ->
     {
         return load();
     }
-    switch.on(&mut map_stack(depths)?, load)
+    on_stack(switch, &mut map_stack(depths)?, load)
 }
 
 /// The stacks of one model's runs: as many as have been under way at once. A run recurses only into subgraphs.
@@ -60,7 +66,7 @@ impl RunStacks {
             Some(stack) => stack,
             None => map_stack(Depths { subgraphs: self.subgraphs, ..Depths::default() })?,
         };
-        let answer = Switch::default().on(&mut stack, run);
+        let answer = on_stack(&Switch::default(), &mut stack, run);
         lock(&self.spare).push(stack);
         Ok(answer)
     }
