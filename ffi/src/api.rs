@@ -156,7 +156,8 @@ pub struct ebb_api {
     pub create_token:
         unsafe extern "C" fn(engine: ebb_engine, token: *mut ebb_token, error: *mut ebb_error) -> ebb_status,
     /// Makes every call that uses the token, now or later, give `EBB_CANCELLED`. It does not wait for them.
-    /// The only entry that a callback may call.
+    /// The only entry that a callback or a signal handler may call: it takes no lock that it could wait for,
+    /// and allocates nothing.
     pub cancel: unsafe extern "C" fn(token: ebb_token, error: *mut ebb_error) -> ebb_status,
     /// Releases a token. Calls that use it go on.
     pub release_token: unsafe extern "C" fn(token: ebb_token, error: *mut ebb_error) -> ebb_status,

@@ -146,13 +146,12 @@ pub struct ebb_model_options {
     pub dimension_count: usize,
     /// The runtime's own session settings, and two of Ebb's for tests. "ebb.weights_threshold": the size in
     /// bytes from which a tensor is served from the file. "ebb.fail_allocation": "N" refuses the model's
-    /// Nth refusable allocation, counted from 1, and "N+" every later one too. With that
-    /// setting, the model has no workers.
+    /// Nth refusable allocation, counted from 1, and "N+" every later one too.
     pub settings: *const ebb_pair,
     /// The length of `settings`.
     pub setting_count: usize,
-    /// Paths of custom-operator libraries. They are closed by shutdown at the latest. While the system keeps
-    /// one loaded all the same, the engine's runtime and the plugin stay mapped, and shutdown logs a warning.
+    /// Paths of custom-operator libraries. The engine links a private copy of each, which goes at shutdown. One
+    /// that only the system linker can load serves one engine at a time, and another gets `EBB_UNSUPPORTED`.
     pub operator_libraries: *const *const c_char,
     /// The length of `operator_libraries`.
     pub operator_library_count: usize,
@@ -180,6 +179,6 @@ pub struct ebb_run_options {
     pub outputs: *const ebb_output,
     /// The length of `outputs`.
     pub output_count: usize,
-    /// Stops the run, between two nodes, when cancelled.
+    /// Stops the run when cancelled, after the present node at the latest.
     pub token: ebb_token,
 }

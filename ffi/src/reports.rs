@@ -62,7 +62,7 @@ pub struct ebb_engine_info {
     pub runtime_version: *const c_char,
     /// ONNX Runtime's file.
     pub runtime_path: *const c_char,
-    /// The runtime, then its private dependencies.
+    /// The runtime, its private dependencies, and then the operator libraries that have been linked so far.
     pub modules: *const ebb_module,
     /// The length of `modules`.
     pub module_count: usize,

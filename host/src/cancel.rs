@@ -1,7 +1,7 @@
 //! Stopping loads and runs from another thread.
 
 use crate::shared::Shared;
-use crate::{ErrorKind, Result};
+use crate::Result;
 use ebb_ffi::ebb_token;
 use std::fmt;
 use std::sync::Arc;
@@ -26,15 +26,13 @@ impl CancelToken {
         self.0.id
     }
 
-    /// Makes every call that uses the token, now or later, give [`ErrorKind::Cancelled`]. A run stops between
-    /// two nodes, and this does not wait for it. It may be called from a progress callback.
+    /// Makes every call that uses the token, now or later, give [`Cancelled`](crate::ErrorKind::Cancelled). A run
+    /// stops after its present node at the latest, and this does not wait for it. It may be called from a progress
+    /// callback or a signal handler.
     pub fn cancel(&self) -> Result<()> {
+        // Shutdown has cancelled everything already.
         // SAFETY: the plugin checks the handle.
-        match self.0.shared.call(|api, error| unsafe { (api.cancel)(self.0.id, error) }) {
-            // Shutdown has cancelled everything already.
-            Err(error) if error.kind() == ErrorKind::InvalidHandle => Ok(()),
-            outcome => outcome,
-        }
+        self.0.shared.call_unless_gone(|api, error| unsafe { (api.cancel)(self.0.id, error) })
     }
 }
 

@@ -168,8 +168,7 @@ impl ModelOptions {
         self
     }
 
-    /// Adds a custom-operator library, which is closed by shutdown at the latest. The memory and threads that
-    /// it takes for itself are its own to give back.
+    /// Adds a custom-operator library. The engine links a private copy of it where it can, which goes at shutdown.
     pub fn operator_library(mut self, path: impl Into<PathBuf>) -> Self {
         self.operator_libraries.push(path.into());
         self

@@ -3,7 +3,7 @@
 use crate::library::Library;
 use crate::lifecycle::{Lifecycle, Shutdown};
 use crate::{ErrorKind, Result, raw};
-use ebb_ffi::{ebb_api, ebb_engine, ebb_error, ebb_status};
+use ebb_ffi::{EBB_INVALID_HANDLE, EBB_OK, ebb_api, ebb_engine, ebb_error, ebb_status};
 use std::sync::Arc;
 
 pub struct Shared {
@@ -22,6 +22,15 @@ impl Shared {
     #[inline]
     pub fn call(&self, call: impl FnOnce(&ebb_api, *mut ebb_error) -> ebb_status) -> Result<()> {
         self.lifecycle.call(|| raw::checked(|error| call(&self.api, error)))
+    }
+
+    /// Like `call`, but a handle that is gone is no error. Unless there is one, this allocates nothing.
+    pub fn call_unless_gone(&self, call: impl FnOnce(&ebb_api, *mut ebb_error) -> ebb_status) -> Result<()> {
+        let call = |error| match call(&self.api, error) {
+            EBB_INVALID_HANDLE => EBB_OK,
+            status => status,
+        };
+        self.lifecycle.call_if_open(|| raw::checked(call)).unwrap_or(Ok(()))
     }
 
     /// Makes a call that fills in a handle or a report.

@@ -103,12 +103,18 @@ impl<L> Lifecycle<L> {
     /// Runs `call` with the library held open, unless the engine has shut down.
     #[inline]
     pub fn call<T>(&self, call: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.call_if_open(call).unwrap_or_else(|| Err(closed()))
+    }
+
+    /// The same, but it allocates nothing and takes no lock.
+    #[inline]
+    pub fn call_if_open<T>(&self, call: impl FnOnce() -> T) -> Option<T> {
         if !try_add(&self.calls) {
-            return Err(closed());
+            return None;
         }
         let outcome = call();
         self.calls.fetch_sub(1, Release);
-        outcome
+        Some(outcome)
     }
 
     /// Counts a new view, which [`end_view`](Self::end_view) must end. For as long as an attempt blocks that,
