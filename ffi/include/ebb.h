@@ -318,13 +318,12 @@ typedef struct ebb_model_options {
   size_t dimension_count;
   // The runtime's own session settings, and two of Ebb's for tests. "ebb.weights_threshold": the size in
   // bytes from which a tensor is served from the file. "ebb.fail_allocation": "N" refuses the model's
-  // Nth refusable allocation, counted from 1, and "N+" every later one too. With that
-  // setting, the model has no workers.
+  // Nth refusable allocation, counted from 1, and "N+" every later one too.
   const struct ebb_pair *settings;
   // The length of `settings`.
   size_t setting_count;
-  // Paths of custom-operator libraries. They are closed by shutdown at the latest. While the system keeps
-  // one loaded all the same, the engine's runtime and the plugin stay mapped, and shutdown logs a warning.
+  // Paths of custom-operator libraries. The engine links a private copy of each, which goes at shutdown. One
+  // that only the system linker can load serves one engine at a time, and another gets `EBB_UNSUPPORTED`.
   const char *const *operator_libraries;
   // The length of `operator_libraries`.
   size_t operator_library_count;
@@ -408,7 +407,7 @@ typedef struct ebb_run_options {
   const struct ebb_output *outputs;
   // The length of `outputs`.
   size_t output_count;
-  // Stops the run, between two nodes, when cancelled.
+  // Stops the run when cancelled, after the present node at the latest.
   struct ebb_token token;
 } ebb_run_options;
 
@@ -470,7 +469,7 @@ typedef struct ebb_engine_info {
   const char *runtime_version;
   // ONNX Runtime's file.
   const char *runtime_path;
-  // The runtime, then its private dependencies.
+  // The runtime, its private dependencies, and then the operator libraries that have been linked so far.
   const struct ebb_module *modules;
   // The length of `modules`.
   size_t module_count;
@@ -672,7 +671,8 @@ typedef struct ebb_api {
   // Makes a cancel token for this engine's loads and runs.
   ebb_status (*create_token)(struct ebb_engine engine, struct ebb_token *token, struct ebb_error *error);
   // Makes every call that uses the token, now or later, give `EBB_CANCELLED`. It does not wait for them.
-  // The only entry that a callback may call.
+  // The only entry that a callback or a signal handler may call: it takes no lock that it could wait for,
+  // and allocates nothing.
   ebb_status (*cancel)(struct ebb_token token, struct ebb_error *error);
   // Releases a token. Calls that use it go on.
   ebb_status (*release_token)(struct ebb_token token, struct ebb_error *error);

@@ -1,7 +1,7 @@
 //! Stopping loads and runs from another thread.
 
-use crate::shared::Shared;
 use crate::Result;
+use crate::shared::Shared;
 use ebb_ffi::ebb_token;
 use std::fmt;
 use std::sync::Arc;

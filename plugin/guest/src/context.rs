@@ -262,9 +262,8 @@ pub(crate) unsafe fn as_each_idle(own: &Context, others: &[*const Context], work
     work();
     let slot = THREADS.find(arch::thread_pointer()).expect("a thread that has a context has a slot");
     // SAFETY: contexts stay mapped while there is a user.
-    for idle in
-        others.iter().filter_map(|other| unsafe { other.as_ref() }).filter_map(ContextGuard::try_borrow)
-    {
+    let others = others.iter().filter_map(|other| unsafe { other.as_ref() });
+    for idle in others.filter_map(ContextGuard::try_borrow) {
         slot.set_value(idle.0);
         work();
         slot.set_value(own);

@@ -59,7 +59,7 @@ impl Expected {
         let mut candidates = [shape.to_vec(), [&[1], shape].concat()].into_iter().chain(single);
         match candidates.find(|shape| self.accepts(shape)) {
             Some(shape) => array.reshape(shape)?.convert(self.element),
-            // Old runtimes report "any rank" as a scalar, so the runtime judges this one.
+            // The runtime takes other shapes for a scalar too, so it judges this one.
             None if self.rank() == Some(0) => array.convert(self.element),
             None => refuse!("the model expects {self}, and got the shape {shape:?}"),
         }
