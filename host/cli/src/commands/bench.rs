@@ -72,7 +72,9 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
     let (engine, start) = timed(|| args.engine.start(&plugin))?;
     let (model, load) = timed(|| args.model.load(&engine))?;
     let given = args.inputs.gather(model.info(), Missing::MakeUp)?;
-    let feed = Feed::new(&given, &engine, model.info())?;
+    let inputs_json = inputs::to_json(&given);
+    let inputs_text = inputs::to_text(&given);
+    let feed = Feed::new(given, &engine, model.info())?;
     let first = time_run(&mut args.run.request(&model, &feed))?;
     for _ in 0..args.warmup {
         time_run(&mut args.run.request(&model, &feed))?;
@@ -90,7 +92,7 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
         "model": args.model.name(),
         "prepared": model.info().prepared,
         "engine": engine_json(engine.info()),
-        "inputs": inputs::to_json(&given),
+        "inputs": inputs_json,
         "ready_ms": milliseconds(ready),
         "plugin_ms": milliseconds(open),
         "start_ms": milliseconds(start),
@@ -116,7 +118,7 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
         };
         table([
             row!["Model", args.model.name() + prepared],
-            row!["Inputs", inputs::to_text(&given)],
+            row!["Inputs", inputs_text],
             row!["Runtime", format!("{}, {} thread(s) a run", info.runtime_version, info.threads)],
             row!["Ready", format!("{ready} (plugin {open}, engine {start}, model {load})")],
             row!["First run", format_duration(first)],

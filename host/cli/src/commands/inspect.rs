@@ -71,7 +71,9 @@ fn measure(args: &Args, engine: &Engine, model: &Model, idle: &Idle) -> Result<C
     let loaded = model.memory()?;
     let anonymous = anonymous_growth(idle.process)?;
     let given = args.inputs.gather(model.info(), Missing::MakeUp)?;
-    let feed = Feed::new(&given, engine, model.info())?;
+    let inputs_json = inputs::to_json(&given);
+    let inputs_text = inputs::to_text(&given);
+    let feed = Feed::new(given, engine, model.info())?;
     let load_peak = engine.memory()?.peak_bytes;
     model.reset_peak()?;
     let outputs = args.run.request(model, &feed).run()?;
@@ -81,7 +83,7 @@ fn measure(args: &Args, engine: &Engine, model: &Model, idle: &Idle) -> Result<C
     let run_bytes = ran.peak_bytes.saturating_sub(loaded.live_bytes);
     let total = run_peak.max(load_peak);
     let json = json!({
-        "inputs": inputs::to_json(&given),
+        "inputs": inputs_json,
         "engine_idle_bytes": idle.engine.live_bytes,
         "load_peak_bytes": loaded.peak_bytes,
         "hold_bytes": loaded.live_bytes,
@@ -115,7 +117,7 @@ fn measure(args: &Args, engine: &Engine, model: &Model, idle: &Idle) -> Result<C
         ],
         row!["  in all", format_size(total), "the engine's peak, which --memory-limit must allow"],
     ];
-    let text = format!("\n{}  with {}\n", table(rows), printable(&inputs::to_text(&given)));
+    let text = format!("\n{}  with {}\n", table(rows), printable(&inputs_text));
     Ok(Cost { json, text })
 }
 

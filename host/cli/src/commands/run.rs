@@ -118,14 +118,14 @@ fn run(args: &Args, plugin: &Plugin, console: &Console) -> Result<Outcome> {
     }
     let model = args.model.load_with(&engine, &options, None)?;
     let info = model.info();
-    let mut given = args.inputs.gather(info, if args.make_up { Missing::MakeUp } else { Missing::Refuse })?;
-    let feed = Feed::new(&given, &engine, info)?;
+    let given = args.inputs.gather(info, if args.make_up { Missing::MakeUp } else { Missing::Refuse })?;
+    let inputs = inputs::to_json(&given);
+    let flowers = given.first().filter(|_| args.model.model.is_none()).map(|given| given.data.clone());
+    let feed = Feed::new(given, &engine, info)?;
     let outputs = args.run.request(&model, &feed).run()?;
     let loaded = figures()?;
-    let inputs = inputs::to_json(&given);
-    // The inputs make room for the copies of the outputs. Only the built-in model's are shown again.
+    // The inputs make room for the copies of the outputs.
     drop(feed);
-    given.retain(|_| args.model.model.is_none());
 
     let mut text = String::new();
     let mut entries = Vec::new();
@@ -143,8 +143,9 @@ fn run(args: &Args, plugin: &Plugin, console: &Console) -> Result<Outcome> {
                 save(array, &path).map_err(Failure::file("write", &path))?;
                 file = Some(path.display().to_string());
             }
-            let is_built_in_label = args.model.model.is_none() && index == 0;
-            if is_built_in_label && let [inputs::Given { data: Data::Tensor(flowers), .. }] = &given[..] {
+            if index == 0
+                && let Some(Data::Tensor(flowers)) = &flowers
+            {
                 text += &name_flowers(flowers, array);
             }
         }
