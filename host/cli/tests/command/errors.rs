@@ -44,7 +44,7 @@ fn an_error_or_a_warning_is_said_once() {
         ("run minilm.onnx --make-up -i input_ids=[[999999]]", "999999"),
         ("run bad-attribute.onnx --make-up", "fmod"),
         ("run dense.onnx --make-up --cache-dir dense.npy", "ebb: warn: "),
-        ("inspect dense.onnx --cache-dir dense.npy", "ebb: warn: "),
+        ("inspect dense.onnx --fix-dim batchsize=1", "batchsize"),
         ("prepare dense.onnx --cache-dir dense.npy", "ebb: warn: "),
     ] {
         let stderr = ebb(words).finishes().stderr;
