@@ -32,8 +32,8 @@ impl Image {
     /// # Safety
     /// Nothing uses the new modules, the others are relocated, and their indirect functions are sound to call.
     unsafe fn relocate(graph: Graph, is_new: impl Fn(&Module) -> bool, binder: &impl Binder) -> Result<Self> {
-        // SAFETY: libc's own libraries are safe to load and unload.
         let open = |name: &CString| {
+            // SAFETY: libc's own libraries are safe to load and unload.
             unsafe { Library::open(name) }.map_err(|cause| Error::unusable(cause.to_string()))
         };
         let libc_parts: Vec<_> = graph.libc_parts.iter().map(open).collect::<Result<_>>()?;

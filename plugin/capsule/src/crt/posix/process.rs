@@ -23,9 +23,11 @@ pub unsafe extern "C" fn cxa_atexit(
 
 /// A module calls this from its last destructor, for the handlers that it registered.
 pub unsafe extern "C" fn cxa_finalize(module: *const c_void) {
-    // SAFETY: the thread is in the capsule, and the module has come to its end.
     with_current_scope(|scope| {
-        scope.map(|scope| unsafe { scope.state.run_exit_handlers(Some(module.addr())) })
+        if let Some(scope) = scope {
+            // SAFETY: the thread is in the capsule, and the module has come to its end.
+            unsafe { scope.state.run_exit_handlers(Some(module.addr())) };
+        }
     });
 }
 
