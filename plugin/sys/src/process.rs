@@ -1,6 +1,7 @@
-//! The process as a whole: its environment, randomness, and telling a forked child from its parent.
+//! The process as a whole: its environment and limits, randomness, and telling a forked child from its parent.
 
 use crate::memory::page_size;
+use rustix::process::{Resource, getrlimit};
 use std::ffi::{CStr, OsStr, c_char, c_uint, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::AtomicBool;
@@ -19,6 +20,11 @@ pub fn variable<T: for<'a> From<&'a OsStr>>(name: &CStr) -> Option<T> {
     // SAFETY: the value is a C string, and is copied at once.
     let value = unsafe { CStr::from_ptr(value) };
     (!value.is_empty()).then(|| OsStr::from_bytes(value.to_bytes()).into())
+}
+
+/// Whether `ulimit -v` or `ulimit -d` is set, so that any mapping may be refused.
+pub fn has_limited_address_space() -> bool {
+    [Resource::As, Resource::Data].into_iter().any(|resource| getrlimit(resource).current.is_some())
 }
 
 /// `getrandom`, as a bare system call. From glibc 2.41, libc's function maps state for the vDSO and never unmaps it.

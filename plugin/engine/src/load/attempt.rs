@@ -93,16 +93,21 @@ impl Load<'_> {
         opened.map_err(|error| self.account.take_refusal_of_worker().map_or(error, Error::from))
     }
 
-    fn attempt_served(&self, plan: &Plan, goal: Goal) -> Result<Session> {
-        /// A load that has this many times the model's size to spare is taken never to be refused memory.
+    /// Whether a model of this size is taken never to be refused memory, by a limit or by the system.
+    fn has_ample_room(&self, model_bytes: u64) -> bool {
         const AMPLE: u64 = 8;
+        self.account.shortage(model_bytes.saturating_mul(AMPLE) as usize).is_none()
+            && !ebb_sys::process::has_limited_address_space()
+    }
+
+    fn attempt_served(&self, plan: &Plan, goal: Goal) -> Result<Session> {
         let may_map = self.options.map_weights || matches!(goal, Goal::Prepared);
         let sizes = plan.sizes();
         let copied_bytes = plan.copied_bytes(may_map);
         // Packing in parallel holds every original until the end, which costs nothing only if they are mapped.
-        // And nothing is refused inside a parallel loop, so the limits have to be out of reach.
-        let has_ample_room = self.account.shortage(sizes.total().saturating_mul(AMPLE) as usize).is_none();
-        let method = Method { goal, packs_in_parallel: may_map && copied_bytes == 0 && has_ample_room };
+        // And the runtime does not survive a refusal inside a parallel loop.
+        let packs_in_parallel = may_map && copied_bytes == 0 && self.has_ample_room(sizes.total());
+        let method = Method { goal, packs_in_parallel };
         self.operation.refusals.allow_for_graph(sizes.graph as usize);
         self.attempt(method, sizes.graph.saturating_add(copied_bytes), |options| {
             let path = CString::new(Plan::served_path()).unwrap_or_default();
