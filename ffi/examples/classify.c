@@ -1,7 +1,9 @@
 // Classifies three flowers with the iris model, then unloads the plugin.
 //
-//     cc -Iffi/include ffi/examples/classify.c -ldl -o classify
+//     cc -Iffi/include ffi/examples/classify.c -o classify
 //     ./classify target/release/libebb.so host/cli/assets/iris.onnx
+//
+// Before glibc 2.34, add the flags that docs/install.md gives under "Without the packages".
 
 #include <dlfcn.h>
 #include <ebb.h>

@@ -1,7 +1,9 @@
 // Classifies three flowers with the iris model, then unloads the plugin.
 //
-//     c++ -std=c++17 -Iffi/include ffi/examples/classify.cpp -ldl -o classify
+//     c++ -std=c++17 -Iffi/include ffi/examples/classify.cpp -o classify
 //     ./classify target/release/libebb.so host/cli/assets/iris.onnx
+//
+// Before glibc 2.34, add the flags that docs/install.md gives under "Without the packages".
 
 #include <cinttypes>
 #include <cstdio>

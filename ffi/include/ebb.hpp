@@ -14,7 +14,8 @@
 // - It brings no GNU unique symbol, which would keep a library that includes it loaded for ever. So it does
 //   without std::to_string, std::make_shared and a map's operator[], and its variables are hidden.
 //
-// ebb.h is the reference for what each call and option does. Link with -ldl before glibc 2.34.
+// ebb.h is the reference for what each call and option does. Before glibc 2.34, link libdl and libpthread,
+// as `pkg-config --libs ebb` does.
 
 #ifndef EBB_HPP
 #define EBB_HPP
@@ -440,7 +441,7 @@ class Result : public detail::Handle<ebb_result> {
 // Stops the loads and runs that it is given to.
 class Token : public detail::Handle<ebb_token> {
  public:
-  // For good, from any thread, and also from a callback.
+  // For good, from any thread, and also from a callback. In a signal handler it allocates only if it fails.
   Expected<> cancel() const { return call(&ebb_api::cancel); }
 };
 
