@@ -1,6 +1,7 @@
 """Tiny models that take a great deal of memory, each in another way. Their input `n` says how much, if they can."""
 
 import sys
+from itertools import pairwise
 
 import numpy as np
 from onnx import TensorProto, helper
@@ -40,7 +41,7 @@ def used_with_n(nodes, initializers, dtype=T.FLOAT):
 
 def folded_chain(links, count):
     names = [*(f"a{link}" for link in range(links)), "w"]
-    chain = [node("Neg", before, after) for before, after in zip(names, names[1:])]
+    chain = [node("Neg", before, after) for before, after in pairwise(names)]
     return used_with_n([node("ConstantOfShape", "count", "a0"), *chain], [integers("count", count)])
 
 
@@ -53,7 +54,7 @@ def sparse():
 
 def doubled_text(times):
     names = [*(f"s{step}" for step in range(times)), "big"]
-    doubling = [node("StringConcat", f"{before} {before}", after) for before, after in zip(names, names[1:])]
+    doubling = [node("StringConcat", f"{before} {before}", after) for before, after in pairwise(names)]
     return taking_n([node("Tile", "s n", "s0"), *doubling], [text("s", 1)], T.STRING)
 
 
@@ -70,7 +71,7 @@ def gathered_text(size):
 def long_chain(links):
     """Its graph is what takes the memory."""
     names = ["n", *(f"long_name_of_value_{link}" for link in range(links)), "big"]
-    nodes = [node("Neg", before, after) for before, after in zip(names, names[1:])]
+    nodes = [node("Neg", before, after) for before, after in pairwise(names)]
     return taking_n(nodes, dtype=T.INT64)
 
 
