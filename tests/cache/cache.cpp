@@ -51,6 +51,15 @@ ENGINE_CASE(the_key_covers_options) {
   variants[2].dimension_count = 1;
   for (const ebb_model_options &options : variants) use(generated("heavy1"), 1, options);
   CHECK_INT(count(EBB_CACHE_VALID), ==, 4);
+
+  const ebb_pair two[] = {{"a", "x"}, {"b", "y"}}, one_like_them{"a", "x s1:b y"};
+  for (const size_t count : {1, 2}) {
+    auto options = cached();
+    options.settings = count == 1 ? &one_like_them : two;
+    options.setting_count = count;
+    use(generated("heavy1"), 1, options);
+  }
+  CHECK_INT(count(EBB_CACHE_VALID), ==, 6);
 }
 
 // The processor is made to trap the instruction, and the handler answers with one bit changed.

@@ -185,6 +185,24 @@ ENGINE_CASE(a_model_that_changes_during_its_load_leaves_no_wrong_entry) {
   }
 }
 
+// The arguments are a model that takes a second attempt, and two versions of its data.
+ENGINE_SCENARIO(relink_data_between_attempts) {
+  copy(arguments[0], "model.onnx");
+  copy(arguments[1], "first.bin");
+  copy(arguments[2], "second.bin");
+  CHECK(symlink("first.bin", "data.bin") == 0);
+  Observed seen;
+  seen.on_event = [&](const ebb_progress &) {
+    if (seen.saved) CHECK(unlink("data.bin") == 0 && symlink("second.bin", "data.bin") == 0);
+  };
+  auto options = seen.options();
+  const ebb_pair moves_shapes{"ebb.weights_threshold", "1"};
+  options.settings = &moves_shapes;
+  options.setting_count = 1;
+  CHECK(!info_of(load("model.onnx", options)).prepared);
+  CHECK(has(logged, "changed while") && visit().empty());
+}
+
 ENGINE_CASE(a_cancel_stops_the_hash) {
   Observed seen;
   auto options = seen.options();

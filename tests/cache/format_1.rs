@@ -18,6 +18,7 @@ pub const CASES: &[Case] = &[
     case!(an_entry_of_bytes_is_used_also_read_only),
     case!(an_entry_of_other_content_under_the_same_stamp_is_not_used),
     case!(an_entry_of_a_file_on_tmpfs_is_not_used),
+    case!(an_entry_is_not_used_once_the_model_may_give_options),
     case!(an_entry_that_the_runtime_may_have_got_wrong_is_not_used),
 ];
 
@@ -156,6 +157,14 @@ fn an_entry_of_a_file_on_tmpfs_is_not_used() {
     fs::remove_file(&file).unwrap();
     assert_eq!(way, Way::Saved);
     assert_eq!(listed, ["stale", "valid"].map(|state| format!("{state} {}", file.display())));
+}
+
+fn an_entry_is_not_used_once_the_model_may_give_options() {
+    let cache = OldCache::new("format_1_variable", "1.32.0");
+    cache.write(&[&model("times1")], &model("times1"), &["bytes"]);
+    let mut host = cache.place.host("one_load");
+    let output = host.arg(model("times1")).arg("bytes").env("ORT_LOAD_CONFIG_FROM_MODEL", "1").succeeds();
+    assert!(output.starts_with("plain\n") && output.contains("ORT_LOAD_CONFIG_FROM_MODEL"), "{output}");
 }
 
 fn an_entry_that_the_runtime_may_have_got_wrong_is_not_used() {

@@ -15,6 +15,7 @@ pub const CASES: &[Case] = &[
     case!(a_model_that_cannot_be_prepared_says_why),
     case!(a_runtime_without_a_build_id_is_known_by_its_content),
     case!(an_operator_library_is_known_by_its_content).needs(&[Need::Conda]),
+    case!(a_link_to_external_data_changes_between_two_attempts),
     case!(external_data_is_rewritten_through_a_mapping),
     case!(external_data_on_tmpfs_or_an_overlay_is_rewritten_through_a_mapping).needs(&[Need::Namespaces]),
 ];
@@ -69,6 +70,15 @@ impl Place {
 
 fn model(name: &str) -> PathBuf {
     generated("cache").join(format!("{name}.onnx"))
+}
+
+fn a_link_to_external_data_changes_between_two_attempts() {
+    let data = ["external1/model", "external2/model"].map(|name| model(name).with_file_name("data.bin"));
+    Place::new("relinked")
+        .host("relink_data_between_attempts")
+        .arg(model("reshaped/model"))
+        .args(data)
+        .succeeds();
 }
 
 fn subgraphs_strings_and_sparse_weights_are_prepared_on_every_runtime() {

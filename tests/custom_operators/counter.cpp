@@ -8,7 +8,9 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cstring>
 #include <list>
+#include <mutex>
 #include <sstream>
 #include <stdexcept>
 #include <thread>
@@ -18,6 +20,11 @@ int runs;
 int from_elsewhere();
 __attribute__((weak)) int from_hook();
 }
+
+#ifdef WITH_OWN_FREE
+// As that of an allocator which is linked in, it cannot take another's blocks.
+extern "C" void free(void *) noexcept { abort(); }
+#endif
 
 #ifdef WITH_STATIC_TLS
 __attribute__((tls_model("initial-exec")))
@@ -39,6 +46,17 @@ static void do_the_extras() {
   for (int i = 0; i < 8; i++) turns++;
 #elif defined WITH_ENDLESS_THREAD
   std::thread(pause).detach();
+#elif defined WITH_OWN_FREE
+  free(strdup("libc's"));
+#endif
+#ifdef WITH_SLOW_KERNEL
+  // As C code would, it leaves this locked if the allocator throws.
+  static std::mutex mutex;
+  if (!mutex.try_lock()) throw std::runtime_error("it was left locked");
+  usleep(100'000);
+  Ort::AllocatorWithDefaultOptions allocator;
+  allocator.Free(allocator.Alloc(1 << 20));
+  mutex.unlock();
 #endif
 }
 

@@ -114,6 +114,19 @@ ENGINE_CASE(a_library_without_operators_is_refused_and_holds_nothing_back) {
 // The second argument is its first count.
 ENGINE_SCENARIO(works_and_unloads) { CHECK_INT(count(load_counter(engine)), ==, atoi(arguments[1])); }
 
+ENGINE_SCENARIO(survives_a_timeout_inside_its_kernel) {
+  const ebb_model model = load_counter(engine);
+  const Floats one({1}, 0);
+  const ebb_input input = one.as("x");
+  auto options = sized<ebb_run_options>();
+  options.timeout_ms = 30;
+  ebb_result result;
+  FAILS(EBB_TIMED_OUT, "", run, model, &input, 1, &options, &result);
+  CHECK_INT(count(model), >, 0);
+  // One that the system linker has loaded never goes.
+  _exit(0);
+}
+
 // No baseline after this, but at the exit the library's destructors must find the runtime.
 [[noreturn]] static void check_that_the_runtime_stays(const char *warning) {
   OK(shutdown, engine);

@@ -15,6 +15,8 @@ pub const CASES: &[Case] = &[
     case!(a_library_that_fails_to_register_unloads).needs(HEADERS),
     case!(a_replaced_library_is_linked_anew).needs(HEADERS),
     case!(a_library_brings_its_own_dependencies).needs(HEADERS),
+    case!(a_librarys_own_free_is_outranked_as_by_libcs).needs(HEADERS),
+    case!(a_timeout_refuses_no_memory_to_a_librarys_kernel).needs(HEADERS),
     case!(a_library_that_needs_the_system_linker_works_in_one_engine).needs(HEADERS),
     case!(such_a_library_passes_to_another_engine_once_it_is_free).needs(HEADERS),
     case!(a_library_that_the_host_has_opened_is_shared_with_it).needs(HEADERS),
@@ -64,6 +66,18 @@ fn a_library_brings_its_own_dependencies() {
         .flag(elsewhere())
         .flag("-static-libstdc++");
     run("works_and_unloads", &library, &["101"]);
+}
+
+fn a_librarys_own_free_is_outranked_as_by_libcs() {
+    let library = counter().flag("-DWITH_OWN_FREE").flag("-fno-builtin");
+    run("works_and_unloads", &library, &["1"]);
+}
+
+fn a_timeout_refuses_no_memory_to_a_librarys_kernel() {
+    let slow = || counter().flag("-DWITH_SLOW_KERNEL");
+    for library in [slow(), slow().flag("-DWITH_STATIC_TLS")] {
+        run("survives_a_timeout_inside_its_kernel", &library, &[]);
+    }
 }
 
 fn a_library_that_needs_the_system_linker_works_in_one_engine() {

@@ -80,6 +80,9 @@ def main(folder):
     for name, proto in [*hard_to_save(), *hard_to_trust()]:
         suite.save(name, proto)
     suite.save("if_external", dict(hard_to_save())["if"], save_as_external_data=True, location="if.bin")
+    reshape = [node("MatMul", "x w", "h"), node("Reshape", "h shape", "y")]
+    reshaped = on_x(reshape, [weight("w", 1), named("shape", tensor([WIDTH, 1], np.int64))])
+    suite.save("reshaped/model", reshaped, save_as_external_data=True, location="data.bin")
     for value in (1, 2):
         suite.save(f"times{value}", product(value))
         suite.save(f"external{value}/model", product(value), save_as_external_data=True, location="data.bin")

@@ -55,6 +55,8 @@ static int compare_tens(const void *left, const void *right) {
   return *(const int *)left % 10 - *(const int *)right % 10;
 }
 
+static int compare_places(const void *left, const void *right) { return left < right ? -1 : 1; }
+
 static const char *check_sorting(void) {
   for (int count = 0; count < 3000; count = count * 3 + 1) {
     int *numbers = calloc(count + 1, sizeof(int));
@@ -68,6 +70,9 @@ static const char *check_sorting(void) {
       REQUIRE(order < 0 || (order == 0 && numbers[i - 1] < numbers[i]));
     }
   }
+  int in_order[] = {0, 1, 2, 3, 4, 5};
+  qsort(in_order, 6, sizeof(int), compare_places);
+  for (int i = 0; i < 6; i++) REQUIRE(in_order[i] == i);
   return NULL;
 }
 
@@ -109,6 +114,9 @@ static const char *check_streams(void) {
   REQUIRE(fcntl(fd, F_GETFD) == FD_CLOEXEC && pread(fd, start, five, 499) == 5 &&
           memcmp(start, "1\na,b", 5) == 0);
   REQUIRE(read(fd, start, five) == 5 && fclose(fdopen(fd, "r")) == 0);
+
+  REQUIRE((file = fopen("lines", "rb+")) && fcntl(fileno(file), F_GETFD) == FD_CLOEXEC);
+  REQUIRE(putwc(L'w', file) == L'w' && fclose(file) == 0 && putwc(L'w', stderr) == L'w');
 
   REQUIRE((file = fopen("left_open", "w")) && setvbuf(file, malloc(BUFSIZ), _IOFBF, BUFSIZ) == 0);
   REQUIRE(fputs("flushed", file) >= 0);
@@ -160,6 +168,20 @@ static const char *check_c11_threads(void) {
   return NULL;
 }
 
+static void *use_much_stack(void *unused) {
+  volatile char room[12 << 20];
+  for (size_t i = sizeof room; i > 0; i -= 4096) room[i - 1] = 1;
+  return unused;
+}
+
+static const char *check_stack_size(void) {
+  pthread_attr_t attributes;
+  pthread_t thread;
+  REQUIRE(pthread_attr_init(&attributes) == 0 && pthread_attr_setstacksize(&attributes, 13 << 20) == 0);
+  REQUIRE(pthread_create(&thread, &attributes, use_much_stack, NULL) == 0 && pthread_join(thread, NULL) == 0);
+  return NULL;
+}
+
 static const char *check_what_only_fails(void) {
   REQUIRE(setenv("EBB_TEST_SET", "1", 1) == -1 && errno == EPERM && !getenv("EBB_TEST_SET"));
   REQUIRE(!popen("true", "r") && system("true") == -1 && socket(AF_UNIX, SOCK_DGRAM, 0) == -1);
@@ -189,6 +211,7 @@ static const char *check(void) {
   TRY(on_a_worker(check_worker));
   TRY(check_streams());
   TRY(check_c11_threads());
+  TRY(check_stack_size());
   TRY(check_what_only_fails());
   REQUIRE(!sets_a_signal_stack());
   return NULL;

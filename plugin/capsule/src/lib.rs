@@ -206,7 +206,7 @@ impl Capsule {
         name: &CStr,
         work: impl FnOnce() + Send + 'static,
     ) -> io::Result<Thread> {
-        let mut worker = workers::start(context, &self.state, self.state.heap.base(), name)?;
+        let mut worker = workers::start(context, &self.state, self.state.heap.base(), name, 0)?;
         worker.assign(Box::new(|| {
             work();
             ptr::null_mut()

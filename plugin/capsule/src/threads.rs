@@ -101,12 +101,13 @@ impl Worker {
     pub fn start(
         context: &Context,
         name: &CStr,
+        least_stack: usize,
         sub_heap: &Arc<SubHeap>,
         main: impl FnOnce(&Context, &Inbox) -> *mut c_void + Send + 'static,
     ) -> io::Result<Self> {
         let inbox = Arc::<Inbox>::default();
         let own_inbox = inbox.clone();
-        let thread = ebb_guest::Thread::spawn(context, name, move |context| {
+        let thread = ebb_guest::Thread::spawn(context, name, least_stack, move |context| {
             let result = main(context, &own_inbox);
             own_inbox.change(|state| state.is_done = true);
             result

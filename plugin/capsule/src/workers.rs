@@ -18,6 +18,7 @@ pub fn start(
     state: &Arc<State>,
     sub_heap: &Arc<SubHeap>,
     name: &CStr,
+    least_stack: usize,
 ) -> io::Result<Worker> {
     let main = {
         let state = state.clone();
@@ -28,7 +29,7 @@ pub fn start(
                 .run(|scope| work(scope, inbox))
         }
     };
-    Worker::start(context, name, sub_heap, main)
+    Worker::start(context, name, least_stack, sub_heap, main)
 }
 
 fn work(scope: &Scope, inbox: &Inbox) -> *mut c_void {
@@ -40,14 +41,10 @@ fn work(scope: &Scope, inbox: &Inbox) -> *mut c_void {
     result
 }
 
-fn start_in(scope: &Scope) -> io::Result<Worker> {
-    start(scope.allocator.context(), scope.state, scope.allocator.sub_heap(), NAME)
-}
-
-/// A worker without a job, for the account of `scope`: one that was started ahead, or else a new one.
-pub fn spare_or_new(scope: &Scope) -> io::Result<Worker> {
+/// A new worker without a job, for the account of `scope`.
+pub fn start_in(scope: &Scope, least_stack: usize) -> io::Result<Worker> {
     scope.state.threads.reap();
-    scope.state.threads.take_spare(scope.allocator.sub_heap()).map_or_else(|| start_in(scope), Ok)
+    start(scope.allocator.context(), scope.state, scope.allocator.sub_heap(), NAME, least_stack)
 }
 
 /// Starts up to `count` spare workers, tells `work` how many there are, and then ends those that are left.
@@ -55,7 +52,7 @@ pub fn with_spares<R>(scope: &Scope, count: usize, work: impl FnOnce(usize) -> R
     let threads = &scope.state.threads;
     let mut started = 0;
     while started < count {
-        match start_in(scope) {
+        match start_in(scope, 0) {
             Ok(worker) => threads.add_spare(worker),
             Err(cause) => {
                 tracing::warn!("going on with {started} of {count} worker threads: {cause}");

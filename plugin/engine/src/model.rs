@@ -134,7 +134,7 @@ impl Model {
             values.push(Output { port, value: HeldValue::new(value, Maker::Model(self.usage.clone())) });
         };
         let run = || self.session.run(operation.runner(), &request.inputs, &request.outputs, keep);
-        let run = || self.stacks.with_room(run);
+        let run = || self.stacks.with_room(context, run);
         let outcome =
             engine.capsule().charge(context, Some(&self.usage.account), Purpose::Scratch, &operation, run);
 

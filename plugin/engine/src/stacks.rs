@@ -2,8 +2,8 @@
 //! debuggers, profilers and garbage collectors expect a thread to be.
 
 use crate::error::{Error, Result};
-use ebb_guest::{catch_panic, lock};
-use ebb_sys::stack::{Stack, Switch};
+use ebb_guest::{Context, catch_panic, lock};
+use ebb_sys::stack::Stack;
 use ebb_weights::Depths;
 use std::panic::resume_unwind;
 use std::sync::Mutex;
@@ -26,19 +26,19 @@ fn map_stack(depths: Depths) -> Result<Stack> {
 }
 
 /// The switch catches panics in the ordinary way, which would also swallow the reason for a fatal C++ exception.
-fn on_stack<T>(switch: &Switch, stack: &mut Stack, work: impl FnOnce() -> T) -> T {
-    switch.on(stack, || catch_panic(work)).unwrap_or_else(|panic| resume_unwind(panic))
+fn on_stack<T>(context: &Context, stack: &mut Stack, work: impl FnOnce() -> T) -> T {
+    context.switch.on(stack, || catch_panic(work)).unwrap_or_else(|panic| resume_unwind(panic))
 }
 
 /// Runs the runtime's part of a load on a stack that has room for `depths`.
-pub fn load_with_room<T>(switch: &Switch, depths: Depths, load: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn load_with_room<T>(context: &Context, depths: Depths, load: impl FnOnce() -> Result<T>) -> Result<T> {
     if depths.subgraphs <= SHALLOW.subgraphs
         && depths.calls <= SHALLOW.calls
         && depths.branches <= SHALLOW.branches
     {
         return load();
     }
-    on_stack(switch, &mut map_stack(depths)?, load)
+    on_stack(context, &mut map_stack(depths)?, load)
 }
 
 /// The stacks of one model's runs: as many as have been under way at once. A run recurses only into subgraphs.
@@ -54,19 +54,19 @@ impl RunStacks {
 
     /// Runs `run` on a stack that has room for the model.
     #[inline]
-    pub fn with_room<T>(&self, run: impl FnOnce() -> T) -> Result<T> {
-        if self.subgraphs <= SHALLOW.subgraphs { Ok(run()) } else { self.on_own_stack(run) }
+    pub fn with_room<T>(&self, context: &Context, run: impl FnOnce() -> T) -> Result<T> {
+        if self.subgraphs <= SHALLOW.subgraphs { Ok(run()) } else { self.on_own_stack(context, run) }
     }
 
     #[cold]
     #[inline(never)]
-    fn on_own_stack<T>(&self, run: impl FnOnce() -> T) -> Result<T> {
+    fn on_own_stack<T>(&self, context: &Context, run: impl FnOnce() -> T) -> Result<T> {
         let spare = lock(&self.spare).pop();
         let mut stack = match spare {
             Some(stack) => stack,
             None => map_stack(Depths { subgraphs: self.subgraphs, ..Depths::default() })?,
         };
-        let answer = on_stack(&Switch::default(), &mut stack, run);
+        let answer = on_stack(context, &mut stack, run);
         lock(&self.spare).push(stack);
         Ok(answer)
     }

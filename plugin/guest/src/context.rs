@@ -11,6 +11,7 @@ use ebb_sys::arch::{self, FloatMode};
 use ebb_sys::locale::Locale;
 use ebb_sys::memory::{Mapping, page_size};
 use ebb_sys::own_image;
+use ebb_sys::stack::Switch;
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::marker::PhantomData;
@@ -29,6 +30,8 @@ pub struct Context {
     scope: Cell<*const ()>,
     /// What the host's thread had when it called. `None` on a thread of the library's own.
     pub(crate) host_modes: Cell<Option<Modes>>,
+    /// The way to another stack. Callbacks take it back to the host's.
+    pub switch: Switch,
     /// The values of the pthread keys that mimalloc and Rust's standard library make.
     pub(crate) keys: [Cell<*mut c_void>; KEYS],
     /// The library's own thread-locals, which follow the context in its mapping.
@@ -67,12 +70,12 @@ impl Context {
         self.host_modes.get().is_some()
     }
 
-    /// Runs a callback of the host, in the floating-point mode and the locale that the host had when it called.
+    /// Runs a callback of the host, with the stack, floating-point mode and locale that the host had when it called.
     pub fn call_back<R>(&self, callback: impl FnOnce() -> R) -> R {
         let Some(host) = self.host_modes.get() else { return callback() };
         // SAFETY: the host's locale is in use by this thread, as far as the host knows, so it has not freed it.
         let ours = unsafe { host.install() };
-        let answer = callback();
+        let answer = self.switch.back(callback);
         // SAFETY: this locale is the C locale or the capsule's, which the host cannot have freed.
         let left = unsafe { ours.install() };
         // The callback may have changed the thread's locale, and freed the one before.
@@ -171,6 +174,7 @@ impl ContextGuard {
             allocator_slots: Default::default(),
             scope: Cell::new(ptr::null()),
             host_modes: Cell::new(None),
+            switch: Switch::default(),
             keys: Default::default(),
             thread_locals,
             index: COUNT.fetch_add(1, Relaxed),

@@ -17,7 +17,8 @@ pub fn catch_panic<R>(work: impl FnOnce() -> R) -> Result<R, Box<dyn Any + Send>
     Ok(answer.expect("the fence runs its work"))
 }
 
-/// Its frame has nothing to clean up, so it needs no personality routine of Rust's, and can have another.
+/// An unwinder asks the personality routine of each frame whether it handles the exception. This frame has nothing
+/// to clean up, so it needs no such routine of Rust's, and can have another.
 #[inline(never)]
 fn behind_fence(work: &mut dyn FnMut()) {
     /// The address is stored as four bytes, relative to its own place.

@@ -19,9 +19,19 @@ const ENTRY: &CStr = c"RegisterCustomOps";
 pub struct OperatorLibrary {
     /// What the runtime's `dlopen` finds it by.
     pub(crate) name: CString,
-    _claim: Option<Arc<Library>>,
-    _in_use: Arc<()>,
+    /// `None` if it is linked privately.
+    claimed: Option<Arc<Library>>,
+    _in_use: Arc<UseCount>,
 }
+
+impl OperatorLibrary {
+    pub(crate) fn is_private(&self) -> bool {
+        self.claimed.is_none()
+    }
+}
+
+/// Its `Arc` counts the `OperatorLibrary`s of one runtime.
+struct UseCount;
 
 /// The sole use, by one runtime, of a library that the system linker has loaded.
 struct Claim {
@@ -43,8 +53,8 @@ pub enum Holder {
 /// The libraries of one runtime.
 pub struct OperatorLibraries {
     capsule: Arc<Capsule>,
-    /// Each `OperatorLibrary` has a clone. `None` once they are closed.
-    in_use: Mutex<Option<Arc<()>>>,
+    /// `None` once they are closed.
+    in_use: Mutex<Option<Arc<UseCount>>>,
     /// Those that were left to the system linker.
     of_system: Mutex<BTreeSet<CString>>,
 }
@@ -53,7 +63,7 @@ impl OperatorLibraries {
     pub(crate) fn new(capsule: &Arc<Capsule>) -> Self {
         Self {
             capsule: capsule.clone(),
-            in_use: Mutex::new(Some(Arc::default())),
+            in_use: Mutex::new(Some(Arc::new(UseCount))),
             of_system: Mutex::default(),
         }
     }
@@ -65,7 +75,7 @@ impl OperatorLibraries {
         // SAFETY: to name a library is to trust its code, as for the runtime's own.
         let reason = match unsafe { self.capsule.add_library(context, name, ENTRY) } {
             Ok(private) => {
-                return Ok(OperatorLibrary { name: private.into(), _claim: None, _in_use: in_use });
+                return Ok(OperatorLibrary { name: private.into(), claimed: None, _in_use: in_use });
             }
             Err(error) if error.kind == ErrorKind::Unusable => error.message,
             Err(error) => return Err(error.into()),
@@ -84,7 +94,7 @@ impl OperatorLibraries {
         }
         tracing::info!("operator library {name:?} is left to the system linker: {reason}");
         lock(&self.of_system).insert(name.into());
-        Ok(OperatorLibrary { name: name.into(), _claim: Some(library), _in_use: in_use })
+        Ok(OperatorLibrary { name: name.into(), claimed: Some(library), _in_use: in_use })
     }
 
     /// False if another runtime has the library.

@@ -10,8 +10,12 @@
 //! | One of many that a tight loop piles up through `operator new` | That is an operator filling strings or maps. |
 //!
 //! Any other may be asked for by a destructor, or by code that never looks for null.
+//!
+//! Less is refused where less is known. With workers whose loops cannot be seen, that is only a block of 1 GiB. With
+//! operator libraries it is that, and some tensors: see [`Refusals::refuses_tensor`].
 #![forbid(unsafe_code)]
 
+use crate::operator_libraries::OperatorLibrary;
 use crate::runtime::Runtime;
 use ebb_capsule::{Caller, Request};
 use std::cell::{Cell, RefCell};
@@ -25,16 +29,30 @@ const DESPERATE: usize = 1 << 30;
 pub enum Code {
     /// The runtime's.
     RuntimeOnly,
-    /// Also that of operator libraries, which may have parallel loops of their own, or abort for want of memory.
-    WithOperatorLibraries,
+    /// Also that of private operator libraries, which may have parallel loops of their own, or abort for want of
+    /// memory.
+    WithPrivateLibraries,
+    /// Also that of a library that the system linker has loaded. No exception can pass out of it.
+    WithSystemLibraries,
+}
+
+impl Code {
+    /// The code of a model that has these libraries.
+    pub fn with(libraries: &[OperatorLibrary]) -> Self {
+        match libraries {
+            [] => Self::RuntimeOnly,
+            _ if libraries.iter().all(OperatorLibrary::is_private) => Self::WithPrivateLibraries,
+            _ => Self::WithSystemLibraries,
+        }
+    }
 }
 
 /// Decides about the blocks of one call, on that call's thread.
 pub struct Refusals<'a> {
     runtime: &'a Runtime,
     code: Code,
-    /// What any one place may take before its requests are counted.
-    allowance: Cell<usize>,
+    /// The size of the graph, if the call loads one.
+    graph_bytes: Cell<Option<usize>>,
     current_loop: RefCell<Loop>,
 }
 
@@ -42,14 +60,30 @@ impl<'a> Refusals<'a> {
     /// For a call that is about to begin.
     #[inline]
     pub fn new(runtime: &'a Runtime, code: Code) -> Self {
-        Self { runtime, code, allowance: Cell::new(0), current_loop: RefCell::default() }
+        Self { runtime, code, graph_bytes: Cell::new(None), current_loop: RefCell::default() }
     }
 
-    /// Says that the call loads a graph of this size. Loops that only copy that, often into hash tables, must be
-    /// let finish. One that takes many times more is folding a constant.
-    pub fn allow_for_graph(&self, bytes: usize) {
+    /// Says that the call loads a graph of this size.
+    pub fn note_load(&self, graph_bytes: usize) {
+        self.graph_bytes.set(Some(graph_bytes));
+    }
+
+    /// What any one place may take before its requests are counted. Loops that only copy a graph, often into hash
+    /// tables, must be let finish. One that takes many times more is folding a constant.
+    fn allowance(&self) -> usize {
         const GROWTH_IN_MEMORY: usize = 32;
-        self.allowance.set(bytes.saturating_mul(GROWTH_IN_MEMORY));
+        self.graph_bytes.get().unwrap_or(0).saturating_mul(GROWTH_IN_MEMORY)
+    }
+
+    /// In a run, the kernel that asks may be an operator library's. Few are written to be refused, so a mere cancel
+    /// does not try them, and one that would abort on the exception is spared a limit too.
+    fn refuses_tensor(&self, request: &Request) -> bool {
+        let is_load = self.graph_bytes.get().is_some();
+        match self.code {
+            Code::RuntimeOnly => true,
+            Code::WithPrivateLibraries => is_load || request.crosses_limit,
+            Code::WithSystemLibraries => is_load || request.size >= DESPERATE,
+        }
     }
 
     /// Whether to refuse the block.
@@ -64,21 +98,22 @@ impl<'a> Refusals<'a> {
             }
         }
         if request.caller == Caller::Prepared || Some(request.caller) == internals.cpu_allocator {
-            return true;
+            return self.refuses_tensor(request);
         }
         if may_be_hash_table(request.size) {
             return false;
         }
-        if self.code == Code::WithOperatorLibraries {
+        if self.code != Code::RuntimeOnly {
             return request.size >= DESPERATE;
         }
-        let runs_away = || self.current_loop.borrow_mut().runs_away_with(request, self.allowance.get());
+        let runs_away = || self.current_loop.borrow_mut().runs_away_with(request, self.allowance());
         request.size >= HUGE || (Some(request.caller) == internals.operator_new && runs_away())
     }
 }
 
-/// Whether this is the size of one of Abseil's larger tables. Such a table has one slot less than a power of two,
-/// a byte for each, and a small header that depends on the version and the processor.
+/// Whether this is the size of one of Abseil's tables of 255 slots or more. Smaller ones are refused only if they
+/// pile up. A table takes `header + 2^k + (2^k - 1) * slot` bytes, where the header depends on the version and the
+/// processor.
 fn may_be_hash_table(size: usize) -> bool {
     const LARGEST_SLOT: usize = 256;
     let fits = |power: usize, header: usize| {
@@ -154,6 +189,7 @@ mod tests {
             caller: Caller::At(1),
             stack_position: turn % places,
             used: if is_kept { turn * size } else { 0 },
+            crosses_limit: true,
             has_workers: false,
         };
         (0..count).filter(|&turn| current.runs_away_with(&request(turn), allowance)).collect()

@@ -4,7 +4,7 @@ use crate::memory::{Advice, Mapping, Protection, page_size};
 use std::ffi::{CStr, c_int, c_void};
 use std::{io, mem, ptr};
 
-/// The address space of a thread's stack, with its guard. The host's static thread-locals come out of it too.
+/// The address space of an ordinary thread's stack, with its guard. The host's static thread-locals come out of it too.
 pub const STACK_SIZE: usize = 4 << 20;
 const GUARD_SIZE: usize = 64 << 10;
 /// The number of CPUs that an affinity mask can name.
@@ -21,18 +21,22 @@ pub struct Thread {
 }
 
 impl Thread {
-    /// Starts a thread that takes no signal but its own faults. On failure `main` is never called.
+    /// Starts a thread that takes no signal but its own faults. Its stack has [`STACK_SIZE`], or more if
+    /// `least_stack` bytes need that. On failure `main` is never called.
     ///
     /// # Safety
     /// It is sound to call `main(argument)` on another thread, at any time until that is joined.
     pub unsafe fn spawn(
         name: &CStr,
+        least_stack: usize,
         main: extern "C" fn(*mut c_void) -> *mut c_void,
         argument: *mut c_void,
     ) -> io::Result<Self> {
-        let stack = Mapping::stack(STACK_SIZE)?;
-        stack.advise(Advice::NoHugePages);
         let guard = GUARD_SIZE.max(page_size());
+        let pages = least_stack.div_ceil(page_size());
+        let size = pages.saturating_mul(page_size()).saturating_add(guard).max(STACK_SIZE);
+        let stack = Mapping::stack(size)?;
+        stack.advise(Advice::NoHugePages);
         stack.protect(0..guard, Protection::NONE)?;
 
         let mut id = 0;
@@ -42,7 +46,7 @@ impl Thread {
         // thread, since `Thread` joins before it unmaps. The caller vouches for `main`.
         let code = with_signals_blocked(|| unsafe {
             libc::pthread_attr_init(attributes);
-            libc::pthread_attr_setstack(attributes, stack.at(guard).cast(), STACK_SIZE - guard);
+            libc::pthread_attr_setstack(attributes, stack.at(guard).cast(), size - guard);
             let code = libc::pthread_create(&mut id, attributes, main, argument);
             libc::pthread_attr_destroy(attributes);
             code

@@ -86,6 +86,11 @@ impl Binder for FaithfulImports<'_> {
         self.0.tls_descriptor_function()
     }
 
+    /// The system linker looks in libc first. So a library's own `free` never gets a block from libc's `strdup`.
+    fn interposed(&self, name: &CStr) -> Option<*const ()> {
+        replacement(&name.to_string_lossy())
+    }
+
     fn refuses_hook(&self, name: &str) -> bool {
         // These are the compiler's own, for profiling, transactional memory and the like.
         !["__", "_ITM_", "_ZGTt"].iter().any(|prefix| name.starts_with(prefix))

@@ -111,9 +111,15 @@ impl<'a> Allocator<'a> {
     #[cold]
     #[inline(never)]
     fn is_refused(&self, size: usize, caller: Caller) -> bool {
-        let has_workers = self.sub_heap.threads.load(Relaxed) != 0;
-        let stack_position = (&raw const has_workers).addr();
-        let request = Request { size, caller, stack_position, used: self.sub_heap.meter.live(), has_workers };
+        let request = Request {
+            size,
+            caller,
+            // Any local variable would do.
+            stack_position: (&raw const size).addr(),
+            used: self.sub_heap.meter.live(),
+            crosses_limit: self.heap.shortage(self.sub_heap, size).is_some(),
+            has_workers: self.sub_heap.threads.load(Relaxed) != 0,
+        };
         self.activity.watcher().is_some_and(|watcher| watcher.refuses(&request))
     }
 

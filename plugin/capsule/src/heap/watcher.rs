@@ -23,11 +23,13 @@ pub struct Request {
     pub size: usize,
     /// The code that asks for it.
     pub caller: Caller,
-    /// An address at a fixed distance from that code's stack frame. It tells apart the callers of a wrapper
-    /// such as `operator new`.
+    /// An address a little below that code's stack frame. It is the same for like requests from one place, and so
+    /// tells apart the callers of a wrapper such as `operator new`.
     pub stack_position: usize,
     /// The bytes that the account that it is for has in use.
     pub used: usize,
+    /// Whether it would cross a limit. Otherwise it is asked about only because the work is stopped.
+    pub crosses_limit: bool,
     /// Whether that account has threads of its own.
     pub has_workers: bool,
 }

@@ -29,8 +29,12 @@ pub trait Binder {
     fn binding(&self, name: &str) -> Binding;
     /// The function of every TLS descriptor. Its argument is a `TlsIndex`.
     fn tls_descriptor_function(&self) -> unsafe extern "C" fn();
-    /// Whether to refuse the library if the host defines `name`, which it imports weakly and with no version.
-    /// Otherwise the import is left null.
+    /// The replacement that `name` is bound to even if a module defines it.
+    fn interposed(&self, _name: &CStr) -> Option<*const ()> {
+        None
+    }
+    /// Whether to refuse the library if the host defines the hook `name`. Otherwise the import is left null. A hook
+    /// is imported weakly and with no version, so that a host may supply it.
     fn refuses_hook(&self, _name: &str) -> bool {
         false
     }
@@ -142,6 +146,7 @@ impl<'a, B: Binder> Relocator<'a, B> {
             Some(Definition { module: index, symbol })
         });
         if symbol.is_unique {
+            // The whole capsule must agree on one, and modules that are linked already have taken the oldest.
             definitions.min_by_key(|definition| self.modules[definition.module].id.number)
         } else {
             definitions.next()
@@ -170,6 +175,11 @@ impl<'a, B: Binder> Relocator<'a, B> {
         let Some(Definition { module, symbol: found }) = self.definition(importer, symbol) else {
             return self.import(symbol);
         };
+        if !found.is_local
+            && let Some(address) = self.binder.interposed(symbol.name)
+        {
+            return Ok(address.expose_provenance());
+        }
         let address =
             found.value.wrapping_add(if found.is_absolute { 0 } else { self.modules[module].base() });
         // SAFETY: the symbol says that it is an indirect function, and the caller that it may be called.
@@ -177,6 +187,11 @@ impl<'a, B: Binder> Relocator<'a, B> {
     }
 
     /// The address of a symbol that no private module defines.
+    ///
+    /// | Binding | The process has it | It does not |
+    /// |---|---|---|
+    /// | Safe | Its address | Null if weak, or else an error |
+    /// | Refused | Null if weak and not a refused hook, or else an error | Null if weak, or else an error |
     fn import(&mut self, symbol: Symbol<'a>) -> Result<usize> {
         let key = (symbol.name, symbol.version_name());
         if let Some(&address) = self.imports.get(&key) {

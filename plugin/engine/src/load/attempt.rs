@@ -10,8 +10,7 @@ use crate::stacks::load_with_room;
 use ebb_capsule::{Account, Purpose, Request, Shortage, Watcher};
 use ebb_guest::Context;
 use ebb_ort::{OperatorLibrary, Session, SessionOptions};
-use ebb_sys::stack::Switch;
-use ebb_weights::{Plan, Quirks, Source, Survey, Threshold, flatbuffer};
+use ebb_weights::{Plan, Quirks, Source, Stamp, Survey, Threshold, flatbuffer};
 use std::ffi::CString;
 
 /// One load under way.
@@ -24,7 +23,6 @@ pub struct Load<'a> {
     pub account: &'a Account,
     pub operation: Operation<'a>,
     pub progress: Reporter<'a>,
-    pub switch: &'a Switch,
 }
 
 impl Watcher for Load<'_> {
@@ -47,6 +45,14 @@ impl Watcher for Load<'_> {
 
 fn refused_model(error: ebb_ort::Error) -> Error {
     Error::of_runtime(During::Load(&Plan::served_path()))(error)
+}
+
+/// Checks that `plan` is of the files that have these stamps.
+pub fn check_files(plan: &Plan, stamps: impl Iterator<Item = Stamp>) -> Result<()> {
+    if !plan.origins().map(|origin| origin.stamp).eq(stamps) {
+        crate::bail!(Io, "the external data changed while it was in use");
+    }
+    Ok(())
 }
 
 impl Load<'_> {
@@ -108,7 +114,7 @@ impl Load<'_> {
         // And the runtime does not survive a refusal inside a parallel loop.
         let packs_in_parallel = may_map && copied_bytes == 0 && self.has_ample_room(sizes.total());
         let method = Method { goal, packs_in_parallel };
-        self.operation.refusals.allow_for_graph(sizes.graph as usize);
+        self.operation.refusals.note_load(sizes.graph as usize);
         self.attempt(method, sizes.graph.saturating_add(copied_bytes), |options| {
             let path = CString::new(Plan::served_path()).unwrap_or_default();
             let open = || Session::open(options, &path);
@@ -124,7 +130,12 @@ impl Load<'_> {
         match self.attempt_served(plan, goal) {
             Err(error) if error.status() == Status::InvalidModel && plan.moves_tensors() => {
                 tracing::info!("loading again with every tensor inline, after: {}", error.message());
-                self.attempt_served(&Plan::scan(plan.source(), Threshold::AsWritten)?, goal)
+                let as_written = Plan::scan(plan.source(), Threshold::AsWritten)?;
+                // The cache has vouched for the first plan's files, and a link may lead to others by now.
+                if !matches!(goal, Goal::Session) {
+                    check_files(&as_written, plan.origins().map(|origin| origin.stamp))?;
+                }
+                self.attempt_served(&as_written, goal)
             }
             outcome => outcome,
         }
@@ -136,12 +147,12 @@ impl Load<'_> {
         let mut survey = Survey::default();
         let mut open = |options: &SessionOptions, bytes: &[u8]| {
             survey = flatbuffer::survey(bytes, quirks)?;
-            load_with_room(self.switch, survey.depths, || {
+            load_with_room(self.context, survey.depths, || {
                 Session::from_bytes(options, bytes).map_err(refused_model)
             })
         };
         let method = Method { goal: Goal::Session, packs_in_parallel: false };
-        self.operation.refusals.allow_for_graph(source.size() as usize);
+        self.operation.refusals.note_load(source.size() as usize);
         let session = self.attempt(method, source.size(), |options| {
             if let Some(bytes) = source.in_memory() {
                 return open(options, bytes);

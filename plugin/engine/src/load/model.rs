@@ -4,6 +4,7 @@ use super::attempt::Load;
 use super::options::LoadOptions;
 use super::prepared::open_through_cache;
 use super::progress::{Reporter, Stage};
+use super::recipe::Recipe;
 use super::session_options::Goal;
 use super::signature::{restore_unknown_ranks, warn_of_ignored_sizes};
 use crate::engine::Engine;
@@ -13,9 +14,10 @@ use crate::stacks::{RunStacks, load_with_room};
 use crate::{bail, error, machine};
 use ebb_guest::Context;
 use ebb_ort::{Code, Port, Session};
-use ebb_sys::stack::Switch;
+use ebb_sys::process::variable;
 use ebb_weights::{Plan, Quirks, Source, Survey, Threshold, flatbuffer};
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, OsString};
+use std::path::Path;
 use std::sync::Arc;
 
 /// Loads a model into `engine`.
@@ -42,6 +44,8 @@ fn load_in_capsule(
     let threads = machine::threads_asked_for(options.threads)?.unwrap_or(engine.threads());
     options.check_dimensions()?;
 
+    // Before the operator libraries are linked, so that the cache notices if one is replaced from here on.
+    let cache = options.cache_dir.map(|folder| Cache { folder, recipe: Recipe::new(engine, options) });
     engine.runtime.prepare_to_refuse_memory(context);
     let open_library = |name: &&CStr| {
         let opened = engine.runtime.operator_libraries().open(context, name);
@@ -49,13 +53,11 @@ fn load_in_capsule(
     };
     let operator_libraries: Vec<_> =
         options.operator_libraries.iter().map(open_library).collect::<Result<_>>()?;
-    let code = if operator_libraries.is_empty() { Code::RuntimeOnly } else { Code::WithOperatorLibraries };
+    let code = Code::with(&operator_libraries);
 
     let limit = if options.memory_limit == 0 { usize::MAX } else { options.memory_limit as usize };
     // Made before the session, so that after a failure it drops last.
     let usage = TrimOnDrop(engine.add_model(context, limit, own_settings.fault)?);
-    let switch = Switch::default();
-    let report = |progress| switch.back(|| (options.progress)(progress));
     let load = Load {
         context,
         engine,
@@ -64,11 +66,11 @@ fn load_in_capsule(
         operator_libraries,
         account: &usage.account,
         operation: engine.operations.begin(context, code, options.token.as_ref(), None)?,
-        progress: Reporter::new(&report),
-        switch: &switch,
+        progress: Reporter::new(options.progress),
     };
 
-    let Opened { session, mut inputs, survey, is_prepared } = open(&load, source, own_settings.threshold)?;
+    let Opened { session, mut inputs, survey, is_prepared } =
+        open(&load, source, own_settings.threshold, cache)?;
     warn_of_ignored_sizes(&options.dimensions, &inputs, &survey.declared);
     let required_inputs = inputs.len();
     inputs.extend(session.optional_inputs()?);
@@ -108,6 +110,12 @@ fn named(opset: ebb_weights::Opset) -> Opset {
     Opset { domain, version: opset.version }
 }
 
+/// The cache that a load is asked to use.
+struct Cache<'a> {
+    folder: &'a Path,
+    recipe: Result<Recipe<'a>>,
+}
+
 struct Opened {
     session: Session,
     /// Those that have no default.
@@ -116,7 +124,7 @@ struct Opened {
     is_prepared: bool,
 }
 
-fn open(load: &Load, source: &Source, threshold: Threshold) -> Result<Opened> {
+fn open(load: &Load, source: &Source, threshold: Threshold, cache: Option<Cache>) -> Result<Opened> {
     /// Enough to tell the kinds of file apart.
     const HEAD_SIZE: usize = 32;
     if source.size() == 0 {
@@ -142,7 +150,7 @@ fn open(load: &Load, source: &Source, threshold: Threshold) -> Result<Opened> {
     let plan = Plan::scan(source, threshold)?;
     let survey = plan.survey(quirks)?;
     let (session, is_prepared) =
-        load_with_room(load.switch, survey.depths, || match open_from_cache(load, &plan)? {
+        load_with_room(load.context, survey.depths, || match open_from_cache(load, &plan, cache)? {
             Some(session) => Ok((session, true)),
             None => Ok((load.open_onnx(&plan, Goal::Session)?, false)),
         })?;
@@ -152,23 +160,25 @@ fn open(load: &Load, source: &Source, threshold: Threshold) -> Result<Opened> {
 }
 
 /// `None` if there is no cache, or it cannot be used. That is no error, unless the load itself was stopped.
-fn open_from_cache(load: &Load, plan: &Plan) -> Result<Option<Session>> {
-    let Some(cache) = load.options.cache_dir else { return Ok(None) };
+fn open_from_cache(load: &Load, plan: &Plan, cache: Option<Cache>) -> Result<Option<Session>> {
+    let Some(Cache { folder, recipe }) = cache else { return Ok(None) };
     let opened = if load.options.saves_model() {
         Err(error!(Unsupported, "a setting asks the runtime to save the optimized model"))
+    } else if variable::<OsString>(c"ORT_LOAD_CONFIG_FROM_MODEL").is_some_and(|value| value == "1") {
+        Err(error!(Unsupported, "ORT_LOAD_CONFIG_FROM_MODEL has the runtime take its options from the model"))
     } else if plan.may_change_when_saved() {
         Err(error!(
             Unsupported,
             "two of the model's weights have one name, and saving could change which counts"
         ))
     } else {
-        open_through_cache(load, plan, cache)
+        recipe.and_then(|recipe| open_through_cache(load, plan, folder, &recipe))
     };
     match opened {
         Ok(session) => Ok(Some(session)),
         Err(error) => {
             load.operation.check()?;
-            tracing::warn!("loading without the cache in {}: {}", cache.display(), error.message());
+            tracing::warn!("loading without the cache in {}: {}", folder.display(), error.message());
             Ok(None)
         }
     }

@@ -1,9 +1,8 @@
 //! Loading through the cache of prepared models.
 
-use super::attempt::Load;
+use super::attempt::{Load, check_files};
 use super::recipe::Recipe;
 use super::session_options::{Goal, Saving};
-use crate::bail;
 use crate::cache::identity::{Part, Reading, Role};
 use crate::cache::{Candidates, Draft, EntryLocation, format_1, unwritable};
 use crate::error::{Error, Result, Status};
@@ -29,9 +28,8 @@ impl Reading for Unreported<'_> {
 }
 
 /// Opens the model's entry in `cache`, and prepares that first if need be.
-pub fn open_through_cache(load: &Load, plan: &Plan, cache: &Path) -> Result<Session> {
+pub fn open_through_cache(load: &Load, plan: &Plan, cache: &Path, recipe: &Recipe) -> Result<Session> {
     let cache = &std::path::absolute(cache).unwrap_or_else(|_| cache.into());
-    let recipe = Recipe::new(load.engine, load.options)?;
     let mut parts = Part::all_of(plan)?;
     for library in recipe.libraries() {
         parts.push(library?);
@@ -41,7 +39,7 @@ pub fn open_through_cache(load: &Load, plan: &Plan, cache: &Path) -> Result<Sess
 
     if candidates.has_other_formats
         && !candidates.knows(&parts)
-        && let Some(session) = open_format_1(load, plan, cache, &recipe, &parts)?
+        && let Some(session) = open_format_1(load, plan, cache, recipe, &parts)?
     {
         return Ok(session);
     }
@@ -130,21 +128,13 @@ fn prepare_as(
     let draft = location.draft().map_err(unwritable)?;
     // The first scan came before the hash, so it may be of other content.
     let plan = Plan::scan(source, threshold)?;
-    check_same_files(&plan, location)?;
+    let hashed = location.identity.parts().iter().map(|known| &known.part);
+    check_files(&plan, hashed.filter(|part| part.role != Role::Library).filter_map(Part::stamp))?;
     let path = draft.graph_path();
     drop(load.open_onnx(&plan, Goal::Save(Saving { path: &path, weights_apart }))?);
     location.identity.confirm(&Unreported(load))?;
     load.trim();
     publish_if_it_loads(load, draft)
-}
-
-fn check_same_files(plan: &Plan, location: &EntryLocation) -> Result<()> {
-    let parts = location.identity.parts().iter().map(|known| &known.part);
-    let hashed = parts.filter(|part| part.role != Role::Library).filter_map(Part::stamp);
-    if !plan.origins().map(|origin| origin.stamp).eq(hashed) {
-        bail!(Io, "the external data changed while it was in use");
-    }
-    Ok(())
 }
 
 /// The runtime does not notice every failed write.

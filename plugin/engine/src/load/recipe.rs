@@ -7,7 +7,7 @@ use crate::engine::Engine;
 use crate::error;
 use crate::error::Result;
 use ebb_weights::Stamp;
-use std::ffi::{CStr, OsStr, OsString};
+use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -20,7 +20,7 @@ pub struct Recipe<'a> {
     libraries: Vec<(PathBuf, Stamp)>,
 }
 
-/// Adds to a recipe's text. The length keeps one list from reading as another.
+/// Adds to a recipe's text, as format 1 spelled it.
 fn add(text: &mut String, kind: char, name: &[u8], value: &[u8]) {
     *text += &format!(" {kind}{}:{} {}", name.len(), name.escape_ascii(), value.escape_ascii());
 }
@@ -69,11 +69,10 @@ impl<'a> Recipe<'a> {
 
     /// All but the libraries. It is part of an entry's key, so any change to it leaves every entry unused.
     pub fn text(&self) -> String {
-        /// With this, the runtime takes options from the model's metadata.
-        const VARIABLE: &CStr = c"ORT_LOAD_CONFIG_FROM_MODEL";
         let mut text = self.spell(&self.engine.library().build_id().to_string_lossy(), &self.processor);
-        if let Some(value) = ebb_sys::process::variable::<OsString>(VARIABLE) {
-            add(&mut text, 'e', VARIABLE.to_bytes(), value.as_bytes());
+        // A value could read as a further setting, but for its length.
+        for setting in self.options.runtime_settings() {
+            text += &format!(" v{}", setting.value.count_bytes());
         }
         text
     }

@@ -52,7 +52,9 @@ static void end(void) {
   pthread_mutex_unlock(&lock);
 }
 
-// An unwinder calls this as an exception passes the frame of `run`, while the attempt is still on the stack.
+// An unwinder goes up the stack twice: to search for a handler, and then to clean up. Both times it calls the
+// personality routine that each frame names. This is that of `run`, which therefore must not be inlined. The
+// attempt is then still on the stack.
 __attribute__((used)) _Unwind_Reason_Code ebb_crt_once_personality(int version, _Unwind_Action actions) {
   (void)version;
   if (actions & _UA_CLEANUP_PHASE) end();

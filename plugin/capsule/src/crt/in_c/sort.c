@@ -13,7 +13,7 @@ typedef struct sorting {
   size_t size;
   comparison *compare;
   void *argument;
-  // Room for half of the elements.
+  // Room for all of the elements.
   char *scratch;
 } sorting;
 
@@ -24,18 +24,20 @@ static void sort(const sorting *how, char *elements, size_t count) {
   sort(how, elements, half);
   sort(how, right, count - half);
 
-  char *left = memcpy(how->scratch, elements, half * size), *left_end = left + half * size;
-  char *out = elements;
+  // C promises the comparison pointers into the array, so it is the result that goes to the scratch space.
+  char *left = elements, *left_end = right, *out = how->scratch;
   for (; left < left_end && right < right_end; out += size) {
     char **least = how->compare(left, right, how->argument) <= 0 ? &left : &right;
     memcpy(out, *least, size);
     *least += size;
   }
   memcpy(out, left, left_end - left);
+  // What is left of the right half is in its place already.
+  memcpy(elements, how->scratch, right - elements);
 }
 
 void ebb_crt_qsort_r(void *elements, size_t count, size_t size, comparison *compare, void *argument) {
-  sorting how = {size, compare, argument, ebb_crt_malloc(count / 2 * size)};
+  sorting how = {size, compare, argument, ebb_crt_malloc(count * size)};
   if (how.scratch)
     sort(&how, elements, count);
   else

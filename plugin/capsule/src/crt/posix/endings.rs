@@ -102,7 +102,7 @@ fn tell(context: &Context, listener: &Listener, lines: Vec<LogLine>) {
         }
         ptr::null_mut()
     };
-    let Ok(mut watchdog) = Thread::spawn(context, c"ebb-last-words", stand_by) else {
+    let Ok(mut watchdog) = Thread::spawn(context, c"ebb-last-words", 0, stand_by) else {
         return write_to_stderr(&lines);
     };
     for line in lines {

@@ -80,6 +80,7 @@ replacements! {
     "setvbuf" => streams::setvbuf,
     "setbuf" | "setbuffer" => streams::setbuf,
     "setlinebuf" => streams::setlinebuf,
+    "putwc" | "putwc_unlocked" | "fputwc" | "fputwc_unlocked" => streams::putwc,
     "getline" => streams::getline,
     "getdelim" => streams::getdelim,
     "opendir" => streams::opendir,

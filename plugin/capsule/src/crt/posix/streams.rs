@@ -3,7 +3,7 @@
 //! A `FILE` is libc's own, and is never given a block of the capsule's.
 
 use super::malloc::realloc;
-use super::output::is_standard_stream;
+use super::output::{is_standard_stream, print};
 use crate::locals::{Destructor, DestructorFn};
 use crate::scope::with_current_scope;
 use crate::state::find_in_any;
@@ -56,16 +56,12 @@ unsafe fn is_console(stream: *mut FILE) -> bool {
 }
 
 pub unsafe extern "C" fn fopen(path: *const c_char, mode: *const c_char) -> *mut FILE {
-    /// libc reads this many letters of a mode.
-    const MOST_LETTERS: usize = 7;
-    const CLOSE_ON_EXEC: u8 = b'e';
+    const CLOSE_ON_EXEC: &[u8] = b"e";
     // SAFETY: the library passes a C string.
-    let given = unsafe { CStr::from_ptr(mode) }.to_bytes();
-    let kept = given.len().min(MOST_LETTERS - 1);
-    let mut mode = [0; MOST_LETTERS + 1];
-    mode[..kept].copy_from_slice(&given[..kept]);
-    mode[kept] = CLOSE_ON_EXEC;
-    // SAFETY: the path is a C string, and so is the mode, whose last byte stays zero.
+    let (access, rest) = unsafe { CStr::from_ptr(mode) }.to_bytes_with_nul().split_at(1);
+    // It cannot go last, where the mode may name an encoding.
+    let mode = [access, CLOSE_ON_EXEC, rest].concat();
+    // SAFETY: the path is a C string, and the mode still has its terminator.
     unsafe { lend(libc::fopen(path, mode.as_ptr().cast()), close_file) }
 }
 
@@ -107,6 +103,19 @@ unsafe extern "C" {
     fn flockfile(stream: *mut FILE);
     fn funlockfile(stream: *mut FILE);
     fn getc_unlocked(stream: *mut FILE) -> c_int;
+    fn fputwc(character: u32, stream: *mut FILE) -> u32;
+}
+
+/// `std::wcout` ends here. The console has no wide buffer, and libc's `putwc` would use one all the same.
+pub unsafe extern "C" fn putwc(character: u32, stream: *mut FILE) -> u32 {
+    // SAFETY: the library passes an open stream.
+    if !unsafe { is_console(stream) } {
+        // SAFETY: it is open, and is a file's.
+        return unsafe { fputwc(character, stream) };
+    }
+    let text = char::from_u32(character).unwrap_or(char::REPLACEMENT_CHARACTER);
+    print(text.encode_utf8(&mut [0; 4]).as_bytes());
+    character
 }
 
 pub unsafe extern "C" fn getline(line: *mut *mut c_char, room: *mut usize, stream: *mut FILE) -> isize {

@@ -1,9 +1,11 @@
 //! Creating and joining threads. The library's threads are the capsule's workers.
 
-use crate::scope::with_current_scope;
+use crate::scope::{Scope, with_current_scope};
+use crate::threads::Worker;
 use crate::workers;
 use ebb_sys::errno::{self, Errno};
 use std::ffi::{c_int, c_void};
+use std::{io, mem};
 
 /// What the library asks a new thread to do.
 struct Routine {
@@ -34,7 +36,37 @@ fn is_detached(attributes: &libc::pthread_attr_t) -> bool {
     state == libc::PTHREAD_CREATE_DETACHED
 }
 
-/// Of the attributes only the detached state counts: stack, priority and CPUs are the capsule's.
+fn stack_size(attributes: &libc::pthread_attr_t) -> usize {
+    let mut size = 0;
+    // SAFETY: it only reads the attributes.
+    unsafe { libc::pthread_attr_getstacksize(attributes, &mut size) };
+    size
+}
+
+/// What libc gives a thread that asks for no size.
+fn default_stack_size() -> usize {
+    // SAFETY: attributes are plain data, and new ones hold nothing that would have to be destroyed.
+    let attributes = unsafe {
+        let mut attributes = mem::zeroed();
+        libc::pthread_attr_init(&mut attributes);
+        attributes
+    };
+    stack_size(&attributes)
+}
+
+/// A worker that was started ahead, unless a large stack is asked for. Any other gets the stack that libc's would.
+fn worker_for(scope: &Scope, attributes: Option<&libc::pthread_attr_t>) -> io::Result<Worker> {
+    let default = default_stack_size();
+    let wanted = attributes.map_or(default, stack_size);
+    if wanted <= default
+        && let Some(spare) = scope.state.threads.take_spare(scope.allocator.sub_heap())
+    {
+        return Ok(spare);
+    }
+    workers::start_in(scope, wanted)
+}
+
+/// Of the attributes only the detached state and the stack's size count: priority and CPUs are the capsule's.
 pub unsafe extern "C" fn pthread_create(
     id: *mut libc::pthread_t,
     attributes: *const libc::pthread_attr_t,
@@ -43,11 +75,11 @@ pub unsafe extern "C" fn pthread_create(
 ) -> c_int {
     with_current_scope(|scope| {
         let Some(scope) = scope else { return libc::EAGAIN };
-        let Ok(worker) = workers::spare_or_new(scope) else { return libc::EAGAIN };
+        // SAFETY: the library passes null or attributes. They are read before the thread can free them.
+        let attributes = unsafe { attributes.as_ref() };
+        let is_detached = attributes.is_some_and(is_detached);
+        let Ok(worker) = worker_for(scope, attributes) else { return libc::EAGAIN };
         let worker_id = worker.id();
-        // Read now, since the thread may free the attributes.
-        // SAFETY: the library passes null or attributes.
-        let is_detached = unsafe { attributes.as_ref() }.is_some_and(is_detached);
         // Before the thread has its job, as that may look at it.
         // SAFETY: the library gives room for the id.
         unsafe { id.write(worker_id) };
