@@ -223,7 +223,8 @@ static void fail_in_turn(const std::string &path, long stride) {
 ENGINE_CASE(fail_each_allocation_of_iris) { fail_in_turn(iris_path(), 1); }
 ENGINE_CASE(fail_each_allocation_of_minilm) { fail_in_turn(model_path("minilm_q"), exhaustive() ? 1 : 67); }
 
-// Without a limit, workers would pack these weights, and could not report a refusal. Each limit has a process.
+// Without a limit, workers would pack these weights, and could not report a refusal.
+// Each limit has a process.
 CASE(a_load_that_runs_out_of_address_space_says_so) {
   int refusals = 0;
   for (long limit = 380 * MIB; limit < 520 * MIB; limit += exhaustive() ? 2 * MIB : 20 * MIB) {
