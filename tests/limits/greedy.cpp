@@ -86,6 +86,8 @@ ENGINE_SCENARIO(survive_any_limit) {
     }
     printf("%s: largest overshoot %.1f MiB\n", basename(path.c_str()), double(worst) / MIB);
     CHECK_INT(limit, >, 2 * MIB);
+    // A hash table is never refused, since Abseil does not survive that.
+    CHECK_INT(worst, <=, has(path, "hashed") ? 96 * MIB : 32 * MIB);
   }
 }
 

@@ -176,6 +176,7 @@ static void sweep(const std::string &path, uint32_t threads, uint64_t step_from)
     printf("%u threads, %s limit: %ld refusals, largest overshoot %ld KiB at %ld KiB\n", threads,
            per_model ? "model" : "engine", refusals, worst / KIB, worst_limit / KIB);
     CHECK_INT(refusals, >, 0);
+    CHECK_INT(worst, <=, 4 * MIB);
   }
 }
 
