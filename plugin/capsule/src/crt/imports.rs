@@ -4,6 +4,7 @@ use super::console::Console;
 use super::{failing, fortified, glibc, in_c, posix};
 use crate::loader::{Binder, Binding};
 use crate::state::State;
+use std::cmp::Ordering;
 use std::ffi::{CStr, c_char, c_void};
 
 /// The names that `safe.txt` stands for, sorted, one on each line.
@@ -12,20 +13,32 @@ const SAFE_NAMES: &str = include_str!(concat!(env!("OUT_DIR"), "/safe_names.txt"
 pub struct Imports<'a> {
     state: &'a State,
     console: &'a Console,
-    /// Sorted.
-    safe: Vec<&'static str>,
 }
 
 impl<'a> Imports<'a> {
     pub fn new(state: &'a State, console: &'a Console) -> Self {
-        Self { state, console, safe: SAFE_NAMES.split('\n').collect() }
+        Self { state, console }
     }
 
     fn is_safe(&self, name: &str) -> bool {
         let lines = self.state.profile.safe_imports.lines().filter(|line| !line.starts_with('#'));
-        self.safe.binary_search(&name).is_ok()
-            || lines.flat_map(str::split_whitespace).any(|safe| safe == name)
+        has_line(SAFE_NAMES, name) || lines.flat_map(str::split_whitespace).any(|safe| safe == name)
     }
+}
+
+/// Searches sorted ASCII lines where they lie. An index of them would take pages that the library's start needs.
+fn has_line(mut sorted: &str, wanted: &str) -> bool {
+    while !sorted.is_empty() {
+        let middle = sorted[..sorted.len() / 2].rfind('\n').map_or(0, |newline| newline + 1);
+        let (before, rest) = sorted.split_at(middle);
+        let (line, after) = rest.split_once('\n').unwrap_or((rest, ""));
+        sorted = match wanted.cmp(line) {
+            Ordering::Less => before,
+            Ordering::Equal => return true,
+            Ordering::Greater => after,
+        };
+    }
+    false
 }
 
 fn replacement(name: &str) -> Option<*const ()> {
@@ -94,5 +107,22 @@ impl Binder for FaithfulImports<'_> {
     fn refuses_hook(&self, name: &str) -> bool {
         // These are the compiler's own, for profiling, transactional memory and the like.
         !["__", "_ITM_", "_ZGTt"].iter().any(|prefix| name.starts_with(prefix))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_safe_name_is_found_and_no_other() {
+        let names: Vec<&str> = SAFE_NAMES.lines().collect();
+        assert!(SAFE_NAMES.is_ascii() && names.len() > 1000);
+        for name in &names {
+            assert!(has_line(SAFE_NAMES, name), "{name}");
+            for near in [&name[..name.len() - 1], &name[1..], &format!("{name}_")] {
+                assert_eq!(has_line(SAFE_NAMES, near), names.binary_search(&near).is_ok(), "{near}");
+            }
+        }
     }
 }
