@@ -91,6 +91,14 @@ impl<'a> Scope<'a> {
         (offset < library.thread_local_layout().size()).then(read)
     }
 
+    /// A copy of all those bytes.
+    pub fn thread_local_bytes(&self) -> Vec<u8> {
+        let library = self.state.images.first().root();
+        let (block, size) = (self.locals.block(library), library.thread_local_layout().size());
+        // SAFETY: the block has that size and was initialized. It is this thread's, which is busy here.
+        unsafe { std::slice::from_raw_parts(block, size) }.to_vec()
+    }
+
     /// Makes this the innermost scope while `work` runs.
     #[inline]
     pub(crate) fn run<R>(&self, work: impl FnOnce(&Scope) -> R) -> R {

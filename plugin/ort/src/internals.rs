@@ -34,8 +34,7 @@ impl Internals {
     pub unsafe fn find(context: &Context, capsule: &Capsule, api: Api, env: *mut OrtEnv) -> Result<Self> {
         let views = RefCell::new(Vec::new());
         let take_view = |is_in_loop| {
-            let bytes =
-                capsule.enter(|scope| (0..).map_while(|offset| scope.thread_local_byte(offset)).collect());
+            let bytes = capsule.enter(|scope| scope.thread_local_bytes());
             views.borrow_mut().push(View { is_in_loop, bytes });
         };
         let first_caller = |least_size, work: &dyn Fn() -> Result<()>| {
