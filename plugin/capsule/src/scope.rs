@@ -91,11 +91,14 @@ impl<'a> Scope<'a> {
         (offset < library.thread_local_layout().size()).then(read)
     }
 
-    /// A copy of all those bytes.
-    pub fn thread_local_bytes(&self) -> Vec<u8> {
+    /// A copy of this thread's thread-locals of the capsule's library.
+    ///
+    /// # Safety
+    /// No other thread writes to them meanwhile, as one may that the library has given their address.
+    pub unsafe fn thread_local_bytes(&self) -> Vec<u8> {
         let library = self.state.images.first().root();
         let (block, size) = (self.locals.block(library), library.thread_local_layout().size());
-        // SAFETY: the block has that size and was initialized. It is this thread's, which is busy here.
+        // SAFETY: the block has that size and was initialized, and nothing writes to it during the copy.
         unsafe { std::slice::from_raw_parts(block, size) }.to_vec()
     }
 

@@ -34,7 +34,8 @@ impl Internals {
     pub unsafe fn find(context: &Context, capsule: &Capsule, api: Api, env: *mut OrtEnv) -> Result<Self> {
         let views = RefCell::new(Vec::new());
         let take_view = |is_in_loop| {
-            let bytes = capsule.enter(|scope| scope.thread_local_bytes());
+            // SAFETY: only a loop's workers write to its leader's thread-locals, and the probe's never starts.
+            let bytes = capsule.enter(|scope| unsafe { scope.thread_local_bytes() });
             views.borrow_mut().push(View { is_in_loop, bytes });
         };
         let first_caller = |least_size, work: &dyn Fn() -> Result<()>| {

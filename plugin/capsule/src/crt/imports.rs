@@ -26,11 +26,11 @@ impl<'a> Imports<'a> {
     }
 }
 
-/// Searches sorted ASCII lines where they lie. An index of them would take pages that the library's start needs.
+/// A binary search of sorted ASCII lines. An index of them would take pages that the library's start needs.
 fn has_line(mut sorted: &str, wanted: &str) -> bool {
     while !sorted.is_empty() {
-        let middle = sorted[..sorted.len() / 2].rfind('\n').map_or(0, |newline| newline + 1);
-        let (before, rest) = sorted.split_at(middle);
+        let line_start = sorted[..sorted.len() / 2].rfind('\n').map_or(0, |newline| newline + 1);
+        let (before, rest) = sorted.split_at(line_start);
         let (line, after) = rest.split_once('\n').unwrap_or((rest, ""));
         sorted = match wanted.cmp(line) {
             Ordering::Less => before,
