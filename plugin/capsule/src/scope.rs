@@ -94,7 +94,7 @@ impl<'a> Scope<'a> {
     /// A copy of this thread's thread-locals of the capsule's library.
     ///
     /// # Safety
-    /// No other thread writes to them meanwhile, as one may that the library has given their address.
+    /// No other thread writes to them meanwhile. One could, if the library has shared their address.
     pub unsafe fn thread_local_bytes(&self) -> Vec<u8> {
         let library = self.state.images.first().root();
         let (block, size) = (self.locals.block(library), library.thread_local_layout().size());
