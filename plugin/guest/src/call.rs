@@ -1,7 +1,7 @@
 //! The library's life: each call from the host, the set-up that the first one does, and unloading.
 
-use crate::context::{self, Attached, Context, Modes, with_current_context};
-use crate::owner::OWNER;
+use crate::context::{self, Attached, Context, with_current_context};
+use crate::owner::{OWNER, Ownership};
 use crate::sync::lock;
 use crate::users::{Refusal, USERS};
 use crate::{allocator, thread_locals};
@@ -22,6 +22,36 @@ pub fn call<R>(work: impl FnOnce(&Context) -> R) -> Result<R, Refusal> {
 #[inline]
 pub fn call_or_nest<R>(work: impl FnOnce(&Context) -> R) -> Result<R, Refusal> {
     enter(Nesting::Allowed, work)
+}
+
+/// Runs a call of a library that stands in for another, and so must leave the thread as that one would find it:
+/// with its own floating-point mode and locale, and open to cancellation. It nests. In the child of a fork it goes on
+/// with the parent's state, which is as safe as for any library: it is, unless another thread was at work in it.
+#[inline]
+pub fn call_as_is<R>(work: impl FnOnce(&Context) -> R) -> Result<R, Refusal> {
+    if !OWNER.is_ours() {
+        inherit();
+    }
+    with_current_context(|outer| {
+        if let Some(outer) = outer {
+            return Ok(work(outer));
+        }
+        let _user = USERS.enter(&OWNER)?;
+        Ok(work(attach()?.context()))
+    })
+}
+
+#[cold]
+fn inherit() {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _alone = lock(&ONE_AT_A_TIME);
+    if !OWNER.is_ours() {
+        if IS_SET_UP.load(Acquire) {
+            // SAFETY: no thread of this process has got past the lock since the fork.
+            unsafe { context::forget_other_threads() };
+        }
+        OWNER.claim();
+    }
 }
 
 /// Runs a call that gets no context, wherever the thread has been interrupted. This is async-signal-safe, and
@@ -64,28 +94,19 @@ fn enter<R>(nesting: Nesting, work: impl FnOnce(&Context) -> R) -> Result<R, Ref
         if let Some(outer) = outer {
             return if nesting == Nesting::Allowed { Ok(work(outer)) } else { Err(Refusal::InCallback) };
         }
-        let attached = Attached::any()?;
+        let attached = attach()?;
         let context = attached.context();
-        if !IS_SET_UP.load(Acquire) {
-            set_up(context)?;
-        }
-        // SAFETY: the C locale is never freed.
-        context.host_modes.set(Some(unsafe { Modes::standard().install() }));
-        let _restore = RestoreHostModes(context);
-        Ok(work(context))
+        Ok(context.in_standard_modes(|| work(context)))
     })
 }
 
-struct RestoreHostModes<'a>(&'a Context);
-
-impl Drop for RestoreHostModes<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some(modes) = self.0.host_modes.take() {
-            // SAFETY: the host left this locale in use by this thread, so it has not freed it.
-            unsafe { modes.install() };
-        }
+#[inline]
+fn attach() -> Result<Attached, Refusal> {
+    let attached = Attached::any()?;
+    if !IS_SET_UP.load(Acquire) {
+        set_up(attached.context())?;
     }
+    Ok(attached)
 }
 
 static IS_SET_UP: AtomicBool = AtomicBool::new(false);

@@ -28,8 +28,10 @@ pub struct Context {
     /// mimalloc takes the context's address for its thread pointer, and keeps two words there.
     allocator_slots: [Cell<usize>; 2],
     scope: Cell<*const ()>,
-    /// What the host's thread had when it called. `None` on a thread of the library's own.
-    pub(crate) host_modes: Cell<Option<Modes>>,
+    /// Whether the thread that has it is one of the library's own.
+    is_on_own_thread: Cell<bool>,
+    /// What the thread had before it was given the standard modes, if it was.
+    host_modes: Cell<Option<Modes>>,
     /// The way to another stack. Callbacks take it back to the host's.
     pub switch: Switch,
     /// The values of the pthread keys that mimalloc and Rust's standard library make.
@@ -67,7 +69,31 @@ impl Context {
 
     /// Whether the thread is the host's, in a call, and not one of the library's own.
     pub fn is_on_host_thread(&self) -> bool {
-        self.host_modes.get().is_some()
+        !self.is_on_own_thread.get()
+    }
+
+    /// Runs `work` with the default floating-point mode and the C locale, and then puts the thread's own back.
+    #[inline]
+    pub fn in_standard_modes<R>(&self, work: impl FnOnce() -> R) -> R {
+        struct Restore<'a> {
+            context: &'a Context,
+            outer: Option<Modes>,
+        }
+
+        impl Drop for Restore<'_> {
+            #[inline]
+            fn drop(&mut self) {
+                if let Some(modes) = self.context.host_modes.replace(self.outer) {
+                    // SAFETY: the host left this locale in use by this thread, so it has not freed it.
+                    unsafe { modes.install() };
+                }
+            }
+        }
+
+        // SAFETY: the C locale is never freed.
+        let before = unsafe { Modes::standard().install() };
+        let _restore = Restore { context: self, outer: self.host_modes.replace(Some(before)) };
+        work()
     }
 
     /// Runs a callback of the host, with the stack, floating-point mode and locale that the host had when it called.
@@ -86,7 +112,7 @@ impl Context {
 
 /// The settings of a thread that change what code computes.
 #[derive(Clone, Copy)]
-pub(crate) struct Modes {
+struct Modes {
     float: FloatMode,
     locale: Locale,
 }
@@ -173,6 +199,7 @@ impl ContextGuard {
         let context = Context {
             allocator_slots: Default::default(),
             scope: Cell::new(ptr::null()),
+            is_on_own_thread: Cell::new(false),
             host_modes: Cell::new(None),
             switch: Switch::default(),
             keys: Default::default(),
@@ -217,7 +244,7 @@ impl Attached {
         // SAFETY: a slot's value is null or a listed context.
         let last = unsafe { slot.value().as_ref() };
         match last.and_then(ContextGuard::try_borrow).or_else(ContextGuard::any) {
-            Some(guard) => Ok(Self::new(slot, guard)),
+            Some(guard) => Ok(Self::new(slot, guard, false)),
             None => {
                 slot.vacate();
                 Err(Refusal::OutOfMemory)
@@ -232,14 +259,15 @@ impl Attached {
         unsafe { Locale::c().install() };
         loop {
             match THREADS.occupy(arch::thread_pointer()) {
-                Some(slot) => return Self::new(slot, guard),
+                Some(slot) => return Self::new(slot, guard, true),
                 None => std::thread::yield_now(),
             }
         }
     }
 
     #[inline]
-    fn new(slot: &'static ThreadSlot<Context>, guard: ContextGuard) -> Self {
+    fn new(slot: &'static ThreadSlot<Context>, guard: ContextGuard, is_on_own_thread: bool) -> Self {
+        guard.0.is_on_own_thread.set(is_on_own_thread);
         slot.set_value(guard.0);
         Self { slot, guard, _this_thread_only: PhantomData }
     }
@@ -272,6 +300,15 @@ pub(crate) unsafe fn as_each_idle(own: &Context, others: &[*const Context], work
         work();
         slot.set_value(own);
     }
+}
+
+/// For the child of a fork, whose new threads may get the thread pointers of those that it did not inherit. Their
+/// contexts stay borrowed.
+///
+/// # Safety
+/// No other thread of this process is inside the library.
+pub(crate) unsafe fn forget_other_threads() {
+    THREADS.vacate_all_but(arch::thread_pointer());
 }
 
 /// # Safety

@@ -27,7 +27,7 @@ mod users;
 
 pub use allocator::{Footprint, footprint, prefault};
 pub use append_list::{AppendList, AppendTable};
-pub use call::{call, call_or_nest, call_without_context, in_context, unload};
+pub use call::{call, call_as_is, call_or_nest, call_without_context, in_context, unload};
 pub use context::{Context, with_current_context};
 pub use global_allocator::{GuestAllocator, is_exhausted};
 pub use panics::catch_panic;

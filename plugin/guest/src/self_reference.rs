@@ -3,7 +3,6 @@
 use crate::context::{Context, with_current_context};
 use crate::users::{USERS, User};
 use ebb_sys::linker::Library;
-use std::path::PathBuf;
 
 /// Keeps the library loaded and its memory mapped, so that an early `dlclose` or an `exit` is harmless.
 pub struct SelfReference {
@@ -16,11 +15,6 @@ impl SelfReference {
     /// Counts one more reference with the system linker.
     pub fn new(_inside: &Context) -> Self {
         Self { library: Library::own(), _user: USERS.add() }
-    }
-
-    /// The folder that the library was loaded from.
-    pub fn folder(&self) -> Option<PathBuf> {
-        self.library.as_ref()?.folder()
     }
 }
 

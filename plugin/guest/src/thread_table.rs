@@ -72,6 +72,12 @@ impl<T, const SLOTS: usize, const ROW: usize> ThreadTable<T, SLOTS, ROW> {
             .iter()
             .find(|slot| slot.thread.compare_exchange(FREE, thread, Acquire, Relaxed).is_ok())
     }
+
+    /// Frees the slots of every other thread. None of those may still be running.
+    pub fn vacate_all_but(&self, thread: usize) {
+        let is_anothers = |slot: &&ThreadSlot<T>| ![FREE, thread].contains(&slot.thread.load(Relaxed));
+        self.0.iter().filter(is_anothers).for_each(ThreadSlot::vacate);
+    }
 }
 
 #[cfg(test)]

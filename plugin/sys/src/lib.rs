@@ -8,6 +8,7 @@ pub mod arch;
 pub mod change_time;
 pub mod dirent;
 pub mod errno;
+pub mod exit;
 pub mod file;
 pub mod linker;
 pub mod locale;

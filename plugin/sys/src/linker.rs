@@ -128,13 +128,18 @@ impl Library {
 
     /// Refers once more to the library that this code is part of.
     pub fn own() -> Option<Self> {
+        Self::holding((Self::own as *const ()).addr())
+    }
+
+    /// Refers once more to the library that holds `address`, unless that is the host's program.
+    pub fn holding(address: usize) -> Option<Self> {
         // SAFETY: the struct is pointers, for which null is valid.
         let mut info: libc::Dl_info = unsafe { mem::zeroed() };
         // SAFETY: `dladdr` takes any address, and fills in `info`.
-        if unsafe { libc::dladdr(Self::own as *const c_void, &mut info) } == 0 {
+        if unsafe { libc::dladdr(ptr::without_provenance(address), &mut info) } == 0 {
             return None;
         }
-        // SAFETY: the name is the one under which this library is loaded, and lasts as long as it does.
+        // SAFETY: the name is the one under which that library is loaded, and lasts as long as it does.
         Self::already_loaded(unsafe { CStr::from_ptr(info.dli_fname) })
     }
 
@@ -151,11 +156,11 @@ impl Library {
         self.0.as_ptr()
     }
 
-    /// Whether it, or a library that it needs, defines `name`.
-    pub fn defines(&self, name: &CStr) -> bool {
+    /// The address of `name`, if it or a library that it needs defines that.
+    pub fn find(&self, name: &CStr) -> Option<usize> {
         let found = look_up(Some(self), name, None);
         clear_error();
-        found.is_some()
+        found
     }
 
     /// The path that it was loaded by, which is relative if the host's was. `None` if it came from no file.

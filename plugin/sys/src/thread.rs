@@ -16,6 +16,8 @@ pub type ThreadId = libc::pthread_t;
 /// A bare thread on a stack of its own, since glibc would cache one that it made. It is joined on drop.
 pub struct Thread {
     id: ThreadId,
+    /// The process that it runs in. The child of a fork has this value, but not the thread.
+    process: u32,
     is_joined: bool,
     _stack: Mapping,
 }
@@ -56,7 +58,7 @@ impl Thread {
         }
         // SAFETY: the thread has not been joined, so its id is valid.
         unsafe { libc::pthread_setname_np(id, name.as_ptr()) };
-        Ok(Self { id, is_joined: false, _stack: stack })
+        Ok(Self { id, process: std::process::id(), is_joined: false, _stack: stack })
     }
 
     /// What `pthread_self` gives on the thread.
@@ -64,12 +66,12 @@ impl Thread {
         self.id
     }
 
-    /// Waits for the thread, and gives what its function returned; null if it was joined before.
+    /// Waits for the thread, and gives what its function returned; null if it was joined before, or is the parent's.
     ///
     /// A thread that joins itself cannot wait, so its stack is leaked rather than unmapped under it.
     pub fn join(&mut self) -> *mut c_void {
         let mut returned = ptr::null_mut();
-        if !self.is_joined {
+        if !self.is_joined && self.process == std::process::id() {
             self.is_joined = true;
             // SAFETY: the thread is joinable, and the flag lets this happen once.
             if unsafe { libc::pthread_join(self.id, &mut returned) } != 0 {

@@ -62,6 +62,26 @@ macro_rules! pass_return_address {
     };
 }
 
+/// The body of a naked function that is `$count` functions, [`STUB_SIZE`](crate::arch::STUB_SIZE) bytes apart. Each
+/// goes on to `$target` with its arguments, and with its own number as the bits of the fifth floating-point one.
+#[macro_export]
+macro_rules! numbered_stubs {
+    ($count:expr, $target:path) => {
+        ::std::arch::naked_asm!(
+            ".set .Lnumber, 0",
+            ".rept {count}",
+            "hint 34",
+            "mov x9, .Lnumber",
+            "fmov d4, x9",
+            "b {target}",
+            ".set .Lnumber, .Lnumber + 1",
+            ".endr",
+            count = const $count,
+            target = sym $target,
+        )
+    };
+}
+
 /// A number that tells this thread from every other living one. It is never 0.
 #[inline(always)]
 pub fn thread_pointer() -> usize {

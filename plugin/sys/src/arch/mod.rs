@@ -6,6 +6,9 @@ mod native;
 
 pub use native::*;
 
+/// The bytes from one function of [`numbered_stubs!`](crate::numbered_stubs) to the next.
+pub const STUB_SIZE: usize = 16;
+
 /// What an ELF relocation asks for, whatever the architecture calls it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Relocation {
