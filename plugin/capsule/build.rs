@@ -7,7 +7,7 @@ use std::{env, fs};
 fn main() {
     println!("cargo::rerun-if-changed=src/crt/in_c");
     cc::Build::new()
-        .files(["once", "printf", "sort"].map(|name| format!("src/crt/in_c/{name}.c")))
+        .files(["catch", "once", "printf", "sort"].map(|name| format!("src/crt/in_c/{name}.c")))
         .flag("-fvisibility=hidden")
         .flag("-fasynchronous-unwind-tables")
         // Set in a build for another glibc than the machine's.

@@ -7,8 +7,8 @@ use crate::info;
 use crate::logger::Logger;
 use crate::tokens::{self, TokenObject};
 use ebb_ffi::*;
-use ebb_guest::{Context, SelfReference};
-use engine::{Engine, Location, Scheduling, StartOptions, locate};
+use ebb_guest::Context;
+use engine::{Driver, Engine, Location, Scheduling, StartOptions, locate};
 use std::ffi::c_char;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
@@ -29,6 +29,7 @@ pub unsafe extern "C" fn start(
         // SAFETY: the options have a list of the length that they give.
         let cpus = unsafe { list(given.cpus, given.cpu_count, "cpus") }?.into();
         let options = StartOptions {
+            driver: Driver::Ebb,
             threads: given.threads,
             runtime_path,
             memory_limit: given.memory_limit,
@@ -97,10 +98,10 @@ pub unsafe extern "C" fn find_runtime(
     out: *mut ebb_runtime_location,
     error: *mut ebb_error,
 ) -> ebb_status {
-    let find = |context: &Context| {
+    let find = |_: &Context| {
         // SAFETY: the caller passes null or a C string.
         let runtime_path = unsafe { optional_text(runtime_path) }.map(path);
-        let Location { path, found } = locate(runtime_path, &SelfReference::new(context))?;
+        let Location { path, found } = locate(runtime_path)?;
         let mut location = ebb_runtime_location { found, ..ebb_runtime_location::default() };
         // SAFETY: the capacity is the array's own length.
         unsafe { write_text(location.path.as_mut_ptr(), location.path.len(), path.as_os_str().as_bytes()) };

@@ -31,7 +31,7 @@ mod threads;
 mod vfs;
 mod workers;
 
-pub use crt::{allocate_refusable, free};
+pub use crt::{HostException, allocate_refusable, call_host, free};
 pub use error::{Error, ErrorKind};
 pub use heap::{Caller, Fault, Limit, Purpose, Request, Shortage, Usage, Watcher};
 #[cfg(feature = "fuzzing")]
@@ -60,6 +60,8 @@ pub struct Options {
     pub scheduling: Scheduling,
     /// Receives what the library prints, and the `tracing` events of threads that are in the capsule.
     pub log: Arc<Log>,
+    /// Whether what the library prints goes to the process's standard streams instead.
+    pub may_print: bool,
 }
 
 /// A library, linked privately.
@@ -71,8 +73,8 @@ pub struct Options {
 /// A method that takes no [`Context`] uses the thread's own, and panics if there is none and none can be had.
 pub struct Capsule {
     state: Arc<State>,
-    /// The library points to this, and has stopped by the time that it drops.
-    console: crt::Console,
+    /// The library points to this, and has stopped by the time that it drops. `None` if it may print.
+    console: Option<crt::Console>,
 }
 
 impl Capsule {
@@ -91,8 +93,8 @@ impl Capsule {
         ebb_guest::prefault(profile.start_up_bytes);
         let heap = heap::Heap::new(context, options.memory_limit)?;
         let state = Arc::new(State::new(heap, profile, options.scheduling, options.log));
-        let console = crt::Console::open(&state.log)?;
-        let imports = crt::Imports::new(&state, &console);
+        let console = if options.may_print { None } else { Some(crt::Console::open(&state.log)?) };
+        let imports = crt::Imports::new(&state, console.as_ref());
         let owner = Arc::as_ptr(&state).expose_provenance();
         // SAFETY: the thread is in the capsule, and the caller vouches for the code that relocation may call.
         scope::enter(context, &state, |_| unsafe {
@@ -106,22 +108,26 @@ impl Capsule {
     }
 
     /// Links another library that exports `entry`, unless it is here already, and runs its constructors. It
-    /// shares the dependencies that the capsule has, and stays as long as the capsule. The result is a name by
-    /// which the capsule's code can `dlopen` it.
+    /// shares the dependencies that the capsule has, and stays as long as the capsule.
     ///
     /// A library that might behave otherwise than under the system linker is refused before its constructors run.
     ///
     /// # Safety
     /// As for [`open`](Self::open).
-    pub unsafe fn add_library(&self, context: &Context, name: &CStr, entry: &CStr) -> Result<&CStr, Error> {
-        let imports = crt::FaithfulImports(crt::Imports::new(&self.state, &self.console));
+    pub unsafe fn add_library(
+        &self,
+        context: &Context,
+        name: &CStr,
+        entry: &CStr,
+    ) -> Result<Added<'_>, Error> {
+        let imports = crt::FaithfulImports(crt::Imports::new(&self.state, self.console.as_ref()));
         // It is the capsule's own, and no constructor copes with a refusal.
         let image =
             scope::enter_new(context, &self.state, self.state.heap.base(), Activity::Unwatched, |_| {
                 // SAFETY: the thread is in the capsule, the caller vouches for the code, and `drop` undoes this.
                 unsafe { self.state.images.add(name, entry, &imports) }
             })?;
-        Ok(image.name())
+        Ok(Added { name: image.name(), library: image.root() })
     }
 
     /// Whether [`add_library`](Self::add_library) has linked any.
@@ -164,6 +170,24 @@ impl Capsule {
     #[inline]
     pub fn enter<R>(&self, work: impl FnOnce(&Scope) -> R) -> R {
         ebb_guest::in_context(|context| scope::enter(context, &self.state, work))
+    }
+
+    /// The same, for a caller that has its context at hand.
+    #[inline]
+    pub fn enter_with<R>(&self, context: &Context, work: impl FnOnce(&Scope) -> R) -> R {
+        scope::enter(context, &self.state, work)
+    }
+
+    /// Runs `work` as the whole life of a thread that the host has started for the library. It gets thread-locals of
+    /// its own, which end with it, so no later caller finds a worker's.
+    ///
+    /// # Safety
+    /// The library expects the thread to end when `work` returns.
+    pub unsafe fn adopt_thread<R>(&self, context: &Context, work: impl FnOnce() -> R) -> R {
+        // SAFETY: the caller vouches that the thread's life in the library is over after `work`.
+        unsafe {
+            workers::live_in(context, &self.state, self.state.heap.base(), &locals::Locals::new(), work)
+        }
     }
 
     /// Runs `work` in a scope where memory and new threads are charged to `account`, or else to the capsule
@@ -265,6 +289,14 @@ impl Drop for Capsule {
         self.enter(|_| unsafe { self.state.stop_library() });
         state::unregister(&self.state);
     }
+}
+
+/// What [`Capsule::add_library`] has linked.
+pub struct Added<'a> {
+    /// What the capsule's code can `dlopen` it by.
+    pub name: &'a CStr,
+    /// The library itself.
+    pub library: &'a Module,
 }
 
 /// A share of a capsule's memory and threads, which has its own figures and its own limit.

@@ -11,6 +11,9 @@ pub struct Profile {
     /// libc functions that are harmless in this library's hands, beside those that are in any. The names are
     /// separated by white space, and a line that starts with `#` is a comment.
     pub safe_imports: &'static str,
+    /// How the file names start of libraries that it opens itself, and that cannot work beside a private copy of
+    /// it. For those, `dlopen` fails.
+    pub refused_libraries: &'static [&'static str],
     /// About how much it allocates in small blocks as it starts. That much is faulted in at once.
     pub start_up_bytes: usize,
 }
@@ -18,6 +21,6 @@ pub struct Profile {
 impl Profile {
     /// The profile of a library that needs nothing special.
     pub const fn new(entry: &'static CStr) -> Self {
-        Self { entry, environment: &[], safe_imports: "", start_up_bytes: 0 }
+        Self { entry, environment: &[], safe_imports: "", refused_libraries: &[], start_up_bytes: 0 }
     }
 }

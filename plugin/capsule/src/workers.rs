@@ -6,7 +6,7 @@ use crate::scope::Scope;
 use crate::state::State;
 use crate::threads::{Inbox, Worker};
 use ebb_guest::Context;
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::io;
 use std::sync::Arc;
 
@@ -25,20 +25,34 @@ pub fn start(
         let sub_heap = sub_heap.clone();
         let locals = Locals::new();
         move |context: &Context, inbox: &Inbox| {
-            Scope::new(context, &state, &locals, &sub_heap, Activity::Unwatched)
-                .run(|scope| work(scope, inbox))
+            let work = || {
+                state.threads.scheduling.apply_to_this_thread();
+                inbox.wait_for_job()()
+            };
+            // SAFETY: the locals are this thread's alone, and it ends next.
+            unsafe { live_in(context, &state, &sub_heap, &locals, work) }
         }
     };
     Worker::start(context, name, least_stack, sub_heap, main)
 }
 
-fn work(scope: &Scope, inbox: &Inbox) -> *mut c_void {
-    scope.state.threads.scheduling.apply_to_this_thread();
-    let job = inbox.wait_for_job();
-    let result = job();
-    // SAFETY: these are this thread's locals, it is still in their capsule, and it ends next.
-    unsafe { scope.locals.run_destructors(&scope.state.locals) };
-    result
+/// Runs `work` in a new scope that has `locals`, and then their destructors.
+///
+/// # Safety
+/// The locals are new. The thread has come to its end after `work`, as far as the library can tell.
+pub unsafe fn live_in<R>(
+    context: &Context,
+    state: &Arc<State>,
+    sub_heap: &Arc<SubHeap>,
+    locals: &Locals,
+    work: impl FnOnce() -> R,
+) -> R {
+    Scope::new(context, state, locals, sub_heap, Activity::Unwatched).run(|_| {
+        let result = work();
+        // SAFETY: these are this thread's locals, it is still in their capsule, and it ends next.
+        unsafe { locals.run_destructors(&state.locals) };
+        result
+    })
 }
 
 /// A new worker without a job, for the account of `scope`.

@@ -9,7 +9,7 @@ use crate::usage::{ModelUsage, Transient, report};
 use ebb_capsule::{Capsule, Fault, Limit, Log, Module, Purpose, Scheduling, Shortage};
 use ebb_ffi::ebb_memory;
 use ebb_guest::{Context, SelfReference, lock};
-use ebb_ort::Runtime;
+use ebb_ort::{Driver, Runtime};
 use ebb_weights::Stamp;
 use std::ffi::CStr;
 use std::path::Path;
@@ -19,6 +19,8 @@ use std::sync::{Arc, Mutex, Weak};
 /// What `ebb_engine_options` asks for. As there, zero means the default.
 #[expect(missing_docs)]
 pub struct StartOptions<'a> {
+    /// The host, for the drop-in.
+    pub driver: Driver,
     pub threads: u32,
     pub runtime_path: Option<&'a Path>,
     pub memory_limit: u64,
@@ -36,8 +38,9 @@ pub struct Engine {
     pub(crate) own_result_bytes: Arc<AtomicUsize>,
     models: Mutex<Vec<Weak<ModelUsage>>>,
     threads: usize,
-    /// Last, so that the plugin stays loaded until the rest is gone.
-    _plugin: SelfReference,
+    /// Last, so that the plugin stays loaded until the rest is gone. A host that drives the runtime itself knows of
+    /// no shutdown, so there it is unloading that ends the engine.
+    _plugin: Option<SelfReference>,
 }
 
 fn check_scheduling(scheduling: &Scheduling) -> Result<()> {
@@ -53,16 +56,22 @@ fn check_scheduling(scheduling: &Scheduling) -> Result<()> {
 impl Engine {
     /// Finds a runtime, links it and starts it.
     pub fn start(context: &Context, options: StartOptions) -> Result<Arc<Self>> {
-        let plugin = SelfReference::new(context);
+        let driver = options.driver;
+        let plugin = (driver == Driver::Ebb).then(|| SelfReference::new(context));
         let threads = machine::threads_asked_for(options.threads)?.unwrap_or_else(machine::cores);
         check_scheduling(&options.scheduling)?;
         let memory_limit =
             if options.memory_limit == 0 { machine::memory() } else { options.memory_limit } as usize;
-        let path = locate(options.runtime_path, &plugin)?.path;
+        let path = locate(options.runtime_path)?.path;
         let runtime_stamp = Stamp::at(&path).ok();
 
-        let options = ebb_capsule::Options { memory_limit, scheduling: options.scheduling, log: options.log };
-        let runtime = Runtime::start(context, &path, options)
+        let options = ebb_capsule::Options {
+            memory_limit,
+            scheduling: options.scheduling,
+            log: options.log,
+            may_print: driver == Driver::Host,
+        };
+        let runtime = Runtime::start(context, &path, driver, options)
             .map_err(Error::of_runtime(During::Start))
             .map_err(|error| error.about(format_args!("cannot use {} as ONNX Runtime", path.display())))?;
         // The runtime cannot be refused memory while it starts, so the limit is checked afterwards.
@@ -89,8 +98,15 @@ impl Engine {
         }))
     }
 
+    /// Its runtime.
     #[inline]
-    pub(crate) fn capsule(&self) -> &Arc<Capsule> {
+    pub fn runtime(&self) -> &Arc<Runtime> {
+        &self.runtime
+    }
+
+    /// The capsule of that.
+    #[inline]
+    pub fn capsule(&self) -> &Arc<Capsule> {
         self.runtime.capsule()
     }
 

@@ -8,6 +8,7 @@ mod cancel;
 mod engine;
 mod error;
 mod gate;
+mod hosted;
 mod load;
 mod locate;
 mod machine;
@@ -26,15 +27,16 @@ mod value;
 pub use engine::{Engine, StartOptions};
 pub use error::{Error, Result, Status};
 pub use gate::{ClosedGate, Gate, Pass};
-pub use load::{Dimension, LoadOptions, Progress, Setting, Stage, load};
-pub use locate::{Location, locate};
+pub use hosted::HostedModel;
+pub use load::{Dimension, HostedLoad, LoadOptions, Progress, Setting, Stage, load, load_hosted};
+pub use locate::{DROP_IN_MARK, Location, locate};
 pub use model::{Model, Opset, RunRequest};
 pub use outputs::Outputs;
-pub use shutdown::shut_down;
+pub use shutdown::{end_hosted, shut_down};
 pub use token::Token;
 pub use value::HeldValue;
 
 // What those take and give of the layers below.
 pub use ebb_capsule::{Listener, Log, LogLine, Module, Scheduling};
-pub use ebb_ort::{Feed, Fetch, Few, Input, OutputBuffer, Port, Tensor, Type};
+pub use ebb_ort::{Driver, Feed, Fetch, Few, Input, OutputBuffer, Port, Tensor, Type};
 pub use ebb_weights::Source;

@@ -6,10 +6,15 @@ use ebb_capsule::{default_folders, library_path, system_libraries};
 use ebb_ffi::{
     EBB_FOUND_BESIDE_PLUGIN, EBB_FOUND_ENVIRONMENT, EBB_FOUND_OPTION, EBB_FOUND_SYSTEM, EBB_FOUND_USER_CACHE,
 };
-use ebb_guest::SelfReference;
+use ebb_sys::file::open_for_reading;
+use ebb_sys::linker::Library;
 use ebb_sys::process::variable;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+
+/// The drop-in has the runtime's names. What tells it apart is a note with this text, in its first page.
+pub const DROP_IN_MARK: [u8; 16] = *b"Ebb's drop-in\0\0\0";
 
 /// A runtime library, and how it was found.
 pub struct Location {
@@ -20,16 +25,14 @@ pub struct Location {
 }
 
 /// Finds the runtime. A path that is given is never passed over: if it is wrong, that is an error.
-pub fn locate(option: Option<&Path>, plugin: &SelfReference) -> Result<Location> {
+pub fn locate(option: Option<&Path>) -> Result<Location> {
     if let Some(path) = option {
         return named(path.into(), EBB_FOUND_OPTION, "the runtime_path option");
     }
     if let Some(path) = variable(c"EBB_RUNTIME") {
         return named(path, EBB_FOUND_ENVIRONMENT, "EBB_RUNTIME");
     }
-    if let Some(path) =
-        plugin.folder().and_then(|folder| newest_in(&folder.join("ebb")).or_else(|| newest_in(&folder)))
-    {
+    if let Some(path) = beside_plugin() {
         return Ok(Location { path, found: EBB_FOUND_BESIDE_PLUGIN });
     }
     if let Some(path) = user_cache().and_then(|folder| newest_in(&folder)) {
@@ -49,7 +52,28 @@ fn named(path: PathBuf, found: u32, by: &str) -> Result<Location> {
     if let Err(cause) = path.metadata() {
         bail!(RuntimeUnavailable, "cannot open ONNX Runtime at {}, named by {by}: {cause}", path.display());
     }
+    if is_drop_in(&path) {
+        bail!(RuntimeUnavailable, "{}, named by {by}, is Ebb's drop-in and not ONNX Runtime", path.display());
+    }
     Ok(Location { path, found })
+}
+
+fn is_drop_in(path: &Path) -> bool {
+    let mut head = [0; 4096];
+    open_for_reading(path).and_then(|mut file| file.read_exact(&mut head)).is_ok()
+        && head.windows(DROP_IN_MARK.len()).any(|bytes| bytes == DROP_IN_MARK)
+}
+
+/// An installation has the plugin in `lib`, the runtime in `lib/ebb`, and the drop-in in `lib/ebb/drop-in`. A program
+/// may reach the last through a link.
+fn beside_plugin() -> Option<PathBuf> {
+    let own = Library::own()?;
+    let folder: PathBuf = own.folder()?;
+    let in_installation = || {
+        let file = folder.join(own.path()?.file_name()?).canonicalize().ok()?;
+        newest_in(file.parent().filter(|folder| folder.ends_with("ebb/drop-in"))?.parent()?)
+    };
+    newest_in(&folder.join("ebb")).or_else(|| newest_in(&folder)).or_else(in_installation)
 }
 
 /// The numbers in a name such as `libonnxruntime.so.1.32.0`.
@@ -62,7 +86,7 @@ fn version(name: &[u8]) -> Option<Vec<u32>> {
 fn newest(paths: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
     let with_version = |path: PathBuf| {
         let version = version(path.file_name()?.as_bytes())?;
-        path.is_file().then_some((version, path))
+        (path.is_file() && !is_drop_in(&path)).then_some((version, path))
     };
     paths.into_iter().filter_map(with_version).max().map(|(_, path)| path)
 }

@@ -7,7 +7,7 @@ use crate::outputs::{Output, Outputs};
 use crate::ports::{check_inputs, check_outputs};
 use crate::stacks::RunStacks;
 use crate::token::Token;
-use crate::usage::{ModelUsage, report};
+use crate::usage::ModelUsage;
 use crate::value::{HeldValue, Maker};
 use ebb_capsule::Purpose;
 use ebb_ffi::ebb_memory;
@@ -91,8 +91,7 @@ impl Model {
 
     /// What it uses.
     pub fn memory(&self) -> ebb_memory {
-        let usage = self.usage.account.usage();
-        report(&usage, self.usage.transient(&usage))
+        self.usage.memory()
     }
 
     /// Sets the peak to what is live now.

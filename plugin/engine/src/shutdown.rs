@@ -35,6 +35,18 @@ pub fn shut_down(engine: Arc<Engine>, gate: ClosedGate<'_>, release_all: impl Fn
     drop_engines_that_no_library_holds();
 }
 
+/// Ends an engine whose driver is the host, as the plugin is unloaded. `release_all` releases what the host has not.
+///
+/// There is no later chance. So if a thread still runs, which the end would wait for, the engine is left for good.
+pub fn end_hosted(engine: Arc<Engine>, release_all: impl FnOnce(&Engine)) {
+    engine.capsule().skip_frees();
+    release_all(&engine);
+    engine.runtime.operator_libraries().close();
+    if engine.capsule().has_running_threads() {
+        mem::forget(engine);
+    }
+}
+
 fn warn_of(holder: Holder) {
     match holder {
         Holder::SystemLibrary(library) => tracing::warn!(

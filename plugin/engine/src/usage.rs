@@ -36,6 +36,11 @@ impl ModelUsage {
         self.weight_bytes.store(self.account.usage().live, Relaxed);
     }
 
+    pub fn memory(&self) -> ebb_memory {
+        let usage = self.account.usage();
+        report(&usage, self.transient(&usage))
+    }
+
     pub fn transient(&self, usage: &Usage) -> Transient {
         let results = self.result_bytes.load(Relaxed).min(usage.live);
         Transient { scratch: (usage.live - results).saturating_sub(self.weight_bytes.load(Relaxed)), results }

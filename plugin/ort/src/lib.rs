@@ -24,11 +24,11 @@ mod types;
 mod value;
 
 pub use error::{Error, ErrorKind};
-pub use operator_libraries::{Holder, OperatorLibraries, OperatorLibrary};
+pub use operator_libraries::{ENTRY as OPERATOR_ENTRY, Holder, OperatorLibraries, OperatorLibrary};
 pub use options::SessionOptions;
 pub use refusal::{Code, Refusals};
 pub use run::{Feed, Fetch, Input, Runner};
-pub use runtime::Runtime;
+pub use runtime::{Driver, Runtime};
 pub use session::Session;
 pub use signature::{Metadata, Port, Type};
 pub use tensor::{OutputBuffer, Tensor};

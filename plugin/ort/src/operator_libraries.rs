@@ -4,7 +4,7 @@
 //! its own. One that the capsule cannot link faithfully is left to the system linker, and there is then only one.
 
 use crate::error::{Result, bail, error};
-use ebb_capsule::{Capsule, ErrorKind};
+use ebb_capsule::{Added, Capsule, ErrorKind};
 use ebb_guest::{Context, lock};
 use ebb_sys::linker::Library;
 use std::collections::BTreeSet;
@@ -12,21 +12,29 @@ use std::ffi::{CStr, CString};
 use std::ptr;
 use std::sync::{Arc, Mutex, Weak};
 
-const ENTRY: &CStr = c"RegisterCustomOps";
+/// What every such library exports.
+pub const ENTRY: &CStr = c"RegisterCustomOps";
 
 /// A library that is ready to be registered with sessions, each of which keeps a clone.
 #[derive(Clone)]
 pub struct OperatorLibrary {
     /// What the runtime's `dlopen` finds it by.
     pub(crate) name: CString,
+    entry: usize,
     /// `None` if it is linked privately.
     claimed: Option<Arc<Library>>,
     _in_use: Arc<UseCount>,
 }
 
 impl OperatorLibrary {
-    pub(crate) fn is_private(&self) -> bool {
+    /// Whether the capsule has linked it, and not the system linker.
+    pub fn is_private(&self) -> bool {
         self.claimed.is_none()
+    }
+
+    /// The address of its [`ENTRY`].
+    pub fn entry(&self) -> usize {
+        self.entry
     }
 }
 
@@ -74,17 +82,19 @@ impl OperatorLibraries {
             lock(&self.in_use).clone().ok_or_else(|| error!(Failed, "the runtime is shutting down"))?;
         // SAFETY: to name a library is to trust its code, as for the runtime's own.
         let reason = match unsafe { self.capsule.add_library(context, name, ENTRY) } {
-            Ok(private) => {
-                return Ok(OperatorLibrary { name: private.into(), claimed: None, _in_use: in_use });
+            Ok(Added { name, library }) => {
+                let entry =
+                    library.export(ENTRY).expect("the capsule has checked for it").expose_provenance();
+                return Ok(OperatorLibrary { name: name.into(), entry, claimed: None, _in_use: in_use });
             }
             Err(error) if error.kind == ErrorKind::Unusable => error.message,
             Err(error) => return Err(error.into()),
         };
         // SAFETY: the library's code is trusted.
         let library = unsafe { Library::open(name) }.map_err(|cause| error!(InvalidArgument, "{cause}"))?;
-        if !library.defines(ENTRY) {
+        let Some(entry) = library.find(ENTRY) else {
             bail!(InvalidArgument, "it does not export {}", ENTRY.to_string_lossy());
-        }
+        };
         let library = Arc::new(library);
         if !self.claim(&library) {
             bail!(
@@ -94,7 +104,7 @@ impl OperatorLibraries {
         }
         tracing::info!("operator library {name:?} is left to the system linker: {reason}");
         lock(&self.of_system).insert(name.into());
-        Ok(OperatorLibrary { name: name.into(), claimed: Some(library), _in_use: in_use })
+        Ok(OperatorLibrary { name: name.into(), entry, claimed: Some(library), _in_use: in_use })
     }
 
     /// False if another runtime has the library.

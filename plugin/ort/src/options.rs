@@ -2,15 +2,19 @@
 
 use crate::error::{Result, bail};
 use crate::operator_libraries::OperatorLibrary;
-use crate::runtime::Runtime;
+use crate::runtime::{Driver, Runtime};
 use ebb_ffi::{EBB_OPTIMIZE_BASIC, EBB_OPTIMIZE_EXTENDED, EBB_OPTIMIZE_NONE};
-use ort_sys::{GraphOptimizationLevel, OrtLoggingLevel, OrtSessionOptions};
+use ort_sys::{GraphOptimizationLevel, OrtCustomOpDomain, OrtLoggingLevel, OrtSessionOptions};
 use std::ffi::CStr;
 use std::sync::Arc;
 
-/// The options of a session. None of them can make it keep a pointer to the caller's memory.
+/// The options of a session. None that is set here can make it keep a pointer to the caller's memory.
 pub struct SessionOptions {
     raw: *mut OrtSessionOptions,
+    /// A copy shares its cancellation flag with the original, whose owner alone may raise it.
+    is_copy: bool,
+    /// The domains of custom operators that the original of a copy has.
+    domains: Vec<*mut OrtCustomOpDomain>,
     pub(crate) operator_libraries: Vec<OperatorLibrary>,
     runtime: Arc<Runtime>,
 }
@@ -36,19 +40,68 @@ impl SessionOptions {
     pub fn new(runtime: &Arc<Runtime>) -> Result<Self> {
         // SAFETY: takes no argument but the place for the answer.
         let raw = runtime.enter(|api| unsafe { get!(api, CreateSessionOptions()) })?;
-        let mut options = Self { raw, operator_libraries: Vec::new(), runtime: runtime.clone() };
-        // The capsule's heap does the arena's job, and can be trimmed and limited. A memory pattern would be
-        // kept for every input shape ever seen.
-        // SAFETY: the options are live, and are not shared yet.
-        runtime.enter(|api| unsafe {
-            call!(api, DisableCpuMemArena(raw))?;
-            call!(api, DisableMemPattern(raw))
-        })?;
-        options.setting(c"session.use_env_allocators", c"1")?;
+        let options = Self {
+            raw,
+            is_copy: false,
+            domains: Vec::new(),
+            operator_libraries: Vec::new(),
+            runtime: runtime.clone(),
+        };
+        let mut options = options.without_arena()?;
+        if runtime.driver() == Driver::Ebb {
+            options.setting(c"session.use_env_allocators", c"1")?;
+        }
         Ok(options)
     }
 
-    pub(crate) fn as_raw(&self) -> *const OrtSessionOptions {
+    /// A copy of the host's options, for a session whose tensors come from the capsule's heap.
+    ///
+    /// # Safety
+    /// `original` is live options of this runtime, and has just these `domains`, which may come from `libraries`. What
+    /// it points to outlives every session made from the copy.
+    pub unsafe fn copy_of(
+        runtime: &Arc<Runtime>,
+        original: *const OrtSessionOptions,
+        domains: Vec<*mut OrtCustomOpDomain>,
+        libraries: Vec<OperatorLibrary>,
+    ) -> Result<Self> {
+        // SAFETY: the original is live, and is only read.
+        let raw = runtime.enter(|api| unsafe { get!(api, CloneSessionOptions(original)) })?;
+        let copy =
+            Self { raw, is_copy: true, domains, operator_libraries: libraries, runtime: runtime.clone() };
+        for &domain in copy.domains.iter().filter(|_| !Self::clones_keep_domains(runtime)) {
+            // SAFETY: the domain is live, and the copy is not shared yet.
+            runtime.enter(|api| unsafe { call!(api, AddCustomOpDomain(raw, domain)) })?;
+        }
+        copy.without_arena()
+    }
+
+    /// Whether `CloneSessionOptions` passes custom operators on.
+    pub fn clones_keep_domains(runtime: &Runtime) -> bool {
+        runtime.is_at_least(22)
+    }
+
+    /// Options like these, which can be changed apart from them. No library has been added to these.
+    pub fn copy(&self) -> Result<Self> {
+        // SAFETY: these are live, and the sessions of the copy need nothing that theirs would not.
+        unsafe {
+            Self::copy_of(&self.runtime, self.raw, self.domains.clone(), self.operator_libraries.clone())
+        }
+    }
+
+    /// The capsule's heap does the arena's job, and can be trimmed and limited. A memory pattern would be kept for
+    /// every input shape ever seen.
+    fn without_arena(self) -> Result<Self> {
+        // SAFETY: the options are live, and are not shared yet.
+        self.runtime.enter(|api| unsafe {
+            call!(api, DisableCpuMemArena(self.raw))?;
+            call!(api, DisableMemPattern(self.raw))
+        })?;
+        Ok(self)
+    }
+
+    /// What the runtime knows them as.
+    pub fn as_raw(&self) -> *const OrtSessionOptions {
         self.raw
     }
 
@@ -105,9 +158,9 @@ impl SessionOptions {
         });
     }
 
-    /// Stops the load that uses these options, from any thread. Runtimes before 1.22 cannot.
+    /// Stops the load that uses these options, from any thread. Copies and runtimes before 1.22 cannot.
     pub fn cancel(&self) {
-        if self.runtime.is_at_least(22) {
+        if self.runtime.is_at_least(22) && !self.is_copy {
             // SAFETY: the table has the entry. It only sets a flag, so it needs no scope and cannot fail.
             let _ = unsafe {
                 function!(self.runtime.table(), SessionOptionsSetLoadCancellationFlag)(self.raw, true)

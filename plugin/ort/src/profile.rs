@@ -7,6 +7,8 @@ pub static PROFILE: Profile = Profile {
     // Official builds from 1.29 start an uploader and write a device id unless this is set.
     environment: &[(c"ORT_DISABLE_TELEMETRY", c"1")],
     safe_imports: include_str!("safe_imports.txt"),
+    // Providers in libraries of their own share C++ objects with it, and bring drivers that never unload.
+    refused_libraries: &["libonnxruntime_providers_"],
     // It builds its operator schemas. Page faults for them would be a quarter of its start-up time.
     start_up_bytes: 8 << 20,
 };

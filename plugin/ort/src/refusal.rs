@@ -16,7 +16,7 @@
 #![forbid(unsafe_code)]
 
 use crate::operator_libraries::OperatorLibrary;
-use crate::runtime::Runtime;
+use crate::runtime::{Driver, Runtime};
 use ebb_capsule::{Caller, Request};
 use std::cell::{Cell, RefCell};
 
@@ -29,7 +29,7 @@ const DESPERATE: usize = 1 << 30;
 pub enum Code {
     /// The runtime's.
     RuntimeOnly,
-    /// Also that of private operator libraries, which may have parallel loops of their own, or abort for want of
+    /// Also that of private operator libraries or of the host's operators, which may have parallel loops of their own, or abort for want of
     /// memory.
     WithPrivateLibraries,
     /// Also that of a library that the system linker has loaded. No exception can pass out of it.
@@ -89,7 +89,8 @@ impl<'a> Refusals<'a> {
     /// Whether to refuse the block.
     pub fn refuses(&self, request: &Request) -> bool {
         let internals = self.runtime.internals();
-        if request.has_workers {
+        // The host may have made a pool of workers that belongs to no model.
+        if request.has_workers || self.runtime.driver() == Driver::Host {
             let Some(flag) = internals.parallel_flag else { return request.size >= DESPERATE };
             let is_in_parallel_loop =
                 self.runtime.capsule().enter(|scope| scope.thread_local_byte(flag)) != Some(0);

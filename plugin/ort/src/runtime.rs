@@ -13,20 +13,33 @@ use ort_sys::{OrtAllocator, OrtApi, OrtApiBase, OrtEnv, OrtLoggingLevel, OrtMemo
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use std::{mem, ptr};
 use tracing::Level;
 
 const OLDEST_MINOR: u32 = 20;
-/// The newest table that `ort-sys` is built to describe.
+/// The newest table whose entries these wrappers use.
 const NEWEST_TABLE: u32 = 24;
+
+/// Who calls a runtime.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Driver {
+    /// Only these wrappers, in an environment that they make.
+    Ebb,
+    /// The host too, through the runtime's own API. There can be only one environment, so that is the host's to
+    /// make, and to [lend](Runtime::lend_environment).
+    Host,
+}
 
 /// One private copy of ONNX Runtime.
 pub struct Runtime {
     capsule: Arc<Capsule>,
+    driver: Driver,
+    base: *const OrtApiBase,
     table: *const OrtApi,
     version: CString,
     minor: u32,
-    env: *mut OrtEnv,
+    env: AtomicPtr<OrtEnv>,
     default_allocator: *mut OrtAllocator,
     cpu: *const OrtMemoryInfo,
     tensor_allocator: *mut OrtAllocator,
@@ -41,23 +54,25 @@ unsafe impl Sync for Runtime {}
 
 impl Runtime {
     /// Links the library at `path` and starts it.
-    pub fn start(context: &Context, path: &Path, options: Options) -> Result<Arc<Self>> {
+    pub fn start(context: &Context, path: &Path, driver: Driver, options: Options) -> Result<Arc<Self>> {
         let severity = severity_for(options.log.level());
         // SAFETY: to name a runtime is to trust its code, as the crate's documentation says.
         let capsule = unsafe { Capsule::open(context, path, &PROFILE, options) }?;
-        let mut runtime = capsule.enter(|scope| Self::without_environment(&capsule, scope))?;
-        capsule.enter(|scope| {
-            // SAFETY: the table is this capsule's.
-            let api = unsafe { Api::new(scope, runtime.table) };
-            runtime.create_environment(api, severity)
-        })?;
+        let mut runtime = capsule.enter(|scope| Self::without_environment(&capsule, driver, scope))?;
+        if driver == Driver::Ebb {
+            capsule.enter(|scope| {
+                // SAFETY: the table is this capsule's.
+                let api = unsafe { Api::new(scope, runtime.table) };
+                runtime.create_environment(api, severity)
+            })?;
+        }
         // Neither the code nor the memory that only linking and starting needed should stay.
         capsule.drop_clean_pages();
         capsule.trim(&[Purpose::Lasting]);
         Ok(Arc::new(runtime))
     }
 
-    fn without_environment(capsule: &Arc<Capsule>, _scope: &Scope) -> Result<Self> {
+    fn without_environment(capsule: &Arc<Capsule>, driver: Driver, _scope: &Scope) -> Result<Self> {
         type GetApiBase = unsafe extern "C" fn() -> *const OrtApiBase;
         // SAFETY: that is the signature of the profile's entry, and what it gives is null or a static.
         let base = unsafe { mem::transmute::<*const c_void, GetApiBase>(capsule.entry())().as_ref() };
@@ -82,10 +97,12 @@ impl Runtime {
         }
         Ok(Self {
             capsule: capsule.clone(),
+            driver,
+            base,
             table,
             version,
             minor,
-            env: ptr::null_mut(),
+            env: AtomicPtr::default(),
             default_allocator: ptr::null_mut(),
             cpu: ptr::null(),
             tensor_allocator: ptr::null_mut(),
@@ -97,8 +114,9 @@ impl Runtime {
     fn create_environment(&mut self, api: Api, severity: OrtLoggingLevel) -> Result<()> {
         // SAFETY: `log` needs no argument of its own, and each later call is given what an earlier one made.
         unsafe {
-            self.env = get!(api, CreateEnvWithCustomLogger(log, ptr::null_mut(), severity, c"ebb".as_ptr()))?;
-            call!(api, DisableTelemetryEvents(self.env))?;
+            self.env =
+                get!(api, CreateEnvWithCustomLogger(log, ptr::null_mut(), severity, c"ebb".as_ptr()))?.into();
+            call!(api, DisableTelemetryEvents(self.env()))?;
             self.default_allocator = get!(api, GetAllocatorWithDefaultOptions())?;
             self.cpu = get!(api, AllocatorGetInfo(self.default_allocator))?;
         }
@@ -106,7 +124,21 @@ impl Runtime {
         let created = unsafe { allocator::create(api, self.default_allocator, self.cpu) };
         self.tensor_allocator = created.ok_or_else(|| error!(OutOfMemory, "no memory for its allocator"))?;
         // SAFETY: the allocator outlives the environment.
-        unsafe { call!(api, RegisterAllocator(self.env, self.tensor_allocator)) }
+        unsafe { call!(api, RegisterAllocator(self.env(), self.tensor_allocator)) }
+    }
+
+    /// Names the environment that sessions are opened in from now on.
+    ///
+    /// # Safety
+    /// The driver is the host. `env` is its environment, and lives while any session is opened or run.
+    pub unsafe fn lend_environment(&self, env: *mut OrtEnv) {
+        self.env.store(env, Relaxed);
+    }
+
+    /// Who calls it.
+    #[inline]
+    pub fn driver(&self) -> Driver {
+        self.driver
     }
 
     /// The capsule that it is linked in.
@@ -136,7 +168,7 @@ impl Runtime {
     pub fn prepare_to_refuse_memory(&self, context: &Context) {
         self.internals.get_or_init(|| {
             // SAFETY: the capsule and the environment are this runtime's.
-            let found = self.enter(|api| unsafe { Internals::find(context, &self.capsule, api, self.env) });
+            let found = self.enter(|api| unsafe { Internals::find(context, &self.capsule, api, self.env()) });
             let internals = *found.as_ref().unwrap_or(&Internals::default());
             if let Err(error) = found.and_then(|found| found.check()) {
                 tracing::warn!(
@@ -159,13 +191,19 @@ impl Runtime {
         self.capsule.enter(|scope| work(unsafe { Api::new(scope, self.table) }))
     }
 
-    /// For the few functions that only set a flag, and so need no scope.
-    pub(crate) fn table(&self) -> *const OrtApi {
+    /// What its `OrtGetApiBase` gives.
+    pub fn base(&self) -> *const OrtApiBase {
+        self.base
+    }
+
+    /// For the drop-in, and for the few functions that only set a flag and so need no scope.
+    #[inline]
+    pub fn table(&self) -> *const OrtApi {
         self.table
     }
 
     pub(crate) fn env(&self) -> *mut OrtEnv {
-        self.env
+        self.env.load(Relaxed)
     }
 
     pub(crate) fn cpu(&self) -> *const OrtMemoryInfo {
@@ -203,8 +241,10 @@ impl Runtime {
 impl Drop for Runtime {
     fn drop(&mut self) {
         self.capsule.skip_frees();
-        // SAFETY: everything that was made from the environment held `self`, so it is gone. Null is allowed.
-        self.enter(|api| unsafe { function!(api.table(), ReleaseEnv)(self.env) });
+        if self.driver == Driver::Ebb {
+            // SAFETY: everything that was made from the environment held `self`, so it is gone. Null is allowed.
+            self.enter(|api| unsafe { function!(api.table(), ReleaseEnv)(self.env()) });
+        }
     }
 }
 

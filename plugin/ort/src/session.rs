@@ -52,7 +52,8 @@ impl Session {
         let raw = runtime.enter(|api| unsafe {
             get!(api, CreateSession(runtime.env(), path.as_ptr(), options.as_raw()))
         })?;
-        Ok(Self { raw, _operator_libraries: options.operator_libraries.clone(), runtime: runtime.clone() })
+        // SAFETY: the session is new, and is of these options.
+        Ok(unsafe { Self::from_raw(options, raw) })
     }
 
     /// Loads a model from memory, which is not needed afterwards.
@@ -65,7 +66,25 @@ impl Session {
                 CreateSessionFromArray(runtime.env(), bytes.as_ptr().cast(), bytes.len(), options.as_raw())
             )
         })?;
-        Ok(Self { raw, _operator_libraries: options.operator_libraries.clone(), runtime: runtime.clone() })
+        // SAFETY: the session is new, and is of these options.
+        Ok(unsafe { Self::from_raw(options, raw) })
+    }
+
+    /// Takes over a session.
+    ///
+    /// # Safety
+    /// `raw` was made from `options`, and nobody else will release it.
+    pub unsafe fn from_raw(options: &SessionOptions, raw: *mut OrtSession) -> Self {
+        Self {
+            raw,
+            _operator_libraries: options.operator_libraries.clone(),
+            runtime: options.runtime().clone(),
+        }
+    }
+
+    /// What the runtime knows it as.
+    pub fn as_raw(&self) -> *mut OrtSession {
+        self.raw
     }
 
     ports!(

@@ -152,6 +152,16 @@ impl<'a> Plan<'a> {
         self.skeleton.false_inputs.contains(name)
     }
 
+    /// Whether any name only looks like an input.
+    pub fn has_false_inputs(&self) -> bool {
+        !self.skeleton.false_inputs.is_empty()
+    }
+
+    /// Whether the model keeps tensors in other files.
+    pub fn has_external_data(&self) -> bool {
+        !self.externals.is_empty()
+    }
+
     /// Whether a plain load would show the runtime anything inline that this plan does not.
     pub fn moves_tensors(&self) -> bool {
         !self.skeleton.files[MODEL_FILE].aliases.is_empty()

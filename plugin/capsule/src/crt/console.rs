@@ -26,6 +26,15 @@ unsafe extern "C" fn write(log: *const c_void, from: *const u8, len: usize) -> i
     len as isize
 }
 
+/// Whether a library that may print can have libc's own `name`.
+pub fn is_replaced_only_to_silence(name: &str) -> bool {
+    let plain = name.strip_prefix("__").and_then(|name| name.strip_suffix("_chk")).unwrap_or(name);
+    matches!(
+        plain,
+        "stdout" | "stderr" | "write" | "writev" | "puts" | "putchar" | "putchar_unlocked" | "perror"
+    ) || matches!(plain, "printf" | "vprintf" | "dprintf" | "vdprintf")
+}
+
 /// The stream that the library knows as `stdout` and `stderr`. What is written to it becomes log events.
 pub struct Console {
     /// Boxed, since the library is given the variable's address.

@@ -1,6 +1,6 @@
 //! Decides what each import of the library is bound to.
 
-use super::console::Console;
+use super::console::{self, Console};
 use super::{failing, fortified, glibc, in_c, posix};
 use crate::loader::{Binder, Binding};
 use crate::state::State;
@@ -12,11 +12,12 @@ const SAFE_NAMES: &str = include_str!(concat!(env!("OUT_DIR"), "/safe_names.txt"
 
 pub struct Imports<'a> {
     state: &'a State,
-    console: &'a Console,
+    /// `None` if the library may print.
+    console: Option<&'a Console>,
 }
 
 impl<'a> Imports<'a> {
-    pub fn new(state: &'a State, console: &'a Console) -> Self {
+    pub fn new(state: &'a State, console: Option<&'a Console>) -> Self {
         Self { state, console }
     }
 
@@ -62,10 +63,12 @@ impl Binder for Imports<'_> {
     fn binding(&self, name: &str) -> Binding {
         if name == "dlsym" {
             Binding::Replaced(dlsym as *const ())
+        } else if self.console.is_none() && console::is_replaced_only_to_silence(name) {
+            Binding::Safe
         } else if let Some(function) = replacement(name) {
             Binding::Replaced(function)
-        } else if matches!(name, "stdout" | "stderr") {
-            Binding::Replaced(self.console.variable())
+        } else if let Some(console) = self.console.filter(|_| matches!(name, "stdout" | "stderr")) {
+            Binding::Replaced(console.variable())
         } else if let Some(function) = failing::replacement(name) {
             Binding::Failing(function)
         } else if self.is_safe(name) {

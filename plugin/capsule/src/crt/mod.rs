@@ -10,11 +10,13 @@ mod console;
 mod failing;
 mod fortified;
 mod glibc;
+mod host_code;
 mod imports;
 mod in_c;
 mod posix;
 mod table;
 
 pub use console::Console;
+pub use host_code::{HostException, call_host};
 pub use imports::{FaithfulImports, Imports};
 pub use posix::malloc::{allocate_refusable, free};

@@ -86,6 +86,22 @@ impl Module {
         self.mapping.range()
     }
 
+    /// Whether `address` is in its code.
+    pub fn has_code_at(&self, address: usize) -> bool {
+        let offset = address.wrapping_sub(self.base());
+        self.headers.loads.iter().any(|load| load.protection.execute && load.holds(offset, 1))
+    }
+
+    /// The word at `address`, if that is in one of its segments that can be read.
+    pub fn word_at(&self, address: usize) -> Option<usize> {
+        let offset =
+            address.checked_sub(self.base()).filter(|offset| offset.is_multiple_of(size_of::<usize>()))?;
+        let holds = |load: &&Segment| load.protection.read && load.holds(offset, size_of::<usize>());
+        self.headers.loads.iter().find(holds)?;
+        // SAFETY: the word is aligned, and is in a readable segment that is mapped as long as `self` lives.
+        Some(unsafe { self.mapping.at(offset).cast::<usize>().read_volatile() })
+    }
+
     pub(crate) fn base(&self) -> usize {
         self.mapping.start()
     }
@@ -108,7 +124,7 @@ impl Module {
     }
 
     /// The address of a function or a variable that it exports.
-    pub(crate) fn export(&self, name: &CStr) -> Option<*const c_void> {
+    pub fn export(&self, name: &CStr) -> Option<*const c_void> {
         let symbol = self.dynamic.find(&Name::new(name), None)?;
         Some(ptr::with_exposed_provenance(self.base().wrapping_add(symbol.value)))
     }

@@ -18,6 +18,8 @@ pub struct Load<'a> {
     pub context: &'a Context,
     pub engine: &'a Engine,
     pub options: &'a LoadOptions<'a>,
+    /// The host's own options for the session, if it has made any. Every one of `options` is in them already.
+    pub template: Option<&'a SessionOptions>,
     pub threads: usize,
     pub operator_libraries: Vec<OperatorLibrary>,
     pub account: &'a Account,
@@ -77,7 +79,7 @@ impl Load<'_> {
     }
 
     /// One attempt, which is refused at once if there is no room for `least_bytes`.
-    fn attempt(
+    pub fn attempt(
         &self,
         method: Method,
         least_bytes: u64,
@@ -90,7 +92,8 @@ impl Load<'_> {
         let wanted_workers = if let Goal::Save(_) = method.goal { 0 } else { self.threads - 1 };
         let opened = capsule.charge(self.context, Some(self.account), Purpose::Lasting, self, || {
             capsule.with_spare_workers(wanted_workers, |workers| {
-                let mut options = session_options(self.engine, self.options, method, workers + 1)?;
+                let mut options =
+                    session_options(self.engine, self.options, self.template, method, workers + 1)?;
                 self.register_operators(&mut options)?;
                 self.operation.loading(options, open)
             })
@@ -106,8 +109,10 @@ impl Load<'_> {
             && !ebb_sys::process::has_limited_address_space()
     }
 
-    fn attempt_served(&self, plan: &Plan, goal: Goal) -> Result<Session> {
-        let may_map = self.options.map_weights || matches!(goal, Goal::Prepared);
+    pub fn attempt_served(&self, plan: &Plan, goal: Goal) -> Result<Session> {
+        // The runtime maps external data by itself, so a host that is used to that would see copies as a loss.
+        let is_used_to_mapping = self.template.is_some() && plan.has_external_data();
+        let may_map = self.options.map_weights || is_used_to_mapping || matches!(goal, Goal::Prepared);
         let sizes = plan.sizes();
         let copied_bytes = plan.copied_bytes(may_map);
         // Packing in parallel holds every original until the end, which costs nothing only if they are mapped.

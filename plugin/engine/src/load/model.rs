@@ -2,7 +2,7 @@
 
 use super::attempt::Load;
 use super::options::LoadOptions;
-use super::prepared::open_through_cache;
+use super::prepared::{Cache, open_from_cache};
 use super::progress::{Reporter, Stage};
 use super::recipe::Recipe;
 use super::session_options::Goal;
@@ -11,13 +11,11 @@ use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::model::{Model, Opset, TrimOnDrop};
 use crate::stacks::{RunStacks, load_with_room};
-use crate::{bail, error, machine};
+use crate::{bail, machine};
 use ebb_guest::Context;
 use ebb_ort::{Code, Port, Session};
-use ebb_sys::process::variable;
 use ebb_weights::{Plan, Quirks, Source, Survey, Threshold, flatbuffer};
-use std::ffi::{CStr, CString, OsString};
-use std::path::Path;
+use std::ffi::{CStr, CString};
 use std::sync::Arc;
 
 /// Loads a model into `engine`.
@@ -62,6 +60,7 @@ fn load_in_capsule(
         context,
         engine,
         options,
+        template: None,
         threads,
         operator_libraries,
         account: &usage.account,
@@ -95,7 +94,7 @@ fn load_in_capsule(
         is_prepared,
         code,
         is_profiled: options.profile_prefix.is_some(),
-        flushes_denormals: options.setting(c"session.set_denormal_as_zero") == Some(c"1"),
+        flushes_denormals: options.flushes_denormals(),
         usage,
         engine: engine.clone(),
     })
@@ -110,12 +109,6 @@ fn named(opset: ebb_weights::Opset) -> Opset {
     Opset { domain, version: opset.version }
 }
 
-/// The cache that a load is asked to use.
-struct Cache<'a> {
-    folder: &'a Path,
-    recipe: Result<Recipe<'a>>,
-}
-
 struct Opened {
     session: Session,
     /// Those that have no default.
@@ -124,15 +117,19 @@ struct Opened {
     is_prepared: bool,
 }
 
+/// Enough of a model's first bytes to tell the kinds of file apart.
+pub fn head_of(source: &Source) -> Result<Vec<u8>> {
+    let mut head = vec![0; source.size().min(32) as usize];
+    source.read_at(0, &mut head).map_err(|cause| Error::io("cannot read it", cause))?;
+    Ok(head)
+}
+
 fn open(load: &Load, source: &Source, threshold: Threshold, cache: Option<Cache>) -> Result<Opened> {
-    /// Enough to tell the kinds of file apart.
-    const HEAD_SIZE: usize = 32;
     if source.size() == 0 {
         bail!(InvalidModel, "it is empty");
     }
     load.begin_stage(Stage::Scan, source.size())?;
-    let head = &mut [0; HEAD_SIZE][..HEAD_SIZE.min(source.size() as usize)];
-    source.read_at(0, head).map_err(|cause| Error::io("cannot read it", cause))?;
+    let head = head_of(source)?;
     if head.starts_with(b"version https://git-lfs") {
         bail!(InvalidModel, "it is a Git LFS pointer, not the model itself; run `git lfs pull`");
     }
@@ -142,7 +139,7 @@ fn open(load: &Load, source: &Source, threshold: Threshold, cache: Option<Cache>
         ignores_overloads: !runtime.is_at_least(27),
         revisits_subgraphs: !runtime.is_at_least(29),
     };
-    if flatbuffer::is_ort(head) {
+    if flatbuffer::is_ort(&head) {
         let (session, survey) = load.open_ort(source, quirks)?;
         return Ok(Opened { inputs: session.inputs()?, session, survey, is_prepared: false });
     }
@@ -157,29 +154,4 @@ fn open(load: &Load, source: &Source, threshold: Threshold, cache: Option<Cache>
     let mut inputs = session.inputs()?;
     inputs.retain(|input| !plan.is_false_input(input.name.as_bytes()));
     Ok(Opened { session, inputs, survey, is_prepared })
-}
-
-/// `None` if there is no cache, or it cannot be used. That is no error, unless the load itself was stopped.
-fn open_from_cache(load: &Load, plan: &Plan, cache: Option<Cache>) -> Result<Option<Session>> {
-    let Some(Cache { folder, recipe }) = cache else { return Ok(None) };
-    let opened = if load.options.saves_model() {
-        Err(error!(Unsupported, "a setting asks the runtime to save the optimized model"))
-    } else if variable::<OsString>(c"ORT_LOAD_CONFIG_FROM_MODEL").is_some_and(|value| value == "1") {
-        Err(error!(Unsupported, "ORT_LOAD_CONFIG_FROM_MODEL has the runtime take its options from the model"))
-    } else if plan.may_change_when_saved() {
-        Err(error!(
-            Unsupported,
-            "two of the model's weights have one name, and saving could change which counts"
-        ))
-    } else {
-        recipe.and_then(|recipe| open_through_cache(load, plan, folder, &recipe))
-    };
-    match opened {
-        Ok(session) => Ok(Some(session)),
-        Err(error) => {
-            load.operation.check()?;
-            tracing::warn!("loading without the cache in {}: {}", folder.display(), error.message());
-            Ok(None)
-        }
-    }
 }

@@ -80,6 +80,10 @@ impl<'a> LoadOptions<'a> {
         self.setting(SAVE_PATH).is_some_and(|path| !path.is_empty())
     }
 
+    pub(super) fn flushes_denormals(&self) -> bool {
+        self.setting(c"session.set_denormal_as_zero") == Some(c"1")
+    }
+
     /// Checks every setting that can be checked without the runtime, and reads those that are Ebb's own.
     pub(super) fn read_settings(&self) -> Result<OwnSettings> {
         let mut own = OwnSettings { threshold: Threshold::Large, fault: Fault::default() };

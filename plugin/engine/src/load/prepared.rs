@@ -5,9 +5,12 @@ use super::recipe::Recipe;
 use super::session_options::{Goal, Saving};
 use crate::cache::identity::{Part, Reading, Role};
 use crate::cache::{Candidates, Draft, EntryLocation, format_1, unwritable};
+use crate::error;
 use crate::error::{Error, Result, Status};
 use ebb_ort::Session;
+use ebb_sys::process::variable;
 use ebb_weights::{Inventory, Plan, Source, Threshold};
+use std::ffi::OsString;
 use std::path::Path;
 
 /// Reading the model, which is the progress of the first stage.
@@ -27,8 +30,39 @@ impl Reading for Unreported<'_> {
     }
 }
 
+/// The cache that a load is asked to use.
+pub struct Cache<'a> {
+    pub folder: &'a Path,
+    pub recipe: Result<Recipe<'a>>,
+}
+
+/// `None` if there is no cache, or it cannot be used. That is no error, unless the load itself was stopped.
+pub fn open_from_cache(load: &Load, plan: &Plan, cache: Option<Cache>) -> Result<Option<Session>> {
+    let Some(Cache { folder, recipe }) = cache else { return Ok(None) };
+    let opened = if load.options.saves_model() {
+        Err(error!(Unsupported, "a setting asks the runtime to save the optimized model"))
+    } else if variable::<OsString>(c"ORT_LOAD_CONFIG_FROM_MODEL").is_some_and(|value| value == "1") {
+        Err(error!(Unsupported, "ORT_LOAD_CONFIG_FROM_MODEL has the runtime take its options from the model"))
+    } else if plan.may_change_when_saved() {
+        Err(error!(
+            Unsupported,
+            "two of the model's weights have one name, and saving could change which counts"
+        ))
+    } else {
+        recipe.and_then(|recipe| open_through_cache(load, plan, folder, &recipe))
+    };
+    match opened {
+        Ok(session) => Ok(Some(session)),
+        Err(error) => {
+            load.operation.check()?;
+            tracing::warn!("loading without the cache in {}: {}", folder.display(), error.message());
+            Ok(None)
+        }
+    }
+}
+
 /// Opens the model's entry in `cache`, and prepares that first if need be.
-pub fn open_through_cache(load: &Load, plan: &Plan, cache: &Path, recipe: &Recipe) -> Result<Session> {
+fn open_through_cache(load: &Load, plan: &Plan, cache: &Path, recipe: &Recipe) -> Result<Session> {
     let cache = &std::path::absolute(cache).unwrap_or_else(|_| cache.into());
     let mut parts = Part::all_of(plan)?;
     for library in recipe.libraries() {

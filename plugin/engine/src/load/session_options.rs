@@ -75,23 +75,45 @@ fn without_settings(
     Ok(session)
 }
 
+fn from_template(
+    template: &SessionOptions,
+    goal: Goal,
+) -> std::result::Result<SessionOptions, ebb_ort::Error> {
+    let mut session = template.copy()?;
+    if let Goal::Prepared = goal {
+        session.optimization(EBB_OPTIMIZE_NONE)?;
+    }
+    Ok(session)
+}
+
 pub fn session_options(
     engine: &Engine,
     options: &LoadOptions,
+    template: Option<&SessionOptions>,
     method: Method,
     threads: usize,
 ) -> Result<SessionOptions> {
     let refused = Error::of_runtime(During::SettingOptions);
-    let mut session = without_settings(engine, options, method.goal, threads).map_err(&refused)?;
-    let mut defaults = default_settings(&engine.runtime, method);
-    let is_overruled = |key| matches!(method.goal, Goal::Save(_)) && cache::SAVING_SETTINGS.contains(&key);
-    defaults.retain(|default| options.setting(default.key).is_none() || is_overruled(default.key));
-    let callers = options.runtime_settings().filter(|setting| !is_overruled(setting.key));
-    for Setting { key, value } in defaults.into_iter().chain(callers) {
-        session.setting(key, value).map_err(|error| refused(error).about(format_args!("setting {key:?}")))?;
+    let is_saving = matches!(method.goal, Goal::Save(_));
+    // What is saved must depend on nothing but `options`, from which its key is made.
+    let template = template.filter(|_| !is_saving);
+    let mut session = match template {
+        Some(template) => from_template(template, method.goal),
+        None => without_settings(engine, options, method.goal, threads),
     }
-    for dimension in &options.dimensions {
-        session.dimension(dimension.name, dimension.size).map_err(&refused)?;
+    .map_err(&refused)?;
+
+    let is_overruled = |key| is_saving && cache::SAVING_SETTINGS.contains(&key);
+    let mut settings = default_settings(&engine.runtime, method);
+    settings.retain(|default| options.setting(default.key).is_none() || is_overruled(default.key));
+    if template.is_none() {
+        settings.extend(options.runtime_settings().filter(|setting| !is_overruled(setting.key)));
+        for dimension in &options.dimensions {
+            session.dimension(dimension.name, dimension.size).map_err(&refused)?;
+        }
+    }
+    for Setting { key, value } in settings {
+        session.setting(key, value).map_err(|error| refused(error).about(format_args!("setting {key:?}")))?;
     }
     Ok(session)
 }

@@ -2,7 +2,7 @@
 
 pub mod blocks;
 mod c11;
-mod endings;
+pub mod endings;
 mod entropy;
 pub mod files;
 mod hidden_state;

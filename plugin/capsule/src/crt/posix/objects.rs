@@ -3,9 +3,10 @@
 use crate::loader::{Image, Module};
 use crate::scope::with_current_scope;
 use crate::state::find_in_any;
+use crate::vfs::SERVED_FOLDER;
 use ebb_guest::lock;
 use ebb_sys::linker::Library;
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem;
 use std::ptr::{self, NonNull};
 
@@ -58,6 +59,14 @@ fn with_image_of<T>(handle: *mut c_void, ask: impl FnOnce(&Image) -> T) -> Optio
     })
 }
 
+/// If the profile refuses the library at `path`, a path that leads nowhere and says why.
+fn path_if_refused(path: &CStr) -> Option<CString> {
+    let file = path.to_bytes().rsplit(|&byte| byte == b'/').next()?;
+    let refused = with_current_scope(|scope| Some(scope?.state.profile.refused_libraries))?;
+    refused.iter().find(|start| file.starts_with(start.as_bytes()))?;
+    CString::new(format!("{SERVED_FOLDER}/{} (Ebb cannot run this library)", file.escape_ascii())).ok()
+}
+
 /// Gives a library that was added to the capsule. The system linker loads any other, and the capsule closes
 /// that if the library does not.
 pub unsafe extern "C" fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void {
@@ -68,6 +77,11 @@ pub unsafe extern "C" fn dlopen(path: *const c_char, flags: c_int) -> *mut c_voi
     });
     if let Some(image) = added {
         return image.cast_mut().cast();
+    }
+    if let Some(nowhere) = name.and_then(path_if_refused) {
+        // It fails, and leaves the reason for `dlerror`.
+        // SAFETY: the path is a C string, and no file can be there.
+        return unsafe { libc::dlopen(nowhere.as_ptr(), libc::RTLD_LAZY) };
     }
     // RTLD_GLOBAL would change what the host's later lookups find.
     // SAFETY: the library passes null or a C string, and answers for the code that it loads.

@@ -1,0 +1,106 @@
+//! Calling the host's code from the library's, so that an exception still reaches the library's `catch`.
+//!
+//! The host throws with its own unwinder, which cannot see private frames. So the exception is caught at the border,
+//! and the same object is raised again with the capsule's unwinder. Two copies of libstdc++ agree on its layout, and
+//! compare types by name.
+
+use super::posix::endings;
+use super::posix::objects::with_module_at;
+use crate::scope::with_current_scope;
+use ebb_sys::linker::Library;
+use std::ffi::{CStr, c_uint, c_void};
+use std::mem;
+use std::ptr::NonNull;
+
+/// The start of `_Unwind_Exception`.
+#[repr(C)]
+struct Header {
+    /// Four letters for the vendor of its C++ library, three for the language, and a variant.
+    class: u64,
+    /// A function of that library.
+    clean_up: usize,
+}
+
+/// `__cxa_eh_globals`: what a C++ library keeps for each thread.
+#[repr(C)]
+struct ThreadState {
+    caught: *mut c_void,
+    /// What `std::uncaught_exceptions` gives. A throw adds one, and a catch takes it off.
+    uncaught: c_uint,
+}
+
+const GET_THREAD_STATE: &CStr = c"__cxa_get_globals";
+
+unsafe extern "C" {
+    fn ebb_crt_catch(function: usize, arguments: &[usize; 4], returned: &mut usize) -> *mut Header;
+}
+
+/// An exception that has left the host's code, and that nothing has handled yet.
+#[must_use]
+pub struct HostException(NonNull<Header>);
+
+/// Calls `function`, and gives what it returned or threw. Arguments that it does not have are ignored.
+///
+/// # Safety
+/// `function` is the address of a C function that is sound to call with these integers or pointers.
+pub unsafe fn call_host(function: usize, arguments: [usize; 4]) -> Result<usize, HostException> {
+    let mut returned = 0;
+    // SAFETY: the caller vouches for the call, and no exception gets past it.
+    let thrown = unsafe { ebb_crt_catch(function, &arguments, &mut returned) };
+    NonNull::new(thrown).map_or(Ok(returned), |thrown| Err(HostException(thrown)))
+}
+
+impl HostException {
+    /// Throws it on to the library's code. If nothing there catches it, the process ends, as C++ has it.
+    ///
+    /// # Safety
+    /// The thread is in a capsule, whose code has called this one's. No Rust function between them has anything to
+    /// drop, since the capsule's unwinder cannot run Rust's clean-up.
+    pub unsafe fn throw_to_library(self) -> ! {
+        type Raise = unsafe extern "C-unwind" fn(*mut Header);
+        // SAFETY: the exception is live, and is this thread's.
+        if let Some(raise) = NonNull::new(unsafe { hand_over(self.0.as_ref()) }.cast_mut()) {
+            // SAFETY: that is the signature of `_Unwind_RaiseException`, and the caller vouches for the frames.
+            unsafe { mem::transmute::<NonNull<c_void>, Raise>(raise)(self.0.as_ptr()) };
+        }
+        endings::abort()
+    }
+}
+
+/// Moves the count of the exception from the host's C++ library to the capsule's. Gives the capsule's function to
+/// raise it, or null. Its caller must have nothing to drop, so this is a function of its own that cannot unwind.
+///
+/// # Safety
+/// The calling thread has thrown the exception, and no C++ code has caught it.
+#[inline(never)]
+unsafe extern "C" fn hand_over(exception: &Header) -> *const c_void {
+    let private = |name| {
+        with_current_scope(|scope| scope?.state.images.modules().find_map(|module| module.export(name)))
+    };
+    let add_uncaught = |get_state: usize, change: i32| {
+        // SAFETY: it is `__cxa_get_globals`, which gives this thread's own state.
+        let state =
+            unsafe { &mut *mem::transmute::<usize, extern "C" fn() -> *mut ThreadState>(get_state)() };
+        state.uncaught = state.uncaught.saturating_add_signed(change);
+    };
+    let raise = private(c"_Unwind_RaiseException").unwrap_or_default();
+    if with_module_at(exception.clean_up, |_| ()).is_some() {
+        // The function was the capsule's own after all.
+        return raise;
+    }
+    let class = exception.class.to_be_bytes();
+    // A C++ library that is linked statically cannot be reached, and stays one too high, as without a capsule.
+    if class[4..].starts_with(b"C++")
+        && let Some(thrower) = Library::holding(exception.clean_up)
+        && let Some(get_state) = thrower.find(GET_THREAD_STATE)
+    {
+        add_uncaught(get_state, -1);
+    }
+    // libstdc++ counts only its own kind.
+    if class.starts_with(b"GNUCC++")
+        && let Some(get_state) = private(GET_THREAD_STATE)
+    {
+        add_uncaught(get_state.expose_provenance(), 1);
+    }
+    raise
+}

@@ -1,0 +1,58 @@
+//! The runtime's environment. There is one at most, and the runtime counts references to it. So does this module, in
+//! order to give back those that the host has not.
+
+use crate::thunks::{Call, SUCCESS, Word};
+use ebb_engine::Engine;
+use ebb_guest::lock;
+use std::sync::Mutex;
+use std::{mem, ptr};
+
+/// The environment's address, once for each reference.
+static REFERENCES: Mutex<Vec<Word>> = Mutex::new(Vec::new());
+
+/// For the entries that give an environment through the argument `OUT`.
+pub unsafe fn create<const OUT: usize>(call: &Call) -> Word {
+    // SAFETY: the call is forwarded once.
+    let status = unsafe { call.forward() };
+    if status == SUCCESS {
+        // SAFETY: the runtime has just written its answer there.
+        lock(&REFERENCES).push(unsafe { call.pointer::<Word>(OUT).read() });
+    }
+    status
+}
+
+pub unsafe fn release(call: &Call) -> Word {
+    let mut references = lock(&REFERENCES);
+    if let Some(index) = references.iter().rposition(|&environment| environment == call.word(0)) {
+        references.swap_remove(index);
+    }
+    let was_last = references.is_empty();
+    drop(references);
+    // SAFETY: the call is forwarded once.
+    unsafe { call.forward() };
+    if was_last {
+        call.instance.engine.trim();
+    }
+    0
+}
+
+/// Ends the environment, and with it the workers of its global pools.
+///
+/// # Safety
+/// The thread is in the engine's capsule, no session is left, and the host makes no more calls.
+pub unsafe fn release_all(engine: &Engine) {
+    let references = mem::take(&mut *lock(&REFERENCES));
+    for environment in references {
+        // SAFETY: each reference is given back once, through an entry that every runtime has.
+        unsafe {
+            (&raw const (*engine.runtime().table()).ReleaseEnv).read()(ptr::with_exposed_provenance_mut(
+                environment,
+            ))
+        };
+    }
+}
+
+/// A provider from a library of its own would run outside the capsule, with drivers that never unload.
+pub unsafe fn refuse_provider_library(call: &Call) -> Word {
+    call.fail("Ebb's drop-in cannot run an execution provider from a library of its own")
+}

@@ -1,0 +1,117 @@
+//! A load for a host that drives the runtime itself, and so must get what the runtime would have given it.
+//!
+//! Such a load is made lean where that cannot be told from outside. Otherwise, and after any failure but a lack of
+//! memory, the host's own call is made, so that every error is the runtime's own.
+
+use super::attempt::Load;
+use super::model::head_of;
+use super::options::LoadOptions;
+use super::prepared::{Cache, open_from_cache};
+use super::progress::Reporter;
+use super::recipe::Recipe;
+use super::session_options::{Goal, Method};
+use crate::engine::Engine;
+use crate::error::{Result, Status};
+use crate::hosted::HostedModel;
+use crate::model::TrimOnDrop;
+use crate::{bail, error};
+use ebb_capsule::Fault;
+use ebb_guest::Context;
+use ebb_ort::{Code, Session, SessionOptions};
+use ebb_weights::{Plan, Source, flatbuffer};
+use std::sync::Arc;
+
+/// What the host has asked the runtime for.
+pub struct HostedLoad<'a> {
+    /// The model, unless there is a reason why only the host's own call will do.
+    pub source: Result<Source<'a>>,
+    /// The host's options.
+    pub template: &'a SessionOptions,
+    /// What is known to be in those, and Ebb's own. Threads, limit, libraries and profile are not read.
+    pub options: &'a LoadOptions<'a>,
+    /// Whose operators the template has.
+    pub code: Code,
+    /// Makes the host's own call, with these options in place of the host's.
+    pub as_asked: &'a dyn Fn(&SessionOptions) -> Result<Session>,
+}
+
+/// Loads a model into an engine whose driver is the host.
+pub fn load_hosted(context: &Context, engine: &Arc<Engine>, asked: HostedLoad) -> Result<HostedModel> {
+    let HostedLoad { source, template, options, code, as_asked } = asked;
+    let usage = TrimOnDrop(engine.add_model(context, usize::MAX, Fault::default())?);
+    let load = Load {
+        context,
+        engine,
+        options,
+        template: Some(template),
+        // No worker is started ahead, as the template says how many the runtime starts.
+        threads: 1,
+        operator_libraries: Vec::new(),
+        account: &usage.account,
+        operation: engine.operations.begin(context, code, None, None)?,
+        progress: Reporter::new(options.progress),
+    };
+    let mut model_bytes = 0;
+    let lean = source.and_then(|source| {
+        model_bytes = source.size() as usize;
+        open_lean(&load, source, code)
+    });
+    let Opened { session, is_prepared } = match lean {
+        Ok(Some(opened)) => opened,
+        passed_over => {
+            load.operation.check()?;
+            load.operation.refusals.note_load(model_bytes);
+            let method = Method { goal: Goal::Session, packs_in_parallel: false };
+            let session = match passed_over {
+                Err(error) if error.status() == Status::OutOfMemory => return Err(error),
+                _ => load.attempt(method, 0, as_asked)?,
+            };
+            if let Err(reason) = passed_over
+                && (options.map_weights || options.cache_dir.is_some())
+            {
+                tracing::warn!("the model is neither mapped nor cached: {}", reason.message());
+            }
+            Opened { session, is_prepared: false }
+        }
+    };
+    load.trim();
+    usage.note_load_ended();
+    drop(load);
+    let flushes_denormals = options.flushes_denormals();
+    Ok(HostedModel { session, is_prepared, code, flushes_denormals, usage, engine: engine.clone() })
+}
+
+struct Opened {
+    session: Session,
+    is_prepared: bool,
+}
+
+/// `None` if there is nothing to gain.
+fn open_lean(load: &Load, mut source: Source, code: Code) -> Result<Option<Opened>> {
+    let Load { engine, options, .. } = *load;
+    if options.saves_model() || options.setting(c"ep.context_enable") == Some(c"1") {
+        bail!(Unsupported, "a setting has the runtime save it");
+    }
+    if let Some(folder) = options.data_folder(&engine.runtime, &source) {
+        source.data_dir = Some(folder.into());
+    }
+    if flatbuffer::is_ort(&head_of(&source)?) {
+        bail!(Unsupported, "it is in the runtime's own format");
+    }
+    let plan = Plan::scan(&source, options.read_settings()?.threshold)?;
+    let recipe = || match code {
+        Code::RuntimeOnly if plan.has_false_inputs() => {
+            Err(error!(Unsupported, "a prepared model of IR version 3 or less would have other inputs"))
+        }
+        Code::RuntimeOnly => Recipe::new(engine, options),
+        _ => Err(error!(Unsupported, "the session has custom operators")),
+    };
+    let cache = options.cache_dir.map(|folder| Cache { folder, recipe: recipe() });
+    if let Some(session) = open_from_cache(load, &plan, cache)? {
+        return Ok(Some(Opened { session, is_prepared: true }));
+    }
+    if !plan.moves_tensors() {
+        return Ok(None);
+    }
+    Ok(Some(Opened { session: load.attempt_served(&plan, Goal::Session)?, is_prepared: false }))
+}
