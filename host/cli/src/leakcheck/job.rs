@@ -16,6 +16,7 @@ use crate::inputs::{self, Given};
 pub struct Job {
     /// The library that the plugin chose, so that every subject runs the same one.
     runtime: std::ffi::OsString,
+    drop_in: Option<std::ffi::OsString>,
     pub runtime_version: String,
     pub threads: u32,
     pub outputs: Vec<String>,
@@ -42,11 +43,18 @@ struct StoredTensor {
 }
 
 impl Job {
-    pub fn write(folder: &Path, engine: &EngineInfo, model: &ModelInfo, given: &[Given]) -> Result<()> {
+    pub fn write(
+        folder: &Path,
+        engine: &EngineInfo,
+        drop_in: Option<PathBuf>,
+        model: &ModelInfo,
+        given: &[Given],
+    ) -> Result<()> {
         let mut elements = Vec::new();
         let present = given.iter().filter(|given| given.data != Data::None);
         let job = Self {
             runtime: engine.runtime_path.clone().into(),
+            drop_in: drop_in.map(PathBuf::into_os_string),
             runtime_version: engine.runtime_version.clone(),
             threads: engine.threads,
             outputs: model.outputs.iter().map(|port| port.name.clone()).collect(),
@@ -67,6 +75,10 @@ impl Job {
 
     pub fn runtime(&self) -> PathBuf {
         self.runtime.clone().into()
+    }
+
+    pub fn drop_in(&self) -> Option<PathBuf> {
+        self.drop_in.clone().map(PathBuf::from)
     }
 
     pub fn inputs(&self, folder: &Path) -> Result<Vec<(String, OwnedValue)>> {

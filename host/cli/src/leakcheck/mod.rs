@@ -5,6 +5,7 @@
 //! and then a `report` and a `plot`.
 
 mod args;
+mod drop_in;
 mod job;
 mod library;
 mod ort;
@@ -25,7 +26,7 @@ use std::{env, fs};
 use ebb_cli::error::{Cause, Failure, Result};
 use ebb_host::measure::Thresholds;
 
-use crate::console::Console;
+use crate::console::{self, Console};
 pub use args::Args;
 use job::Job;
 use protocol::{ORDER_VARIABLE, Order, Subject};
@@ -105,6 +106,10 @@ fn plan(args: &Args, folder: &Path) -> Result<Plan> {
     if args.compare {
         subjects.push((Subject::Plain, format!("Plain {runtime}")));
         subjects.push((Subject::PlainTrimmed, "Plain, with no arena and malloc_trim".into()));
+        match job.drop_in() {
+            Some(_) => subjects.push((Subject::DropIn, "Plain's calls, through Ebb's drop-in".into())),
+            None => console::note("The drop-in is left out, as none was found; name one with --drop-in."),
+        }
     }
     Ok(Plan { subjects, inputs: job.description })
 }

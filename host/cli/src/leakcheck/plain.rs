@@ -1,4 +1,5 @@
 //! One cycle of plain ONNX Runtime, as a careful host writes it: dlopen, run, release everything, dlclose.
+//! The drop-in gets the very same calls.
 
 use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
@@ -14,7 +15,8 @@ use super::protocol::{Phase, Subject};
 use super::recorder::Recorder;
 
 pub struct Plain<'a> {
-    runtime: PathBuf,
+    /// The runtime, or the drop-in.
+    library: PathBuf,
     model: CString,
     threads: i32,
     /// Whether to follow the usual advice: turn the runtime's arena off, and call `malloc_trim` at the end.
@@ -32,7 +34,7 @@ impl<'a> Plain<'a> {
     ) -> Result<Self> {
         let text = |bytes: &[u8]| CString::new(bytes).map_err(Failure::input);
         Ok(Self {
-            runtime: job.runtime(),
+            library: job.drop_in().filter(|_| subject == Subject::DropIn).unwrap_or_else(|| job.runtime()),
             model: text(model.as_os_str().as_bytes())?,
             threads: job.threads as i32,
             trimmed: subject == Subject::PlainTrimmed,
@@ -45,9 +47,9 @@ impl<'a> Plain<'a> {
     }
 
     pub fn cycle(&self, recorder: &Recorder) -> Result<()> {
-        let library = recorder.phase(Phase::Open, || open(&self.runtime))?;
-        // SAFETY: the plugin has accepted this file as ONNX Runtime, and it is not older than the plugin
-        // allows.
+        let library = recorder.phase(Phase::Open, || open(&self.library))?;
+        // SAFETY: the plugin has accepted this file, or the one that the drop-in loads, as ONNX Runtime, and it is
+        // not older than the plugin allows.
         let api = unsafe { Api::new(&library) }?;
         let env = recorder.phase(Phase::Start, || api.create_env())?;
         let arena = if self.trimmed { Arena::Off } else { Arena::On };

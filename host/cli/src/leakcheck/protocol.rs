@@ -31,6 +31,7 @@ pub enum Subject {
     Ebb,
     Plain,
     PlainTrimmed,
+    DropIn,
     Library,
 }
 

@@ -12,7 +12,10 @@ use std::{env, fs, thread};
 use ebb_cli::error::{Cause, Failure, Result};
 use ebb_host::measure::{Figures, Metric};
 
-use super::protocol::{self, FOLDER_VARIABLE, LeftoverReport, Message, ORDER_VARIABLE, Order, Phase};
+use super::job::Job;
+use super::protocol::{
+    self, FOLDER_VARIABLE, LeftoverReport, Message, ORDER_VARIABLE, Order, Phase, Subject,
+};
 
 /// Resident bytes at one moment.
 #[derive(Clone, Copy, Debug)]
@@ -49,6 +52,8 @@ pub enum Sampling {
 /// Runs one worker to its end.
 pub fn run(order: &Order, folder: &Path, sampling: Sampling, on_cycle: impl FnMut()) -> Result<Record> {
     let program = env::current_exe()?;
+    let is_drop_in = matches!(order, Order::Measure(Subject::DropIn));
+    let runtime_of_drop_in = if is_drop_in { Some(Job::read(folder)?.runtime()) } else { None };
     let mut child = Command::new(&program)
         .args(env::args_os().skip(1))
         .env(ORDER_VARIABLE, serde_json::to_string(order).expect("an order is plain data"))
@@ -56,6 +61,7 @@ pub fn run(order: &Order, folder: &Path, sampling: Sampling, on_cycle: impl FnMu
         .stdout(Stdio::piped())
         // The runtime's telemetry would count against it. Ebb has to keep it out by itself.
         .envs(order.is_plain_runtime().then_some(("ORT_DISABLE_TELEMETRY", "1")))
+        .envs(runtime_of_drop_in.map(|runtime| ("EBB_RUNTIME", runtime)))
         .spawn()
         .map_err(Failure::file("start", &program))?;
     let pipe = child.stdout.take().expect("it is piped");

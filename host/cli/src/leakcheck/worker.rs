@@ -10,6 +10,7 @@ use ebb_cli::error::{Cause, Failure, Result};
 use ebb_host::{Input, ModelOptions, OwnedValue, Value};
 
 use super::args::Args;
+use super::drop_in;
 use super::job::Job;
 use super::library::Calls;
 use super::plain::Plain;
@@ -39,7 +40,9 @@ fn prepare(args: &Args, folder: &Path) -> Result<()> {
     let plugin = args.engine.plugin.load()?;
     let engine = args.engine.start(&plugin)?;
     let model = args.model.load(&engine)?;
-    Job::write(folder, engine.info(), model.info(), &args.inputs.gather(model.info(), Missing::MakeUp)?)?;
+    let drop_in = drop_in::find(args.drop_in.as_deref(), plugin.path())?;
+    let inputs = args.inputs.gather(model.info(), Missing::MakeUp)?;
+    Job::write(folder, engine.info(), drop_in, model.info(), &inputs)?;
 
     let copy = plain_model(args, folder);
     match (&args.model.model, &args.model.entry) {

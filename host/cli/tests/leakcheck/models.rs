@@ -46,13 +46,14 @@ fn plain_onnx_runtime_fails_where_ebb_passes() {
     command.arg(model("minilm_q")).args(["--compare", "--threads", "2", "-n", "2", "--plot"]).arg(&plot);
     let report = report(&mut command);
     assert_eq!(report["passed"], true, "{report}");
-    assert_eq!(each(&report["subjects"], "subject"), ["ebb", "plain", "plain_trimmed"]);
+    assert_eq!(each(&report["subjects"], "subject"), ["ebb", "plain", "plain_trimmed", "drop_in"]);
+    assert_eq!(report["subjects"][3]["passed"], true, "{report}");
     for subject in report["subjects"].as_array().unwrap() {
         assert_eq!(each(&subject["phases"], "phase"), PHASES);
         assert_eq!(subject["phases"][3]["change"]["threads"], 1, "{subject}");
         assert!(fs::read_to_string(&plot).unwrap().contains(subject["title"].as_str().unwrap()));
     }
-    for plain in &report["subjects"].as_array().unwrap()[1..] {
+    for plain in &report["subjects"].as_array().unwrap()[1..3] {
         assert_eq!(plain["crash"], json!(null));
         assert!(each(&plain["breaches"], "metric").contains(&"anonymous_bytes"), "{plain}");
         let kinds = each(&plain["leftovers"], "kind");
@@ -90,4 +91,5 @@ fn a_failure_keeps_its_cause() {
     assert_refused(leakcheck().arg(folder.join("corrupt.onnx")), 4, "corrupt.onnx");
     assert_refused(leakcheck().arg(folder.join("absent.onnx")), 7, "absent.onnx");
     assert_refused(leakcheck().args(["--runtime", "./absent.so"]), 5, "absent.so");
+    assert_refused(leakcheck().args(["--compare", "--drop-in", "no-drop-in.so"]), 7, "no-drop-in.so");
 }
