@@ -6,6 +6,7 @@
 mod bad_input;
 mod cache;
 mod custom_operators;
+mod drop_in;
 mod faults;
 mod harness;
 mod headers;
@@ -28,6 +29,10 @@ fn main() -> std::process::ExitCode {
         cache::CASES,
         cache::format_1::CASES,
         custom_operators::CASES,
+        drop_in::api::CASES,
+        drop_in::finding::CASES,
+        drop_in::unloading::CASES,
+        drop_in::variables::CASES,
         faults::CASES,
         headers::CASES,
         image::CASES,

@@ -79,7 +79,8 @@ class Commands:
         plugin = peer.plugin or Path(os.environ["EBB_PLUGIN"])
         # A worker that waits for work spins, for a number of instructions that depends on timing.
         threads = 1 if method.counted else self.threads
-        options = [f"plugin={plugin}", f"runtime={os.environ['EBB_RUNTIME']}", f"threads={threads}"]
+        runtime = os.environ["EBB_DROP_IN" if peer.is_drop_in else "EBB_RUNTIME"]
+        options = [f"plugin={plugin}", f"runtime={runtime}", f"threads={threads}"]
         options += [f"callers={self.callers}", *self.case_options(case), *peer.options]
         if peer.prepared:
             # Two plugins must not read each other's entries.

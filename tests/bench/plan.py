@@ -17,6 +17,8 @@ class Peer:
     options: tuple[str, ...] = ()
     is_ebb: bool = False
     prepared: bool = False
+    # Whether it opens the drop-in in place of the runtime.
+    is_drop_in: bool = False
     # The library to preload, by its name for the linker.
     preload: str | None = None
     # The runner's mode in place of the section's.
@@ -32,6 +34,7 @@ PEERS = {
         Peer("ebb-map", "ebb", ("weights=map",), is_ebb=True),
         Peer("ebb-prepared", "ebb", ("weights=map",), is_ebb=True, prepared=True),
         Peer("ebb-rust", "rust", ("host=ebb",), is_ebb=True),
+        Peer("drop-in", "plain", is_ebb=True, is_drop_in=True),
         Peer("plain", "plain"),
         Peer("jemalloc", "plain", preload="jemalloc"),
         Peer("process", "plain", mode="process"),
@@ -109,7 +112,9 @@ READY = Table(
     EACH_MODEL,
     "seconds",
     Unit.SECONDS,
-    bound("ebb-map", 0.4, "minilm", "kokoro") | bound("ebb-prepared", 0.2, *SPEECH_AND_TEXT),
+    bound("ebb-map", 0.4, "minilm", "kokoro")
+    | bound("ebb-prepared", 0.2, *SPEECH_AND_TEXT)
+    | bound("drop-in", 0.5, "minilm"),
     runs_model=False,
 )
 PEAK = Table(
@@ -136,7 +141,7 @@ STEADY = Table(
     [*MINILM, *MINILM_Q, PIPER, KOKORO, RESNET],
     "seconds",
     Unit.SECONDS,
-    bound("ebb", 1.0),
+    bound("ebb", 1.0) | bound("drop-in", 1.0),
 )
 TINY = Table(
     "One tiny call",
@@ -144,7 +149,7 @@ TINY = Table(
     [IRIS, IRIS_BUFFER],
     "seconds",
     Unit.SECONDS,
-    bound("ebb", 1.15) | bound("ebb-rust", 1.15),
+    bound("ebb", 1.15) | bound("ebb-rust", 1.15) | bound("drop-in", 1.25),
 )
 CALL_INSTRUCTIONS = Table(
     "Instructions of one tiny call",
@@ -195,14 +200,14 @@ IDLE = Table(
     bound("ebb", 0.02),
 )
 
-LOADERS = ["ebb", "ebb-map", "ebb-prepared", "plain", "jemalloc"]
+LOADERS = ["ebb", "ebb-map", "ebb-prepared", "drop-in", "plain", "jemalloc"]
 SECTIONS = {
     "ready": Section(LOADERS, [READY]),
     "memory": Section(LOADERS, [PEAK, ANONYMOUS]),
-    "steady": Section(["ebb", "plain"], [STEADY]),
-    "tiny": Section(["ebb", "ebb-rust", "plain", "jemalloc", "ort"], [TINY]),
+    "steady": Section(["ebb", "drop-in", "plain"], [STEADY]),
+    "tiny": Section(["ebb", "ebb-rust", "drop-in", "plain", "jemalloc", "ort"], [TINY]),
     "instructions": Section(["ebb", "plain"], [CALL_INSTRUCTIONS, LOAD_INSTRUCTIONS]),
-    "concurrent": Section(["ebb", "plain"], [CONCURRENT]),
+    "concurrent": Section(["ebb", "drop-in", "plain"], [CONCURRENT]),
     "cycle": Section(["ebb", "ebb-prepared", "plain", "jemalloc", "process"], [FIRST_CYCLE, LATER_CYCLES]),
     "idle": Section(["ebb", "plain"], [IDLE]),
 }

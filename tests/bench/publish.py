@@ -43,21 +43,22 @@ def loading(rows: list[Row]) -> str:
                 ratios = ["; ".join(filter(None, [ratio_to_plain(row), verdict(row)])) for row in modes]
                 lines.append([table.title, case.model, *others, *ratios])
     return markdown(
-        ["Loading", "Model", "`plain`", "`jemalloc`", "`ebb`", "`ebb-map`", "`ebb-prepared`"], lines
+        ["Loading", "Model", "`plain`", "`jemalloc`", "`ebb`", "`ebb-map`", "`ebb-prepared`", "`drop-in`"],
+        lines,
     )
 
 
 def running(rows: list[Row]) -> str:
     lines = []
     for row in rows:
-        wanted = row.peer.name == "ebb" and row.case in RUNNING.get(row.table, [])
+        wanted = row.peer.name in ("ebb", "drop-in") and row.case in RUNNING.get(row.table, [])
         if row.table not in LOADING and (wanted or row.verdict() == "missed"):
             model = row.case_name() + ("" if row.peer.name == "ebb" else f", `{row.peer.name}`")
             others = [peer for peer in row.others() if peer != PLAIN]
             rest = ", ".join(f"`{peer.name}` {ratio(row.ratio_to(peer), 2)}" for peer in others)
             figures = [figure(row, row.peer), figure(row, PLAIN), ratio_to_plain(row)]
             lines.append([row.table.title, model, *figures, verdict(row), rest])
-    return markdown(["Running", "Model", "`ebb`", "`plain`", "Ratio", "Target", "Ratio to others"], lines)
+    return markdown(["Running", "Model", "Ebb", "`plain`", "Ratio", "Target", "Ratio to others"], lines)
 
 
 def split_page() -> tuple[str, str]:

@@ -76,7 +76,8 @@ class Choice:
     def lineups(self, peers: list[Peer]) -> Iterator[Lineup]:
         ebbs = [peer for peer in peers if peer.is_ebb]
         if self.plugins:
-            for peer in ebbs:
+            # The drop-in is no part of a plugin.
+            for peer in [peer for peer in ebbs if not peer.is_drop_in]:
                 this = replace(peer, plugin=self.plugins.this)
                 other = replace(peer, name=f"other {peer.name}", plugin=self.plugins.other)
                 yield Lineup((this, other), [this], other)

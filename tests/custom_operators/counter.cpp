@@ -80,6 +80,7 @@ struct Kernel {
 };
 
 struct Operator : Ort::CustomOpBase<Operator, Kernel> {
+  Operator() { version = 20; }
   void *CreateKernel(const OrtApi &, const OrtKernelInfo *) const { return new Kernel; }
   const char *GetName() const { return "Triple"; }
   size_t GetInputTypeCount() const { return 1; }

@@ -1,16 +1,17 @@
-//! What `libebb.so` exports and imports, and what it asks of the system linker.
+//! What `libebb.so` and the drop-in export and import, and what they ask of the system linker.
 //!
-//! These cases only read the file, so `scripts/test-aarch64` runs them on the cross-built plugin too.
+//! These cases only read the files, so `scripts/test-aarch64` runs them on the cross-built ones too.
 
 use std::path::Path;
 
-use ebb_tests::{Build, plugin};
+use ebb_tests::{Build, drop_in, plugin, runtime};
 
 use crate::harness::{Case, case, readelf, source};
 
 pub const CASES: &[Case] = &[
     case!(exports_one_symbol),
     case!(imports_only_what_was_reviewed),
+    case!(the_drop_in_exports_what_the_runtime_does),
     case!(the_check_sees_an_unreviewed_import),
     case!(needs_neither_a_cxx_library_nor_the_runtime),
     case!(uses_no_static_tls_and_can_be_unloaded),
@@ -43,6 +44,23 @@ fn exports_one_symbol() {
     assert_eq!(Symbols::of(&plugin()).exports, ["ebb_get_api"]);
 }
 
+fn the_drop_in_exports_what_the_runtime_does() {
+    let mut exports = Symbols::of(&drop_in()).exports;
+    exports.sort();
+    let providers = ["CPU", "CUDA", "Dnnl", "MIGraphX", "ROCM", "Tensorrt"];
+    assert_eq!(exports[0], "OrtGetApiBase");
+    assert_eq!(
+        exports[1..],
+        providers.map(|name| format!("OrtSessionOptionsAppendExecutionProvider_{name}"))
+    );
+    let of_runtime = Symbols::of(&runtime()).exports;
+    assert!(
+        of_runtime.iter().all(|name| exports.contains(name) || name.starts_with("VERS_")),
+        "{of_runtime:?}"
+    );
+    assert!(readelf("--dynamic", &drop_in()).contains("soname: [libonnxruntime.so.1]"));
+}
+
 fn unreviewed_imports(library: &Path) -> Vec<String> {
     let lines = include_str!("imports.txt").lines().filter(|line| !line.starts_with('#'));
     let reviewed: Vec<&str> = lines.flat_map(str::split_whitespace).collect();
@@ -52,7 +70,7 @@ fn unreviewed_imports(library: &Path) -> Vec<String> {
 }
 
 fn imports_only_what_was_reviewed() {
-    let unreviewed = unreviewed_imports(&plugin());
+    let unreviewed = [plugin(), drop_in()].map(|library| unreviewed_imports(&library)).concat();
     assert!(
         unreviewed.is_empty(),
         "do without these, or review them for tests/image/imports.txt: {unreviewed:?}"
@@ -64,7 +82,7 @@ fn the_check_sees_an_unreviewed_import() {
 }
 
 fn needs_neither_a_cxx_library_nor_the_runtime() {
-    let dynamic = readelf("--dynamic", &plugin());
+    let dynamic = readelf("--dynamic", &plugin()) + &readelf("--dynamic", &drop_in());
     let needed: Vec<&str> = dynamic.lines().filter(|line| line.contains("(NEEDED)")).collect();
     assert!(needed.iter().any(|line| line.contains("[libc.so.")), "{dynamic}");
     for line in needed {
@@ -82,9 +100,9 @@ fn relocates_static_tls(library: &Path) -> bool {
 }
 
 fn uses_no_static_tls_and_can_be_unloaded() {
-    let dynamic = readelf("--dynamic", &plugin());
+    let dynamic = readelf("--dynamic", &plugin()) + &readelf("--dynamic", &drop_in());
     assert!(!dynamic.contains("STATIC_TLS") && !dynamic.contains("NODELETE"), "{dynamic}");
-    assert!(!relocates_static_tls(&plugin()));
+    assert!(!relocates_static_tls(&plugin()) && !relocates_static_tls(&drop_in()));
 }
 
 /// The control, built for the plugin's architecture.

@@ -33,6 +33,16 @@ does_main_job() {
     expect 'PASS' "$@" leakcheck --cycles 3
 }
 
+# has_drop_in FOLDER: this installation's drop-in finds the runtime beside it, and leaves nothing behind.
+has_drop_in() {
+    local ask='import ctypes, sys
+base = ctypes.CDLL("libonnxruntime.so").OrtGetApiBase
+base.restype = ctypes.POINTER(ctypes.CFUNCTYPE(ctypes.c_char_p))
+print(base()[1](), "drop-in" in open("/proc/self/maps").read())'
+    expect "1\.32\.0' True" env LD_LIBRARY_PATH="$1/lib/ebb/drop-in" python3 -c "$ask"
+    expect "drop-in: PASS" "$1/bin/ebb" leakcheck --compare --cycles 2
+}
+
 links_plugin() {
     [[ $(readelf -d "$1") == *'Shared library: [libebb.so.1]'* ]]
 }
@@ -55,6 +65,7 @@ try_prefix() {
     ln -s "$prefix/bin/ebb" linked-ebb
     expect "$prefix/lib/ebb/libonnxruntime" ./linked-ebb runtime which
     does_main_job "$prefix/bin/ebb"
+    has_drop_in "$prefix"
     EBB_COMMAND=$prefix/bin/ebb expect 'PASS.* 5 cycles' "$root/scripts/soak" --cycles 5
 
     local install=("$root/scripts/install" --prefix bare --binaries binaries) other=aarch64
@@ -65,7 +76,7 @@ try_prefix() {
     [[ ! -e bare ]] || fail "a refused installation left files"
     "${install[@]}" --no-runtime
     "${install[@]}" --no-runtime
-    [[ -x bare/bin/ebb && ! -e bare/lib/ebb ]] || fail "--no-runtime was ignored"
+    [[ -x bare/bin/ebb && $(ls bare/lib/ebb) == drop-in ]] || fail "--no-runtime was ignored"
 }
 
 try_pkg_config() {
@@ -120,6 +131,7 @@ try_tarball() {
     grep -q 'Microsoft' 'un packed/share/doc/ebb/ThirdPartyNotices.txt' || fail "mimalloc's licence is missing"
     # An empty network namespace, no program to be found, and no home.
     does_main_job unshare --map-root-user --net env -i PATH=/nonexistent MIMALLOC_VERBOSE=1 "$work/un packed/bin/ebb"
+    has_drop_in "$work/un packed"
 }
 
 # seed FROM TO: copies the registry crates that the checkout has compiled, and none of Ebb's own.

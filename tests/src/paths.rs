@@ -24,6 +24,14 @@ pub fn plugin() -> PathBuf {
     )
 }
 
+/// The drop-in under test: `$EBB_DROP_IN`, or the release build.
+pub fn drop_in() -> PathBuf {
+    existing(
+        variable("EBB_DROP_IN").unwrap_or_else(|| target().join("release/libebb_drop_in.so")),
+        "cargo build --release",
+    )
+}
+
 /// The folder of fixtures: `$EBB_FIXTURES`, or `target/fixtures`.
 pub fn fixtures() -> PathBuf {
     existing(variable("EBB_FIXTURES").unwrap_or_else(|| target().join("fixtures")), "scripts/setup")
