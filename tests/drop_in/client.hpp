@@ -42,15 +42,16 @@ inline host_thread threads[THREADS];
 
 // Runs `client` with the library open. Through the drop-in, it must leave nothing.
 inline void run_client(void (*client)(), int thread_count) {
-  if (thread_count) prepare_threads(threads, thread_count);
+  // An emulator's own memory and threads would count.
+  const bool is_measured = !getenv("CLIENT_IS_EMULATED");
+  if (is_measured && thread_count) prepare_threads(threads, thread_count);
   take_baseline();
   open_library();
   client();
   close_library();
   if (!is_drop_in()) return;
   CHECK_INT(count_mappings(required_env("EBB_RUNTIME")), ==, 0);
-  // An emulator's own memory and threads would count.
-  if (!getenv("CLIENT_IS_EMULATED")) CHECK_BASELINE();
+  if (is_measured) CHECK_BASELINE();
 }
 
 #define CLIENT_WITH_THREADS(name, count)               \
