@@ -93,6 +93,8 @@ CLIENT(the_hosts_allocator) {
     shape[0] = 100 * MIB;
     CHECK_FAILS("over the host's budget", session.Run(Ort::RunOptions(), &input, &value, 1, &output, 1));
   }
+  const int64_t too_many = 100 * MIB;
+  CHECK_FAILS("over the host's budget", Ort::Value::CreateTensor<float>(&allocator, &too_many, 1));
   CHECK_INT(allocator.live, ==, 0);
   Ort::ThrowOnError(Ort::GetApi().UnregisterAllocator(env, allocator.info));
 }
@@ -209,6 +211,12 @@ THREADED_CLIENT(the_hosts_own_workers) {
     run_minilm(session, 128);
     if (leaks) session.release();
   }
+  options.SetIntraOpNumThreads(2).SetCustomCreateThreadFn(
+      [](void *, OrtThreadWorkerFn, void *) -> OrtCustomThreadHandle {
+        throw std::runtime_error("no thread");
+      });
+  failure_of([&] { Ort::Session(env, iris_path(), options); });
+  CHECK_INT(std::uncaught_exceptions(), ==, 0);
 }
 
 CLIENT(lora) {
@@ -293,6 +301,14 @@ CLIENT(options_that_change_the_model) {
             .GetShape()[0] == -1);
   CHECK_INT(Ort::Session(env, special("wide_ir3.onnx").c_str(), with_threads(1)).GetInputCount(), ==, 1);
   Ort::Session(env, small("arithmetic.ort").c_str(), with_threads(1));
+}
+
+// The runtime maps external data, but copies the weights that are in the model's own file.
+CLIENT(the_models_file_may_be_rewritten) {
+  CHECK(system(("cp " + special("mixed.*") + " .").c_str()) == 0);
+  Ort::Env env;
+  Ort::Session session(env, "mixed.onnx", with_threads(1));
+  CHECK(truncate("mixed.onnx", 0) == 0 && run_xy(session, {3}) == 4);
 }
 
 // The runtime computes in the caller's mode, and leaves it.

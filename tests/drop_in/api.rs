@@ -19,6 +19,7 @@ pub const CASES: &[Case] = &[
     case!(operators_of_the_host).needs(HEADERS),
     case!(operators_of_a_host_with_another_cxx_library).needs(&[Need::Conda, Need::Clang]),
     case!(operators_in_libraries).needs(HEADERS),
+    case!(a_library_may_own_sessions).needs(HEADERS),
     case!(onnx_operator_cases_on_the_oldest_runtime).needs(HEADERS),
     case!(onnx_operator_cases_on_the_newest_runtime).needs(HEADERS),
     case!(every_way_to_store_weights).needs(HEADERS),
@@ -71,7 +72,10 @@ fn allocators_bindings_and_adapters() {
 }
 
 fn options_and_errors() {
-    on_both_runtimes("api.cpp", &["errors", "options_that_change_the_model", "denormals"]);
+    on_both_runtimes(
+        "api.cpp",
+        &["errors", "options_that_change_the_model", "the_models_file_may_be_rewritten", "denormals"],
+    );
     as_on_plain(|library| Client::new(library, "api.cpp", "model_editor"));
 }
 
@@ -87,7 +91,7 @@ fn providers_fail_and_the_cpu_is_used() {
     let folder = scratch("drop_in/providers");
     let runtime = folder.join("libonnxruntime.so.1");
     fs::copy(runtime_from_npm(), &runtime).unwrap();
-    let trap = Build::library(source("drop_in/passing_on.c")).flag("-DABORTS").compile();
+    let trap = Build::library(source("drop_in/constructor.c")).flag("-DABORTS").compile();
     for name in ["shared", "cuda", "tensorrt"] {
         fs::copy(&trap, folder.join(format!("libonnxruntime_providers_{name}.so"))).unwrap();
     }
@@ -147,6 +151,19 @@ fn operators_in_libraries() {
     run("a_system_library_keeps_the_drop_in", triple().flag("-DWITH_DLOPEN"), of_triple);
     run("a_system_library_keeps_the_drop_in", counter().flag("-DWITH_STATIC_TLS"), of_counter);
     run("a_library_that_throws_as_it_registers", counter().flag("-DWITH_STATIC_TLS"), of_counter);
+}
+
+fn a_library_may_own_sessions() {
+    let model = generated("small").join("step.onnx");
+    for runtime in oldest_and_newest() {
+        let library = Build::library(source("drop_in/owner.cpp")).flag("-O0").flag(&runtime).compile();
+        for scenario in ["a_library", "a_library_of_a_leaked_session", "a_library_at_exit"] {
+            let client = Client::on(&runtime, Library::DropIn, "operators.cpp", scenario);
+            let mut client = client
+                .with(|host| host.arg(&library).args(["3", "nothing to pass on"]).env("OWNED_MODEL", &model));
+            assert_eq!(client.succeeds().stdout, "destroyed\ndestroyed\n", "{scenario}");
+        }
+    }
 }
 
 /// How many cases ran. The rest fail on plain too, with the same error.

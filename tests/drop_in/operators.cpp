@@ -244,3 +244,8 @@ SCENARIO(a_library_that_throws_as_it_registers) {
   Ort::Env env(ORT_LOGGING_LEVEL_FATAL);
   CHECK_FAILS("no licence", with_threads(1).RegisterCustomOpsLibrary(arguments[0]));
 }
+
+SCENARIO(a_library_at_exit) {
+  open_library();
+  use_library(leaked_env(ORT_LOGGING_LEVEL_FATAL), with_library(), false);
+}

@@ -54,7 +54,8 @@ SCENARIO(nothing_is_logged_while_unloading) {
   static int lines;
   open_library();
   Ort::Env &env = leaked_env(ORT_LOGGING_LEVEL_VERBOSE, "test", count_line, &lines);
-  Ort::Session(env, iris_path(), with_threads(2).SetLogSeverityLevel(0).Clone()).release();
+  Ort::Session(env, iris_path(), with_threads(2).SetLogSeverityLevel(0).EnableProfiling("profile").Clone())
+      .release();
   CHECK_INT(std::exchange(lines, 0), >, 0);
   close_library();
   CHECK_INT(lines, ==, 0);
@@ -75,9 +76,8 @@ CLIENT(releasing_a_model_returns_its_memory) {
   }
 }
 
-CLIENT(a_run_can_ask_for_its_memory_back) {
-  Ort::Env env;
-  Ort::Session session(env, small("fill_and_sum.onnx").c_str(), with_threads(1));
+static void shrink_after_a_run(Ort::Env &env, const Ort::SessionOptions &options) {
+  Ort::Session session(env, small("fill_and_sum.onnx").c_str(), options);
   std::vector<int64_t> shape{10 << 20};
   const Ort::Value value = wrap(shape);
   const char *input = "shape", *output = "sum";
@@ -88,6 +88,37 @@ CLIENT(a_run_can_ask_for_its_memory_back) {
   CHECK_INT(take_snapshot().anonymous_bytes - before, >, 30 * MIB);
   session.Run(shrinking, &input, &value, 1, &output, 1);
   CHECK_INT(take_snapshot().anonymous_bytes - before, <, 4 * MIB);
+}
+
+CLIENT(a_run_can_ask_for_its_memory_back) {
+  Ort::Env env;
+  Ort::SessionOptions options = with_threads(1);
+  shrink_after_a_run(env, options);
+  env.CreateAndRegisterAllocator(cpu(), Ort::ArenaCfg(0, 1, -1, -1));
+  options.AddConfigEntry("session.use_env_allocators", "1");
+  shrink_after_a_run(env, options);
+}
+
+static std::atomic<bool> is_in_constructor;
+
+// constructor.c calls this from a constructor, and so with the system linker's lock.
+extern "C" __attribute__((visibility("default"))) void in_constructor() {
+  is_in_constructor = true;
+  sleep_ms(200);
+  base = reinterpret_cast<decltype(&OrtGetApiBase)>(dlsym(library, "OrtGetApiBase"))();
+}
+
+SCENARIO(starts_beside_a_constructor_that_starts_it_too) {
+  alarm(120);
+  library = dlopen(required_env("CLIENT_LIBRARY"), RTLD_NOW);
+  const auto get_base = reinterpret_cast<decltype(&OrtGetApiBase)>(dlsym(library, "OrtGetApiBase"));
+  std::thread other([] { CHECK(dlopen(arguments[0], RTLD_NOW)); });
+  while (!is_in_constructor) sleep_ms(1);
+  const OrtApiBase *own = get_base();
+  other.join();
+  CHECK(own == base && own->GetApi(17));
+  close_library();
+  CHECK_INT(count_mappings(required_env("EBB_RUNTIME")), ==, 0);
 }
 
 // Its destructor runs at exit, after those of whatever is made later.

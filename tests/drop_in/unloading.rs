@@ -16,6 +16,7 @@ pub const CASES: &[Case] = &[
     case!(memory_comes_back_without_unloading).needs(HEADERS),
     case!(exit_is_clean).needs(HEADERS),
     case!(exit_is_clean_after_a_start_before_main).needs(HEADERS),
+    case!(two_threads_can_start_it_at_once).needs(HEADERS),
     case!(a_forked_child_goes_on).needs(HEADERS),
     case!(it_sends_no_telemetry).needs(&[Need::Conda, Need::Strace]),
 ];
@@ -90,6 +91,13 @@ fn exit_is_clean_after_a_start_before_main() {
     let mut host = command(Build::host(source("drop_in/linked_host.cpp")).compile());
     host.env("LD_LIBRARY_PATH", folder_with(&drop_in(), "before-main")).env("LD_PRELOAD", linked_plugin());
     assert_eq!(host.env("CLIENT_KEEPS_RUNNING", "1").arg("exits_while_running").succeeds(), "still running");
+}
+
+fn two_threads_can_start_it_at_once() {
+    let library = Build::library(source("drop_in/constructor.c")).compile();
+    let client =
+        Client::new(Library::DropIn, "unloading.cpp", "starts_beside_a_constructor_that_starts_it_too");
+    client.with(|host| host.arg(library)).succeeds();
 }
 
 fn a_forked_child_goes_on() {

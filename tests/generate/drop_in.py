@@ -28,6 +28,10 @@ def main(folder):
     suite.save("wide_ir3", model(negated, [x, port("w", shape=[WIDE])], [y], [ones], opset=9, ir_version=3))
     suite.save("wide_external", model(scale, [x], [y], [ones]), save_as_external_data=True, location="w.bin")
 
+    larger = named("larger", tensor(np.ones((2, WIDE)), np.float32))
+    mixed = model([node("Mul", "x w", "t"), node("Add", "t larger", "y")], [x], [y], [ones, larger])
+    suite.save("mixed", mixed, save_as_external_data=True, location="mixed.bin", size_threshold=6 * WIDE)
+
     shift = named("shift", tensor([0], np.float32))
     suite.save("lora", model([node("Add", "x shift", "y")], [x, port("shift", shape=[1])], [y], [shift]))
     adapter = ort.AdapterFormat()

@@ -3,8 +3,9 @@
 //! These cases only read the files, so `scripts/test-aarch64` runs them on the cross-built ones too.
 
 use std::path::Path;
+use std::process::Command;
 
-use ebb_tests::{Build, drop_in, plugin, runtime};
+use ebb_tests::{Build, Run, drop_in, plugin, runtime};
 
 use crate::harness::{Case, case, readelf, source};
 
@@ -16,6 +17,7 @@ pub const CASES: &[Case] = &[
     case!(needs_neither_a_cxx_library_nor_the_runtime),
     case!(uses_no_static_tls_and_can_be_unloaded),
     case!(the_check_sees_static_tls),
+    case!(cxx_exceptions_meet_no_clean_up_of_rusts),
 ];
 
 /// A library's dynamic symbols, without their versions.
@@ -112,4 +114,44 @@ fn the_check_sees_static_tls() {
     let library = Build::library(source("image/thread_local.c")).compiler(compiler);
     assert!(!relocates_static_tls(&library.compile()));
     assert!(relocates_static_tls(&library.flag("-ftls-model=initial-exec").compile()));
+}
+
+/// The starts of the functions that have something to do when an exception passes through them.
+fn functions_with_clean_up(library: &Path) -> Vec<u64> {
+    let frames = readelf("--debug-dump=frames", library);
+    let with_table =
+        frames.split("\n\n").filter(|entry| entry.contains(" FDE ") && entry.contains("Augmentation data"));
+    let start = |entry: &str| u64::from_str_radix(entry.split_once("pc=")?.1.split_once("..")?.0, 16).ok();
+    with_table.filter_map(start).collect()
+}
+
+/// The capsule's unwinder cannot run it, and the compiler does not know.
+fn cxx_exceptions_meet_no_clean_up_of_rusts() {
+    let with_clean_up = functions_with_clean_up(&drop_in());
+    let symbols = Command::new("readelf").args(["--wide", "--syms", "--demangle"]).arg(drop_in()).succeeds();
+    let have_clean_up = |name: &str| -> Vec<bool> {
+        let functions = symbols.lines().filter(|line| line.contains(" FUNC ") && line.ends_with(name));
+        let starts =
+            functions.map(|line| u64::from_str_radix(line.split_whitespace().nth(1).unwrap(), 16).unwrap());
+        starts.map(|start| with_clean_up.contains(&start)).collect()
+    };
+    for name in [
+        "operators::create",
+        "operators::create_v2",
+        "operators::compute",
+        "operators::destroy",
+        "parallel_for::step",
+        "method_of_host::method",
+        "allocators::allocate_for",
+        "call_entry::allocate",
+        "HostException::throw_to_library",
+    ] {
+        let found = have_clean_up(name);
+        assert!(!found.is_empty() && !found.contains(&true), "{name}: {found:?}");
+    }
+    // These may have been inlined into those.
+    for name in ["proxies::call_or_throw", "proxies::call_field"] {
+        assert!(!have_clean_up(name).contains(&true), "{name}");
+    }
+    assert_eq!(have_clean_up("sessions::create"), [true], "the control");
 }

@@ -48,8 +48,8 @@ use heap::{Activity, SubHeap};
 use state::State;
 use std::ffi::{CStr, c_void};
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::{io, ptr};
 
 /// What the user of a library chooses, where a [`Profile`] says what the library itself needs.
@@ -75,6 +75,7 @@ pub struct Capsule {
     state: Arc<State>,
     /// The library points to this, and has stopped by the time that it drops. `None` if it may print.
     console: Option<crt::Console>,
+    entry_for_added: OnceLock<usize>,
 }
 
 impl Capsule {
@@ -101,7 +102,7 @@ impl Capsule {
             state.images.link_first(owner, library, profile.entry, &imports)
         })?;
         state::register(&state);
-        let capsule = Self { state, console };
+        let capsule = Self { state, console, entry_for_added: OnceLock::new() };
         // SAFETY: the thread is in the image's capsule, and `drop` undoes this.
         capsule.enter(|_| unsafe { capsule.state.images.first().construct() });
         Ok(Arc::new(capsule))
@@ -120,7 +121,10 @@ impl Capsule {
         name: &CStr,
         entry: &CStr,
     ) -> Result<Added<'_>, Error> {
-        let imports = crt::FaithfulImports(crt::Imports::new(&self.state, self.console.as_ref()));
+        let imports = crt::FaithfulImports {
+            imports: crt::Imports::new(&self.state, self.console.as_ref()),
+            entry: self.entry_for_added.get().copied(),
+        };
         // It is the capsule's own, and no constructor copes with a refusal.
         let image =
             scope::enter_new(context, &self.state, self.state.heap.base(), Activity::Unwatched, |_| {
@@ -130,19 +134,33 @@ impl Capsule {
         Ok(Added { name: image.name(), library: image.root() })
     }
 
+    /// Has the libraries that are added from now on call `function` in place of the profile's entry. Only the first
+    /// call of this counts.
+    ///
+    /// # Safety
+    /// The function can stand in for that, for as long as the capsule lives.
+    pub unsafe fn interpose_entry(&self, function: *const ()) {
+        self.entry_for_added.get_or_init(|| function.expose_provenance());
+    }
+
     /// Whether [`add_library`](Self::add_library) has linked any.
     pub fn has_added_libraries(&self) -> bool {
         self.state.images.iter().nth(1).is_some()
     }
 
-    /// Runs the destructors of the libraries that were added, ahead of `drop`, and gives their threads a second
-    /// to end. Afterwards [`has_running_threads`](Self::has_running_threads) tells whether `drop` would wait.
+    /// Runs the destructors of the libraries that were added, ahead of `drop`.
     ///
     /// # Safety
     /// Nothing calls those libraries afterwards.
     pub unsafe fn stop_added_libraries(&self) {
         // SAFETY: the thread is in the capsule, and the caller has finished with them.
         self.enter(|_| unsafe { self.state.stop_added_libraries() });
+    }
+
+    /// Gives its threads a second to end. Afterwards [`has_running_threads`](Self::has_running_threads) tells whether
+    /// `drop` would wait.
+    pub fn wait_for_threads(&self) {
+        self.state.threads.wait_for_all(state::PATIENCE);
     }
 
     /// Whether any thread that its libraries have started is still at work.

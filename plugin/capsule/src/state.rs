@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, RwLock};
 use std::time::Duration;
 
 /// How long threads are given to end by themselves.
-const PATIENCE: Duration = Duration::from_secs(1);
+pub const PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct ExitHandler {
     /// Tells which module registered it.
@@ -72,21 +72,21 @@ impl State {
         }
     }
 
-    /// Runs the destructors of the libraries that were added, and gives their threads time to end.
+    /// Runs the destructors of the libraries that were added. False if there are none left.
     ///
     /// # Safety
     /// The thread is in this capsule, and nothing calls those libraries afterwards.
-    pub unsafe fn stop_added_libraries(&self) {
+    pub unsafe fn stop_added_libraries(&self) -> bool {
         let added: Vec<_> = self.images.iter().skip(1).filter(|image| image.is_constructed()).collect();
         if added.is_empty() {
-            return;
+            return false;
         }
         self.threads.wait_for_detached(PATIENCE);
         for image in added.into_iter().rev() {
             // SAFETY: the thread is in the capsule, and whatever needs the image was added later.
             unsafe { image.destruct() };
         }
-        self.threads.wait_for_all(PATIENCE);
+        true
     }
 
     /// Brings the library to its end. Afterwards none of its code is running.
@@ -95,7 +95,9 @@ impl State {
     /// Its constructors have run, the thread is in this capsule, and nothing calls the library afterwards.
     pub unsafe fn stop_library(&self) {
         // SAFETY: the thread is in the capsule, and nothing is called afterwards.
-        unsafe { self.stop_added_libraries() };
+        if unsafe { self.stop_added_libraries() } {
+            self.threads.wait_for_all(PATIENCE);
+        }
         // No destructor waits for a detached thread, which may be finishing with what they destroy. But it may
         // also be waiting for one of them to stop it, so it is not waited for without end.
         self.threads.wait_for_detached(PATIENCE);

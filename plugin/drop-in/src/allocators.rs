@@ -1,7 +1,7 @@
 //! Allocators. Their users call the functions in them directly, so each side gets a proxy of the other's.
 
 use crate::instance::Instance;
-use crate::proxies::{self, field, original_of, version_of};
+use crate::proxies::{self, field, function_of, original_of, version_of};
 use crate::thunks::{Call, SUCCESS, Word, in_capsule, thunk_for};
 use ort_sys::{OrtAllocator, OrtApi};
 use std::ffi::c_void;
@@ -65,18 +65,11 @@ unsafe extern "C-unwind" fn allocate_for(proxy: Word, size: usize, caller: Word)
     // SAFETY: the caller passes the proxy that it found this in, whose original is live and has the function.
     unsafe {
         let original = ptr::with_exposed_provenance_mut::<OrtAllocator>(original_of(proxy));
-        if is_in_runtime(caller) {
+        if Instance::has_code_at(caller) {
             return (&raw const (*original).Alloc).cast::<Allocate>().read()(original, size);
         }
         allocate_or_null(original, size)
     }
-}
-
-#[inline(never)]
-extern "C" fn is_in_runtime(address: Word) -> bool {
-    ebb_guest::with_current_context(|context| {
-        context.and_then(Instance::get).is_some_and(|instance| instance.engine.library().has_code_at(address))
-    })
 }
 
 /// # Safety
@@ -98,16 +91,17 @@ pub unsafe fn release(call: &Call) -> Word {
     unsafe { call.forward_with(&[(0, proxies::remove(call.word(0)).unwrap_or(call.word(0)))]) }
 }
 
-/// The runtime keeps an allocator that is registered, and calls it for as long as any session lives.
-pub unsafe fn register(call: &Call) -> Word {
-    let allocator = call.word(1);
-    let of_host = || match allocator {
-        0 => 0,
-        // SAFETY: the allocator is live, and each of its functions takes it first, and two more arguments at most.
-        _ => unsafe {
-            proxies::make(allocator, last_field(allocator), |field, _| proxies::method_of_host(field))
-        },
-    };
-    // SAFETY: both stand for the allocator that the host has given.
-    unsafe { call.forward_with(&[(1, proxies::behind(allocator).unwrap_or_else(of_host))]) }
+/// For the entries whose argument `PLACE` is null or an allocator, which the runtime calls or keeps.
+pub unsafe fn pass<const PLACE: usize>(call: &Call) -> Word {
+    // SAFETY: the allocator is live. Each of its functions takes it first, and two more arguments at most.
+    unsafe {
+        let for_runtime = match call.word(PLACE) {
+            0 => 0,
+            proxy if function_of(proxy, field!(OrtAllocator, Alloc)) == allocate as *const () as Word => {
+                original_of(proxy)
+            }
+            of_host => proxies::make(of_host, last_field(of_host), |field, _| proxies::method_of_host(field)),
+        };
+        call.forward_with(&[(PLACE, for_runtime)])
+    }
 }

@@ -1,10 +1,12 @@
 //! Which entry of which table has which handler. Every other only enters the capsule.
+//!
+//! A number after a handler is a place among the entry's arguments, counted from 0. The handler says of what.
 
 use crate::proxies::field;
 use crate::tables::{self, Kind};
 use crate::thunks::{Call, Handler, Word, thunk_for};
 use crate::{allocators, environment, operator_libraries, operators, options, runs, sessions, threads};
-use ort_sys::{OrtApi, OrtApiBase, OrtModelEditorApi, OrtModelPackageApi};
+use ort_sys::{OrtApi, OrtApiBase, OrtCompileApi, OrtModelEditorApi, OrtModelPackageApi};
 
 /// Defines a function from an entry's index in `$table` to its handler.
 macro_rules! handlers {
@@ -26,8 +28,9 @@ handlers!(fn of_main for OrtApi {
     CreateEnvWithOptions => environment::create::<1>,
     CreateEnv => environment::create::<2>,
     CreateEnvWithGlobalThreadPools => environment::create::<3>,
-    CreateEnvWithCustomLogger => environment::create::<4>,
-    CreateEnvWithCustomLoggerAndGlobalThreadPools => environment::create::<5>,
+    CreateEnvWithCustomLogger => environment::create_with_logger::<4>,
+    CreateEnvWithCustomLoggerAndGlobalThreadPools => environment::create_with_logger::<5>,
+    SetUserLoggingFunction => environment::set_logger,
     ReleaseEnv => environment::release,
     RegisterExecutionProviderLibrary => environment::refuse_provider_library,
 
@@ -65,7 +68,27 @@ handlers!(fn of_main for OrtApi {
     CreateAllocator | GetSharedAllocator | KernelContext_GetAllocator | KernelInfoGetAllocator => allocators::get::<2>,
     CreateSharedAllocator => allocators::get::<5>,
     ReleaseAllocator => allocators::release,
-    RegisterAllocator => allocators::register,
+    CreateAndRegisterAllocator | CreateAndRegisterAllocatorV2 => runs::register_arena,
+    AllocatorAlloc | CreateTensorAsOrtValue | CreateSparseTensorAsOrtValue => allocators::pass::<0>,
+    RegisterAllocator
+        | CreateLoraAdapter
+        | GetBoundOutputNames
+        | GetBoundOutputValues
+        | SessionEndProfiling
+        | ModelMetadataGetProducerName
+        | ModelMetadataGetGraphName
+        | ModelMetadataGetDomain
+        | ModelMetadataGetDescription
+        | ModelMetadataGetGraphDescription
+        | ModelMetadataGetCustomMetadataMapKeys
+        | ModelMetadataLookupCustomMetadataMap => allocators::pass::<1>,
+    GetValue
+        | CreateLoraAdapterFromArray
+        | SessionGetInputName
+        | SessionGetOutputName
+        | SessionGetOverridableInitializerName
+        | KernelInfoGetAttribute_tensor
+        | KernelInfoGetAttributeArray_string => allocators::pass::<2>,
 
     CustomOpDomain_Add => operators::add_to_domain,
     KernelContext_ParallelFor => operators::parallel_for,
@@ -76,14 +99,21 @@ handlers!(fn of_main for OrtApi {
 
     GetModelEditorApi => editor_table,
     GetModelPackageApi => package_table,
-    GetTrainingApi | GetCompileApi | GetEpApi | GetInteropApi => other_table,
+    GetCompileApi => compile_table,
+    GetTrainingApi | GetEpApi | GetInteropApi => other_table,
     GetExperimentalFunction => unknown,
 });
 
 handlers!(fn of_editor for OrtModelEditorApi {
     CreateSessionFromModel | CreateModelEditorSession => sessions::create_in_editor::<3>,
     CreateModelEditorSessionFromArray => sessions::create_in_editor::<4>,
+    // This does the loading. Like a run, it is charged to its session and held to the limit.
     FinalizeModelEditorSession => runs::run,
+});
+
+handlers!(fn of_compile for OrtCompileApi {
+    CreateModelCompilationOptionsFromSessionOptions => options::copy_for_compiling,
+    ReleaseModelCompilationOptions => release_options,
 });
 
 handlers!(fn of_package for OrtModelPackageApi {
@@ -106,6 +136,7 @@ macro_rules! getters {
 getters! {
     main_table => of_main,
     editor_table => of_editor,
+    compile_table => of_compile,
     package_table => of_package,
     other_table => |_| None,
 }

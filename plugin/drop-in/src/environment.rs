@@ -1,6 +1,9 @@
-//! The runtime's environment. There is one at most, and the runtime counts references to it. So does this module, in
-//! order to give back those that the host has not.
+//! The runtime's environment, and the host's loggers.
+//!
+//! There is one environment at most, and the runtime counts references to it. So does this module, in order to
+//! give back those that the host has not.
 
+use crate::instance::Instance;
 use crate::thunks::{Call, SUCCESS, Word};
 use ebb_engine::Engine;
 use ebb_guest::lock;
@@ -12,13 +15,34 @@ static REFERENCES: Mutex<Vec<Word>> = Mutex::new(Vec::new());
 
 /// For the entries that give an environment through the argument `OUT`.
 pub unsafe fn create<const OUT: usize>(call: &Call) -> Word {
-    // SAFETY: the call is forwarded once.
-    let status = unsafe { call.forward() };
+    // SAFETY: the call is forwarded once, and that is the place of its answer.
+    unsafe { count(call, call.forward(), OUT) }
+}
+
+/// The same, for those whose first argument is a logger.
+pub unsafe fn create_with_logger<const OUT: usize>(call: &Call) -> Word {
+    // SAFETY: the call is forwarded once, and that is the place of its answer.
+    unsafe { count(call, call.forward_with_thunk(0, log), OUT) }
+}
+
+unsafe fn count(call: &Call, status: Word, out: usize) -> Word {
     if status == SUCCESS {
         // SAFETY: the runtime has just written its answer there.
-        lock(&REFERENCES).push(unsafe { call.pointer::<Word>(OUT).read() });
+        lock(&REFERENCES).push(unsafe { call.pointer::<Word>(out).read() });
     }
     status
+}
+
+/// For the entry that gives session options a logger of their own.
+pub unsafe fn set_logger(call: &Call) -> Word {
+    // SAFETY: the second argument is null or a logger.
+    unsafe { call.forward_with_thunk(1, log) }
+}
+
+/// The runtime's call of a logger. It makes that from a destructor, so an exception ends the process in any case.
+unsafe fn log(call: &Call) -> Word {
+    // SAFETY: the call is forwarded once, and only while the host's logger is still there.
+    if Instance::is_unloading() { 0 } else { unsafe { call.forward() } }
 }
 
 pub unsafe fn release(call: &Call) -> Word {

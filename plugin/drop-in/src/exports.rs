@@ -45,7 +45,7 @@ extern "C" fn OrtGetApiBase() -> *const OrtApiBase {
 }
 
 fn base(context: &Context) -> Option<Word> {
-    let engine = match Instance::get_or_start(context) {
+    let engine = match Instance::get_or_start(context, OrtGetApiBase as *const ()) {
         Ok(instance) => &instance.engine,
         Err(error) => return cannot_start(error.message()),
     };
@@ -80,7 +80,7 @@ unsafe fn append_provider(name: &CStr, options: *mut c_void, number: c_int) -> W
         };
         mem::transmute::<*const c_void, Append>(function)(options, number)
     });
-    // Without a runtime there can be no options. Without a context the provider is left out, and the CPU's is used.
+    // Without a runtime there can be no options.
     status.unwrap_or(SUCCESS)
 }
 

@@ -3,11 +3,11 @@
 use crate::report::say;
 use crate::variables::Variables;
 use ebb_engine::{Driver, Engine, Log, Result, Scheduling, StartOptions};
-use ebb_guest::{Context, lock};
+use ebb_guest::Context;
 use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
-use std::sync::{Arc, Mutex};
 use tracing::Level;
 
 pub struct Instance {
@@ -32,15 +32,27 @@ impl Instance {
         !INSTANCE.load(Acquire).is_null()
     }
 
-    pub fn get_or_start(context: &Context) -> Result<&Self> {
-        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    /// Starts one, unless there is one. `get_api_base` is the library's own export.
+    ///
+    /// No lock is held meanwhile: starting takes the system linker's, and another thread may hold that while it calls
+    /// this from a constructor. So two threads may each start an engine, and the later one ends its own.
+    pub fn get_or_start(context: &Context, get_api_base: *const ()) -> Result<&Self> {
         if let Some(instance) = Self::get(context) {
             return Ok(instance);
         }
-        let _alone = lock(&ONE_AT_A_TIME);
-        if let Some(instance) = Self::get(context) {
-            return Ok(instance);
+        let new = Box::into_raw(Box::new(Self::start(context, get_api_base)?));
+        let Err(first) = INSTANCE.compare_exchange(ptr::null_mut(), new, AcqRel, Acquire) else {
+            // SAFETY: the box is freed only after `take`, when no call is under way.
+            return Ok(unsafe { &*new });
+        };
+        // SAFETY: no other thread has seen this box, and the one that came first is freed only after `take`.
+        unsafe {
+            drop(Box::from_raw(new));
+            Ok(&*first)
         }
+    }
+
+    fn start(context: &Context, get_api_base: *const ()) -> Result<Self> {
         let variables = Variables::read();
         let log = Arc::new(Log::new(Some(Level::WARN)));
         let options = StartOptions {
@@ -52,10 +64,10 @@ impl Instance {
             log: log.clone(),
         };
         let engine = context.in_standard_modes(|| Engine::start(context, options))?;
-        let instance = Box::into_raw(Box::new(Self { engine, variables, log }));
-        INSTANCE.store(instance, Release);
-        // SAFETY: the box is freed only after `take`, when no call is under way.
-        Ok(unsafe { &*instance })
+        // An operator library that is linked against the runtime must see the same tables as the host.
+        // SAFETY: the export gives what the runtime's does, and the capsule goes before this library.
+        unsafe { engine.capsule().interpose_entry(get_api_base) };
+        Ok(Self { engine, variables, log })
     }
 
     /// From now on the host's objects may be gone, since its destructors have run.
@@ -74,6 +86,13 @@ impl Instance {
         let instance = INSTANCE.swap(ptr::null_mut(), AcqRel);
         // SAFETY: the pointer is from `Box::into_raw`, and the swap gives it out once.
         (!instance.is_null()).then(|| unsafe { Box::from_raw(instance) })
+    }
+
+    /// Whether `address` is code of the capsule's. Its callers must have nothing to drop, so it cannot unwind.
+    #[inline(never)]
+    pub extern "C" fn has_code_at(address: usize) -> bool {
+        let has_it = |instance: &Self| instance.engine.modules().any(|module| module.has_code_at(address));
+        ebb_guest::with_current_context(|context| context.and_then(Self::get).is_some_and(has_it))
     }
 
     pub fn say_warnings(&self) {

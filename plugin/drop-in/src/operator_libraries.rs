@@ -39,7 +39,8 @@ pub unsafe fn register(call: &Call) -> Word {
 
 /// Follows a call that may have closed the last library of the system linker's.
 pub fn after_release(call: &Call) {
-    // No lock is held in the system linker, which has its own.
+    // No lock may be held in the system linker, so the reference is taken out meanwhile. The host has one of its own
+    // during a call, and a library that is opened meanwhile puts a new one in.
     let Some(reference) = lock(&FOR_SYSTEM_LIBRARIES).take() else { return };
     if call.instance.engine.runtime().operator_libraries().holder().is_some() {
         let _newer = lock(&FOR_SYSTEM_LIBRARIES).replace(reference);

@@ -1,10 +1,10 @@
-//! Custom operators whose code is the host's. The runtime gets a proxy of each, so that their exceptions reach it,
+//! Custom operators. The runtime gets a proxy of each, so that their exceptions reach it,
 //! and so that they see the same table as the rest of the host.
 //!
 //! The runtime calls the `C-unwind` functions here, and exceptions pass through them. So they must have nothing to
 //! drop, and leave allocating to functions that cannot unwind.
 
-use crate::proxies::{self, call_field, call_or_throw, field, original_of};
+use crate::proxies::{self, call_field, call_or_throw, field, function_of, original_of};
 use crate::tables;
 use crate::thunks::{Call, SUCCESS, Word};
 use ort_sys::OrtCustomOp;
@@ -17,6 +17,7 @@ const COMPUTE_V2: usize = field!(OrtCustomOp, KernelComputeV2);
 const DESTROY: usize = field!(OrtCustomOp, KernelDestroy);
 /// The functions after this one take no operator, and only describe its memory.
 const LAST_METHOD: usize = field!(OrtCustomOp, GetEndVersion);
+const _: () = assert!(LAST_METHOD <= proxies::MOST_METHODS);
 
 /// The struct that the host was compiled with ends there.
 fn last_field(version: u32) -> usize {
@@ -44,42 +45,35 @@ pub unsafe fn add_to_domain(call: &Call) -> Word {
     let operator = call.word(1);
     // SAFETY: the second argument is null or an operator, which has the fields of its version.
     unsafe {
-        if operator == 0 || is_private(call, operator) {
+        if operator == 0 {
             return call.forward();
         }
         call.forward_with(&[(1, proxies::make(operator, last_field(proxies::version_of(operator)), replace))])
     }
 }
 
-/// Whether the operator's code is in the capsule, where it needs no proxy.
-///
-/// # Safety
-/// The operator is live.
-unsafe fn is_private(call: &Call, operator: Word) -> bool {
-    // SAFETY: every version has this field.
-    let function = unsafe { proxies::function_of(operator, field!(OrtCustomOp, GetName)) };
-    call.instance.engine.modules().any(|module| module.has_code_at(function))
-}
-
 /// What the runtime has in place of the host's kernel. A kernel's functions are not told its operator.
-#[derive(Clone, Copy)]
-#[repr(C)]
 struct Kernel {
     operator: Word,
     of_host: Word,
-}
-
-#[inline(never)]
-extern "C" fn boxed(kernel: Kernel) -> *mut Kernel {
-    Box::into_raw(Box::new(kernel))
+    /// Its destructor, which may be needed when the operator has gone.
+    destroy: Word,
 }
 
 /// # Safety
-/// `kernel` is from [`boxed`], and is not used again.
+/// The operator is live.
 #[inline(never)]
-unsafe extern "C" fn unboxed(kernel: *mut Kernel) -> Kernel {
+unsafe extern "C" fn new_kernel(operator: Word, of_host: Word) -> *mut Kernel {
+    // SAFETY: every version has this field.
+    Box::into_raw(Box::new(Kernel { operator, of_host, destroy: unsafe { function_of(operator, DESTROY) } }))
+}
+
+/// # Safety
+/// `kernel` is from [`new_kernel`], and is not used again.
+#[inline(never)]
+unsafe extern "C" fn free_kernel(kernel: *mut Kernel) {
     // SAFETY: the box is freed once.
-    *unsafe { Box::from_raw(kernel) }
+    drop(unsafe { Box::from_raw(kernel) });
 }
 
 #[inline(never)]
@@ -92,7 +86,7 @@ unsafe extern "C-unwind" fn create(proxy: Word, table: Word, info: Word) -> *mut
     unsafe {
         let operator = original_of(proxy);
         let of_host = call_field(operator, CREATE, [operator, table_for_host(table), info, 0]);
-        boxed(Kernel { operator, of_host })
+        new_kernel(operator, of_host)
     }
 }
 
@@ -104,7 +98,7 @@ unsafe extern "C-unwind" fn create_v2(proxy: Word, table: Word, info: Word, out:
         let arguments = [operator, table_for_host(table), info, (&raw mut of_host).expose_provenance()];
         let status = call_field(operator, CREATE_V2, arguments);
         if status == SUCCESS {
-            out.write(boxed(Kernel { operator, of_host }));
+            out.write(new_kernel(operator, of_host));
         }
         status
     }
@@ -116,10 +110,11 @@ unsafe extern "C-unwind" fn compute<const FIELD: usize>(kernel: &Kernel, context
 }
 
 unsafe extern "C-unwind" fn destroy(kernel: *mut Kernel) {
-    // SAFETY: the runtime destroys each kernel that was made once, and its operator is still there.
+    // SAFETY: the runtime destroys each kernel that was made once, and the function takes the host's kernel.
     unsafe {
-        let Kernel { operator, of_host } = unboxed(kernel);
-        call_field(operator, DESTROY, [of_host, 0, 0, 0]);
+        let Kernel { destroy, of_host, .. } = *kernel;
+        free_kernel(kernel);
+        call_or_throw(destroy, [of_host, 0, 0, 0]);
     }
 }
 

@@ -22,6 +22,12 @@ pub struct Notes {
     pub is_opaque: bool,
 }
 
+impl Notes {
+    pub fn has_operators(&self) -> bool {
+        !self.domains.is_empty() || !self.operator_libraries.is_empty()
+    }
+}
+
 impl Default for Notes {
     fn default() -> Self {
         Self {
@@ -88,6 +94,12 @@ pub unsafe fn clone(call: &Call) -> Word {
     }
     // SAFETY: the arguments are the original and the place for the copy.
     unsafe { forward_and_begin(call, 1, notes) }
+}
+
+/// Options for compiling have a copy of session options in them, and so need their operator libraries.
+pub unsafe fn copy_for_compiling(call: &Call) -> Word {
+    // SAFETY: the arguments are an environment, the session options, and the place for the new options.
+    unsafe { forward_and_begin(call, 2, notes_on(call.word(1))) }
 }
 
 pub unsafe fn release(call: &Call) -> Word {

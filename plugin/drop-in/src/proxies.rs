@@ -1,6 +1,12 @@
 //! Proxies, for the API's objects that are a version and then functions: allocators and operators.
 //!
-//! A proxy has other functions than its original, and the original's address just before its own.
+//! A proxy has other functions than its original, and the original's address just before its own:
+//!
+//! ```text
+//! word:   -1         0         1 ..= last    then
+//!         original | version | functions   | nulls
+//!                  ^ the proxy's address
+//! ```
 
 use crate::instance::Instance;
 use crate::thunks::Word;
@@ -99,13 +105,13 @@ pub unsafe fn remove(object: Word) -> Option<Word> {
 }
 
 /// Calls a function of the host's for the runtime, which gets any exception. Once the library is being unloaded it
-/// calls nothing, and gives 0: the host's leaked objects stay leaked.
+/// calls only the capsule's own code, and otherwise gives 0: the host's leaked objects stay leaked.
 ///
 /// # Safety
 /// The function takes these arguments. The runtime has called the caller, and no Rust function in between has
 /// anything to drop.
 pub unsafe fn call_or_throw(function: Word, arguments: [Word; 4]) -> Word {
-    if Instance::is_unloading() {
+    if Instance::is_unloading() && !Instance::has_code_at(function) {
         return 0;
     }
     // SAFETY: the caller vouches for the call.
@@ -116,7 +122,7 @@ pub unsafe fn call_or_throw(function: Word, arguments: [Word; 4]) -> Word {
     }
 }
 
-/// The same, for the function in a field of the host's `object`.
+/// The same, for the function in a field of the host's `object`. It calls nothing during the unloading.
 ///
 /// # Safety
 /// As for [`call_or_throw`]. The object has this field, and is live unless the library is being unloaded.
@@ -124,6 +130,9 @@ pub unsafe fn call_field(object: Word, field: usize, arguments: [Word; 4]) -> Wo
     // SAFETY: the object is read only while it is live.
     unsafe { if Instance::is_unloading() { 0 } else { call_or_throw(function_of(object, field), arguments) } }
 }
+
+/// The last field that [`method_of_host`] has a function for.
+pub const MOST_METHODS: usize = 21;
 
 /// For a proxy of the host's object: the function that calls the original's `field`, with the original in the proxy's
 /// place as the first argument.
@@ -138,5 +147,6 @@ pub fn method_of_host(field: usize) -> Word {
     macro_rules! methods {
         ($($field:literal)*) => { [$(method::<$field> as *const ()),*] };
     }
-    methods!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21)[field - 1] as Word
+    let methods: [_; MOST_METHODS] = methods!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21);
+    methods[field - 1] as Word
 }

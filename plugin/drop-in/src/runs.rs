@@ -28,7 +28,19 @@ pub unsafe fn run(call: &Call) -> Word {
     call.fail(shortage.message())
 }
 
-/// The runtime fails a run that asks it to shrink an arena, since a lean session has none. The heap is trimmed instead.
+/// Whether the host has put an arena in the environment, for its sessions to share.
+static HAS_SHARED_ARENA: AtomicBool = AtomicBool::new(false);
+
+/// For the entries that do that, if their description of the memory asks for an arena.
+pub unsafe fn register_arena(call: &Call) -> Word {
+    // SAFETY: the call is forwarded once.
+    let status = unsafe { call.forward() };
+    HAS_SHARED_ARENA.fetch_or(status == SUCCESS, Relaxed);
+    status
+}
+
+/// A run that asks for its arena to be shrunk has the heap trimmed. The runtime is told too only if there is an arena,
+/// since it would fail the run otherwise, and a lean session has none of its own.
 pub unsafe fn add_setting(call: &Call) -> Word {
     // SAFETY: the arguments are options, a key and a value.
     let (key, value) = unsafe { (call.text(1), call.text(2)) };
@@ -41,8 +53,10 @@ pub unsafe fn add_setting(call: &Call) -> Word {
         true => trimming.remove(&call.word(0)),
         false => trimming.insert(call.word(0)),
     };
+    drop(trimming);
     IS_ANY_TRIMMING.store(true, Relaxed);
-    SUCCESS
+    // SAFETY: the call is forwarded once.
+    if HAS_SHARED_ARENA.load(Relaxed) { unsafe { call.forward() } } else { SUCCESS }
 }
 
 pub unsafe fn release_options(call: &Call) -> Word {

@@ -15,12 +15,13 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::{Arc, RwLock};
-use std::{mem, ptr, slice};
+use std::{ptr, slice};
 
 pub struct Loaded {
     pub model: HostedModel,
     /// What the report calls it.
     name: String,
+    has_operators: bool,
 }
 
 impl Loaded {
@@ -109,16 +110,18 @@ unsafe fn create(call: &Call, origin: Origin, options: usize, out: usize) -> Wor
         // SAFETY: the call is forwarded once.
         return unsafe { call.forward() };
     }
-    let refusal = Cell::new(SUCCESS);
+    let notes = options::notes_on(call.word(options));
+    // The status of the host's own call. If that fails, the host gets this very status, and not the engine's error.
+    let failure = Cell::new(SUCCESS);
     let as_asked = |lean: &SessionOptions| {
         let mut session: *mut OrtSession = ptr::null_mut();
         let keeps_null = matches!(origin, Origin::Package) && call.word(options) == 0;
         let given = if keeps_null { 0 } else { lean.as_raw().expose_provenance() };
         // SAFETY: the options stand for the host's, and nothing but this reads the answer.
-        refusal.set(unsafe {
+        failure.set(unsafe {
             call.forward_with(&[(options, given), (out, (&raw mut session).expose_provenance())])
         });
-        if refusal.get() != SUCCESS {
+        if failure.get() != SUCCESS {
             bail!(InvalidModel, "the runtime has refused it");
         }
         // SAFETY: the session is new, and is of these options.
@@ -126,20 +129,24 @@ unsafe fn create(call: &Call, origin: Origin, options: usize, out: usize) -> Wor
     };
     // A prepared model is shared with other processes, so it must not depend on this one's locale.
     // SAFETY: the arguments are as `load` asks.
-    let loaded =
-        call.context.in_standard_modes(|| unsafe { load(call, &origin, call.word(options), &as_asked) });
+    let loaded = call
+        .context
+        .in_standard_modes(|| unsafe { load(call, &origin, call.word(options), &notes, &as_asked) });
     call.instance.say_warnings();
 
     let (session, status) = match loaded {
-        Ok(model) => (keep(call.instance, Loaded { model, name: origin.name() }), SUCCESS),
-        Err(error) if refusal.get() != SUCCESS && error.status() != Status::OutOfMemory => {
-            (0, refusal.take())
+        Ok(model) => {
+            let loaded = Loaded { model, name: origin.name(), has_operators: notes.has_operators() };
+            (keep(call.instance, loaded), SUCCESS)
+        }
+        Err(error) if failure.get() != SUCCESS && error.status() != Status::OutOfMemory => {
+            (0, failure.take())
         }
         Err(error) => (0, call.fail(error.about(format_args!("cannot load {}", origin.name())).message())),
     };
     // SAFETY: a status that is still in the cell is not returned, and the host has room for the session.
     unsafe {
-        call.discard(refusal.take());
+        call.discard(failure.take());
         call.pointer::<Word>(out).write(session);
     }
     status
@@ -151,11 +158,11 @@ unsafe fn load(
     call: &Call,
     origin: &Origin,
     given: Word,
+    notes: &Notes,
     as_asked: &dyn Fn(&SessionOptions) -> Result<Session>,
 ) -> Result<HostedModel> {
     let Instance { engine, variables, .. } = call.instance;
     let runtime = engine.runtime();
-    let notes = options::notes_on(given);
     let domains = notes.domains.iter().map(|&domain| ptr::with_exposed_provenance_mut(domain)).collect();
     let libraries = notes.operator_libraries.clone();
     // SAFETY: the API asks the host to keep its environment, and what its options point to, for their sessions.
@@ -182,9 +189,9 @@ unsafe fn load(
         token: None,
         progress: &|_| (),
     };
-    let code = if notes.domains.is_empty() { Code::RuntimeOnly } else { Code::WithPrivateLibraries };
+    let code = if notes.has_operators() { Code::WithPrivateLibraries } else { Code::RuntimeOnly };
     let asked =
-        HostedLoad { source: origin.source(&notes), template: &template, options: &options, code, as_asked };
+        HostedLoad { source: origin.source(notes), template: &template, options: &options, code, as_asked };
     load_hosted(call.context, engine, asked)
 }
 
@@ -200,16 +207,26 @@ pub unsafe fn release(call: &Call) -> Word {
     let loaded = write(&SESSIONS).remove(&call.word(0));
     match loaded {
         Some(loaded) => loaded.report(call.instance, Event::Released),
+        // It has been released for an operator library, which now releases what it holds.
+        None if Instance::is_unloading() => {}
         // SAFETY: the call is forwarded once.
         None => _ = unsafe { call.forward() },
     }
     0
 }
 
-/// Releases those that the host has not.
+/// Releases those that have custom operators. A kernel may own another session, and release it meanwhile.
+pub fn release_those_with_operators(instance: &Instance) {
+    release_each(instance, |loaded| loaded.has_operators);
+}
+
 pub fn release_all(instance: &Instance) {
-    let sessions = mem::take(&mut *write(&SESSIONS));
-    for loaded in sessions.into_values() {
+    release_each(instance, |_| true);
+}
+
+fn release_each(instance: &Instance, is_wanted: fn(&Loaded) -> bool) {
+    let next = || write(&SESSIONS).extract_if(.., |_, loaded| is_wanted(loaded)).next();
+    while let Some((_, loaded)) = next() {
         loaded.report(instance, Event::Released);
     }
 }

@@ -1,10 +1,11 @@
 //! Thunks: functions that enter the capsule, and there call another function with the same arguments.
 //!
 //! They need no signatures, so they serve entries that are newer than this code. A thunk passes on more arguments
-//! than any function has, and the C calling convention lets a function ignore those that it does not.
+//! than any function has, and the C calling convention lets a function ignore those that it does not. So it reads ten
+//! words of its caller's stack, whether or not they are arguments; there are always frames above a call.
 
 use crate::instance::Instance;
-use ebb_guest::{Context, catch_panic, lock};
+use ebb_guest::{Context, Refusal, catch_panic, lock};
 use ebb_sys::arch::STUB_SIZE;
 use ort_sys::{OrtApi, OrtErrorCode};
 use std::collections::BTreeMap;
@@ -50,8 +51,8 @@ static TARGETS: [OnceLock<Target>; MOST_THUNKS] = [const { OnceLock::new() }; _]
 /// The address of the thunk for `function`. `None` if there are too many.
 ///
 /// # Safety
-/// `function` is a C function that throws nothing, and returns nothing, an integer or a pointer. It is sound to give
-/// `handler` any call of it.
+/// `function` is a C function that returns nothing, an integer or a pointer. It throws nothing, unless `handler` sees to
+/// that. It is sound to give `handler` any call of it.
 pub unsafe fn thunk_for(function: Word, handler: Option<Handler>) -> Option<Word> {
     /// The numbers of those that exist. A linker may have merged two functions that have different handlers.
     static NUMBERS: Mutex<BTreeMap<(Word, Option<Word>), usize>> = Mutex::new(BTreeMap::new());
@@ -71,7 +72,8 @@ unsafe extern "C" fn stubs() {
 /// Defines the two functions that spell out every argument.
 macro_rules! with_arguments {
     ($($word:ident)*; $($float:ident)*) => {
-        /// Where each stub goes on to.
+        /// Where each stub goes on to. Its number comes as the bits of a further floating-point argument, since a stub
+        /// can set that without moving any other.
         unsafe extern "C" fn arrive($($word: Word,)* $($float: f64,)* number: f64) -> Word {
             let arguments = Arguments { words: [$($word),*], floats: [$($float),*] };
             let target = TARGETS[number.to_bits() as usize].get().expect("a thunk is made before it is called");
@@ -105,9 +107,7 @@ unsafe fn enter(target: &Target, arguments: &Arguments) -> Word {
         // SAFETY: `thunk_for` was promised that the handler takes this function's calls.
         Some(handler) => unsafe { handle(handler, &Call { context, instance, function, arguments }) },
     });
-    // A function cannot be failed without knowing its type. It works outside the capsule too, but with libc's memory.
-    // SAFETY: the arguments suit the function.
-    entered.unwrap_or_else(|| unsafe { arguments.pass_to(function) })
+    entered.unwrap_or(0)
 }
 
 /// # Safety
@@ -118,14 +118,22 @@ unsafe fn handle(handler: Handler, call: &Call) -> Word {
     catch_panic(|| unsafe { handler(call) }).unwrap_or_else(|_| call.fail("a bug in Ebb: a panic"))
 }
 
-/// Runs `work` in the capsule. `None` if the system has no memory for the thread's context.
+/// Runs `work` in the capsule. `None` once the engine has ended.
 #[inline(always)]
-pub fn in_capsule<R>(work: impl FnOnce(&Context, &Instance) -> R) -> Option<R> {
-    let entered = ebb_guest::call_as_is(|context| {
-        let instance = Instance::get(context)?;
-        Some(instance.engine.capsule().enter_with(context, |_| work(context, instance)))
-    });
-    entered.ok().flatten()
+pub fn in_capsule<R>(mut work: impl FnMut(&Context, &Instance) -> R) -> Option<R> {
+    loop {
+        let entered = ebb_guest::call_as_is(|context| {
+            let instance = Instance::get(context)?;
+            Some(instance.engine.capsule().enter_with(context, |_| work(context, instance)))
+        });
+        match entered {
+            Ok(answer) => return answer,
+            // A function cannot be failed without knowing its type. So it waits for another call to end, and to give
+            // its context back.
+            Err(Refusal::OutOfMemory | Refusal::TooManyThreads) => std::thread::yield_now(),
+            Err(_) => return None,
+        }
+    }
 }
 
 /// One call of a thunk that has a handler. The thread is in the capsule.
@@ -174,6 +182,29 @@ impl<'a> Call<'a> {
         }
         // SAFETY: the caller vouches for what is not the host's own.
         unsafe { arguments.pass_to(self.function) }
+    }
+
+    /// The address of the real function.
+    pub fn function(&self) -> Word {
+        self.function
+    }
+
+    /// Calls the real function with a thunk in place of the function that is at `place`, unless that is null.
+    /// The real function must return a status.
+    ///
+    /// # Safety
+    /// As for [`forward`](Self::forward), and as [`thunk_for`] asks of that function and `handler`.
+    pub unsafe fn forward_with_thunk(&self, place: usize, handler: Handler) -> Word {
+        // SAFETY: the caller vouches for the function and its handler, and the thunk stands for them.
+        unsafe {
+            match self.word(place) {
+                0 => self.forward(),
+                function => match thunk_for(function, Some(handler)) {
+                    Some(thunk) => self.forward_with(&[(place, thunk)]),
+                    None => self.fail("Ebb's drop-in has been given too many different functions"),
+                },
+            }
+        }
     }
 
     pub fn runtime_table(&self) -> *const OrtApi {

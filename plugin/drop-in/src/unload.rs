@@ -1,11 +1,12 @@
 //! The library's destructor.
 //!
-//! At `dlclose` it ends the engine, with all that the host has left in it. At `exit` it leaves everything as it is, since
+//! At `dlclose` it ends the engine, with all that the host has left in it. At `exit` it leaves the engine as it is, since
 //! other threads and later destructors may still call. So the runtime's own destructors do not run then.
 
 use crate::instance::Instance;
 use crate::{environment, options, sessions};
 use ebb_guest::{Context, catch_panic};
+use std::mem;
 
 // `ebb_guest`'s destructor has a priority that puts it after this one.
 #[used]
@@ -16,29 +17,41 @@ extern "C" fn destructor() {
     if !Instance::has_started() {
         return;
     }
-    let is_exit = ebb_sys::exit::runs_this_destructor();
-    let _ = ebb_guest::call_as_is(|context| {
-        catch_panic(|| match Instance::get(context) {
-            Some(instance) if is_exit => sessions::report_at_exit(instance),
-            // SAFETY: a host makes no call of a library that it is unloading.
-            _ => unsafe { end(context) },
-        })
-        .is_ok()
-    });
+    let is_dlclose = ebb_sys::destructor::is_dlclose();
+    // SAFETY: a host makes no call of a library that it is unloading.
+    let work = |context: &Context| if is_dlclose { unsafe { unload(context) } } else { exit(context) };
+    let _ = ebb_guest::call_as_is(|context| catch_panic(|| work(context)).is_ok());
+}
+
+fn exit(context: &Context) {
+    let Some(instance) = Instance::get(context) else { return };
+    sessions::report_at_exit(instance);
+    // A library's destructors may have files to write. They run unless a session or options still have any library.
+    instance.engine.runtime().operator_libraries().close();
 }
 
 /// # Safety
-/// No call of the host's is under way or will be made, except on the workers that it has started for the runtime.
-unsafe fn end(context: &Context) {
+/// The host's own code is making no call and will make none, except on the workers that it has started for the runtime.
+unsafe fn unload(context: &Context) {
     let Some(instance) = Instance::get(context) else { return };
+    let engine = &instance.engine;
     Instance::begin_unloading();
-    let engine = instance.engine.clone();
-    ebb_engine::end_hosted(engine, |engine| {
-        sessions::release_all(instance);
-        options::forget_all();
-        // SAFETY: the thread is in the capsule, and the sessions have gone.
-        engine.capsule().enter(|_| unsafe { environment::release_all(engine) });
-        // SAFETY: `instance` is not used again, and the workers that had it have been joined with their pools.
-        drop(unsafe { Instance::take() });
-    });
+    engine.capsule().skip_frees();
+
+    // Operator libraries call the API until their destructors have run, and may own sessions and the environment.
+    options::forget_all();
+    sessions::release_those_with_operators(instance);
+    engine.runtime().operator_libraries().close();
+
+    sessions::release_all(instance);
+    // SAFETY: the thread is in the capsule, and the sessions and all that could call have gone.
+    engine.capsule().enter(|_| unsafe { environment::release_all(engine) });
+
+    // The end of the engine would wait for a thread that still runs, such as one of a session that no handler has
+    // seen. There is no later chance, so the engine is then left for good.
+    engine.capsule().wait_for_threads();
+    let has_threads = engine.capsule().has_running_threads();
+    // SAFETY: `instance` is not used again, and it is dropped only if no other thread is in the capsule.
+    let instance = unsafe { Instance::take() };
+    if has_threads { mem::forget(instance) } else { drop(instance) }
 }

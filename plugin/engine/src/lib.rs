@@ -32,7 +32,7 @@ pub use load::{Dimension, HostedLoad, LoadOptions, Progress, Setting, Stage, loa
 pub use locate::{DROP_IN_MARK, Location, locate};
 pub use model::{Model, Opset, RunRequest};
 pub use outputs::Outputs;
-pub use shutdown::{end_hosted, shut_down};
+pub use shutdown::shut_down;
 pub use token::Token;
 pub use value::HeldValue;
 

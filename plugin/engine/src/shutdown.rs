@@ -23,7 +23,9 @@ pub fn shut_down(engine: Arc<Engine>, gate: ClosedGate<'_>, release_all: impl Fn
     release_all();
     debug_assert_eq!(Arc::strong_count(&engine), 1, "something still holds the engine");
 
-    libraries.close();
+    if libraries.close() && engine.capsule().has_added_libraries() {
+        engine.capsule().wait_for_threads();
+    }
     match libraries.holder() {
         // On this thread, so that it is gone when its shutdown returns.
         None => drop(engine),
@@ -33,18 +35,6 @@ pub fn shut_down(engine: Arc<Engine>, gate: ClosedGate<'_>, release_all: impl Fn
         }
     }
     drop_engines_that_no_library_holds();
-}
-
-/// Ends an engine whose driver is the host, as the plugin is unloaded. `release_all` releases what the host has not.
-///
-/// There is no later chance. So if a thread still runs, which the end would wait for, the engine is left for good.
-pub fn end_hosted(engine: Arc<Engine>, release_all: impl FnOnce(&Engine)) {
-    engine.capsule().skip_frees();
-    release_all(&engine);
-    engine.runtime.operator_libraries().close();
-    if engine.capsule().has_running_threads() {
-        mem::forget(engine);
-    }
 }
 
 fn warn_of(holder: Holder) {

@@ -125,13 +125,15 @@ impl OperatorLibraries {
         !self.capsule.has_added_libraries() && lock(&self.of_system).is_empty()
     }
 
-    /// Refuses further libraries, and runs the destructors of the private ones if no session has any.
-    pub fn close(&self) {
+    /// Refuses further libraries, and runs the destructors of the private ones if no session has any. True if none had.
+    pub fn close(&self) -> bool {
         let in_use = lock(&self.in_use).take();
-        if in_use.and_then(Arc::into_inner).is_some() {
+        let is_unused = in_use.and_then(Arc::into_inner).is_some();
+        if is_unused {
             // SAFETY: only sessions and their options call the libraries, and none of them has one any more.
             unsafe { self.capsule.stop_added_libraries() };
         }
+        is_unused
     }
 
     /// What may still call the runtime, now that they are closed.

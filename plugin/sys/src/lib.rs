@@ -6,9 +6,9 @@
 
 pub mod arch;
 pub mod change_time;
+pub mod destructor;
 pub mod dirent;
 pub mod errno;
-pub mod exit;
 pub mod file;
 pub mod linker;
 pub mod locale;

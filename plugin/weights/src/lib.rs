@@ -32,7 +32,7 @@ pub use declared::Declared;
 pub use error::{Error, ErrorKind};
 pub use inventory::Inventory;
 pub use nesting::{Depths, Quirks};
-pub use plan::{Origin, Plan, Sizes};
+pub use plan::{Mapped, Origin, Plan, Sizes};
 pub use skeleton::{Opset, Threshold};
 pub use source::Source;
 pub use stamp::Stamp;

@@ -46,6 +46,17 @@ impl Sizes {
     }
 }
 
+/// Which of a model's files may be mapped. Such a file must not be rewritten while the model lives.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mapped {
+    /// Every tensor is copied.
+    Nothing,
+    /// What the runtime maps by itself.
+    ExternalData,
+    /// The model's own file too.
+    Everything,
+}
+
 /// A file that a model was read from.
 pub struct Origin<'a> {
     /// `None` for a model that came as a descriptor.
@@ -134,7 +145,7 @@ impl<'a> Plan<'a> {
         let mut depths = Depths::default();
         if self.skeleton.may_nest {
             // The skeleton is what the runtime reads. It has the attributes that the model keeps in external data.
-            let served = self.served_skeleton(false);
+            let served = self.served_skeleton(Mapped::Nothing);
             let read_at = |position, to: &mut [u8]| served.read_exact(position, to);
             depths = from_protobuf::depths(&mut Reader::new(&read_at, self.skeleton.parts.size()), quirks)?;
         }
@@ -157,11 +168,6 @@ impl<'a> Plan<'a> {
         !self.skeleton.false_inputs.is_empty()
     }
 
-    /// Whether the model keeps tensors in other files.
-    pub fn has_external_data(&self) -> bool {
-        !self.externals.is_empty()
-    }
-
     /// Whether a plain load would show the runtime anything inline that this plan does not.
     pub fn moves_tensors(&self) -> bool {
         !self.skeleton.files[MODEL_FILE].aliases.is_empty()
@@ -173,14 +179,12 @@ impl<'a> Plan<'a> {
         Sizes { graph: self.skeleton.parts.size(), tensors }
     }
 
-    /// The bytes of the tensors that a load has to copy, given whether it may map them.
-    pub fn copied_bytes(&self, may_map: bool) -> u64 {
-        if !may_map {
-            self.sizes().tensors
-        } else if self.source.in_memory().is_some() {
-            self.skeleton.files[MODEL_FILE].referred_bytes
-        } else {
-            0
+    /// The bytes of the tensors that a load has to copy.
+    pub fn copied_bytes(&self, mapped: Mapped) -> u64 {
+        match mapped {
+            Mapped::Nothing => self.sizes().tensors,
+            Mapped::Everything if self.source.in_memory().is_none() => 0,
+            _ => self.skeleton.files[MODEL_FILE].referred_bytes,
         }
     }
 
@@ -190,18 +194,23 @@ impl<'a> Plan<'a> {
     }
 
     /// The bytes at `range` of the skeleton's file number `file`, to be served at `start`.
-    fn piece(&self, start: u64, file: usize, range: &Range<u64>, may_map: bool) -> Piece<'_> {
+    fn piece(&self, start: u64, file: usize, range: &Range<u64>, mapped: Mapped) -> Piece<'_> {
         let len = range.end - range.start;
         match self.external(file) {
-            Some(external) => Piece { start, len, backing: external.backing(may_map), offset: range.start },
+            Some(external) => Piece {
+                start,
+                len,
+                backing: external.backing(mapped != Mapped::Nothing),
+                offset: range.start,
+            },
             None => {
                 let offset = self.source.offset() + range.start;
-                Piece { start, len, backing: self.source.backing(may_map), offset }
+                Piece { start, len, backing: self.source.backing(mapped == Mapped::Everything), offset }
             }
         }
     }
 
-    fn served_skeleton(&self, may_map: bool) -> ServedFile<'_> {
+    fn served_skeleton(&self, mapped: Mapped) -> ServedFile<'_> {
         let mut pieces = Vec::new();
         let mut start = 0;
         for part in self.skeleton.parts.iter() {
@@ -209,7 +218,7 @@ impl<'a> Plan<'a> {
                 Part::Written(bytes) => {
                     Piece { start, len: part.len(), backing: Backing::Bytes(bytes), offset: 0 }
                 }
-                Part::Kept { file, range } => self.piece(start, *file, range, may_map),
+                Part::Kept { file, range } => self.piece(start, *file, range, mapped),
             });
             start += part.len();
         }
@@ -217,17 +226,17 @@ impl<'a> Plan<'a> {
     }
 
     /// The folder that the runtime is shown.
-    pub fn files(&self, may_map: bool) -> Vec<ServedFile<'_>> {
-        let mut served = vec![self.served_skeleton(may_map)];
+    pub fn files(&self, mapped: Mapped) -> Vec<ServedFile<'_>> {
+        let mut served = vec![self.served_skeleton(mapped)];
         for (index, file) in self.skeleton.files.iter().enumerate() {
             let name = match self.threshold {
                 Threshold::Verbatim if index == MODEL_FILE => continue,
                 Threshold::Verbatim => verbatim_name(&file.location),
                 _ => served_name(index),
             };
-            let whole = self.external(index).map(|data| self.piece(0, index, &(0..data.stamp.size), may_map));
+            let whole = self.external(index).map(|data| self.piece(0, index, &(0..data.stamp.size), mapped));
             let aliases =
-                file.aliases.iter().map(|alias| self.piece(alias.offset, index, &alias.real, may_map));
+                file.aliases.iter().map(|alias| self.piece(alias.offset, index, &alias.real, mapped));
             served.push(ServedFile { name, pieces: whole.into_iter().chain(aliases).collect() });
         }
         served

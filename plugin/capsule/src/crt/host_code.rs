@@ -17,7 +17,7 @@ use std::ptr::NonNull;
 struct Header {
     /// Four letters for the vendor of its C++ library, three for the language, and a variant.
     class: u64,
-    /// A function of that library.
+    /// The function of that library that destroys it.
     clean_up: usize,
 }
 
@@ -51,6 +51,19 @@ pub unsafe fn call_host(function: usize, arguments: [usize; 4]) -> Result<usize,
 }
 
 impl HostException {
+    /// Handles it by doing nothing, as `catch (...) {}` does.
+    pub fn discard(self) {
+        type CleanUp = Option<unsafe extern "C" fn(reason: c_uint, *mut Header)>;
+        const CAUGHT_BY_ANOTHER_LANGUAGE: c_uint = 1;
+        // SAFETY: the exception is live and is this thread's, and its own function, if it has one, destroys it.
+        unsafe {
+            take_off_throwers_count(self.0.as_ref());
+            if let Some(clean_up) = mem::transmute::<usize, CleanUp>(self.0.as_ref().clean_up) {
+                clean_up(CAUGHT_BY_ANOTHER_LANGUAGE, self.0.as_ptr());
+            }
+        }
+    }
+
     /// Throws it on to the library's code. If nothing there catches it, the process ends, as C++ has it.
     ///
     /// # Safety
@@ -67,40 +80,50 @@ impl HostException {
     }
 }
 
-/// Moves the count of the exception from the host's C++ library to the capsule's. Gives the capsule's function to
+/// Moves the count of the exception from the thrower's C++ library to the capsule's. Gives the capsule's function to
 /// raise it, or null. Its caller must have nothing to drop, so this is a function of its own that cannot unwind.
 ///
 /// # Safety
 /// The calling thread has thrown the exception, and no C++ code has caught it.
 #[inline(never)]
 unsafe extern "C" fn hand_over(exception: &Header) -> *const c_void {
-    let private = |name| {
-        with_current_scope(|scope| scope?.state.images.modules().find_map(|module| module.export(name)))
-    };
-    let add_uncaught = |get_state: usize, change: i32| {
-        // SAFETY: it is `__cxa_get_globals`, which gives this thread's own state.
-        let state =
-            unsafe { &mut *mem::transmute::<usize, extern "C" fn() -> *mut ThreadState>(get_state)() };
-        state.uncaught = state.uncaught.saturating_add_signed(change);
-    };
-    let raise = private(c"_Unwind_RaiseException").unwrap_or_default();
-    if with_module_at(exception.clean_up, |_| ()).is_some() {
-        // The function was the capsule's own after all.
-        return raise;
-    }
-    let class = exception.class.to_be_bytes();
-    // A C++ library that is linked statically cannot be reached, and stays one too high, as without a capsule.
-    if class[4..].starts_with(b"C++")
-        && let Some(thrower) = Library::holding(exception.clean_up)
-        && let Some(get_state) = thrower.find(GET_THREAD_STATE)
-    {
-        add_uncaught(get_state, -1);
-    }
+    // SAFETY: the caller's promise is passed on.
+    unsafe { take_off_throwers_count(exception) };
     // libstdc++ counts only its own kind.
-    if class.starts_with(b"GNUCC++")
-        && let Some(get_state) = private(GET_THREAD_STATE)
+    if exception.class.to_be_bytes().starts_with(b"GNUCC++")
+        && let Some(get_state) = private_export(GET_THREAD_STATE)
     {
-        add_uncaught(get_state.expose_provenance(), 1);
+        // SAFETY: that is the function.
+        unsafe { add_uncaught(get_state.expose_provenance(), 1) };
     }
-    raise
+    private_export(c"_Unwind_RaiseException").unwrap_or_default()
+}
+
+/// A C++ library that is linked statically cannot be reached, and stays one too high, as it does without a capsule.
+///
+/// # Safety
+/// As for [`hand_over`].
+unsafe fn take_off_throwers_count(exception: &Header) {
+    let of_private = with_module_at(exception.clean_up, |module| module.export(GET_THREAD_STATE));
+    let get_state = match of_private {
+        Some(export) => export.map(|function| function.expose_provenance()),
+        // The reference can go at once, since the thrower's library is in use.
+        None => Library::holding(exception.clean_up).and_then(|thrower| thrower.find(GET_THREAD_STATE)),
+    };
+    if let Some(get_state) = get_state.filter(|_| exception.class.to_be_bytes()[4..].starts_with(b"C++")) {
+        // SAFETY: that is the function.
+        unsafe { add_uncaught(get_state, -1) };
+    }
+}
+
+fn private_export(name: &CStr) -> Option<*const c_void> {
+    with_current_scope(|scope| scope?.state.images.modules().find_map(|module| module.export(name)))
+}
+
+/// # Safety
+/// `get_state` is the address of a `__cxa_get_globals`.
+unsafe fn add_uncaught(get_state: usize, change: i32) {
+    // SAFETY: it gives this thread's own state.
+    let state = unsafe { &mut *mem::transmute::<usize, extern "C" fn() -> *mut ThreadState>(get_state)() };
+    state.uncaught = state.uncaught.saturating_add_signed(change);
 }

@@ -86,11 +86,15 @@ impl Binder for Imports<'_> {
 
 /// The imports of a library that is added to a capsule, and that the system linker can load instead. So whatever
 /// would work only there is refused.
-pub struct FaithfulImports<'a>(pub Imports<'a>);
+pub struct FaithfulImports<'a> {
+    pub imports: Imports<'a>,
+    /// What stands in for the profile's entry.
+    pub entry: Option<usize>,
+}
 
 impl Binder for FaithfulImports<'_> {
     fn binding(&self, name: &str) -> Binding {
-        match self.0.binding(name) {
+        match self.imports.binding(name) {
             // What it opened would be handed the capsule's blocks, and would not be found by its run path.
             _ if name == "dlopen" => Binding::Refused,
             Binding::Failing(_) => Binding::Refused,
@@ -99,12 +103,13 @@ impl Binder for FaithfulImports<'_> {
     }
 
     fn tls_descriptor_function(&self) -> unsafe extern "C" fn() {
-        self.0.tls_descriptor_function()
+        self.imports.tls_descriptor_function()
     }
 
     /// The system linker looks in libc first. So a library's own `free` never gets a block from libc's `strdup`.
     fn interposed(&self, name: &CStr) -> Option<*const ()> {
-        replacement(&name.to_string_lossy())
+        let entry = self.entry.filter(|_| name == self.imports.state.profile.entry);
+        entry.map(std::ptr::with_exposed_provenance).or_else(|| replacement(&name.to_string_lossy()))
     }
 
     fn refuses_hook(&self, name: &str) -> bool {

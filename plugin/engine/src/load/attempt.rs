@@ -10,7 +10,7 @@ use crate::stacks::load_with_room;
 use ebb_capsule::{Account, Purpose, Request, Shortage, Watcher};
 use ebb_guest::Context;
 use ebb_ort::{OperatorLibrary, Session, SessionOptions};
-use ebb_weights::{Plan, Quirks, Source, Stamp, Survey, Threshold, flatbuffer};
+use ebb_weights::{Mapped, Plan, Quirks, Source, Stamp, Survey, Threshold, flatbuffer};
 use std::ffi::CString;
 
 /// One load under way.
@@ -110,20 +110,24 @@ impl Load<'_> {
     }
 
     pub fn attempt_served(&self, plan: &Plan, goal: Goal) -> Result<Session> {
-        // The runtime maps external data by itself, so a host that is used to that would see copies as a loss.
-        let is_used_to_mapping = self.template.is_some() && plan.has_external_data();
-        let may_map = self.options.map_weights || is_used_to_mapping || matches!(goal, Goal::Prepared);
+        let mapped = match self.template {
+            _ if self.options.map_weights || matches!(goal, Goal::Prepared) => Mapped::Everything,
+            // A host that is used to the runtime's own load would see copies of those as a loss.
+            Some(_) => Mapped::ExternalData,
+            None => Mapped::Nothing,
+        };
         let sizes = plan.sizes();
-        let copied_bytes = plan.copied_bytes(may_map);
+        let copied_bytes = plan.copied_bytes(mapped);
         // Packing in parallel holds every original until the end, which costs nothing only if they are mapped.
         // And the runtime does not survive a refusal inside a parallel loop.
-        let packs_in_parallel = may_map && copied_bytes == 0 && self.has_ample_room(sizes.total());
+        let packs_in_parallel =
+            mapped != Mapped::Nothing && copied_bytes == 0 && self.has_ample_room(sizes.total());
         let method = Method { goal, packs_in_parallel };
         self.operation.refusals.note_load(sizes.graph as usize);
         self.attempt(method, sizes.graph.saturating_add(copied_bytes), |options| {
             let path = CString::new(Plan::served_path()).unwrap_or_default();
             let open = || Session::open(options, &path);
-            self.engine.capsule().serve(&plan.files(may_map), open).map_err(refused_model)
+            self.engine.capsule().serve(&plan.files(mapped), open).map_err(refused_model)
         })
     }
 

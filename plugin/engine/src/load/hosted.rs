@@ -14,6 +14,7 @@ use crate::engine::Engine;
 use crate::error::{Result, Status};
 use crate::hosted::HostedModel;
 use crate::model::TrimOnDrop;
+use crate::operation::Operations;
 use crate::{bail, error};
 use ebb_capsule::Fault;
 use ebb_guest::Context;
@@ -39,6 +40,8 @@ pub struct HostedLoad<'a> {
 pub fn load_hosted(context: &Context, engine: &Arc<Engine>, asked: HostedLoad) -> Result<HostedModel> {
     let HostedLoad { source, template, options, code, as_asked } = asked;
     let usage = TrimOnDrop(engine.add_model(context, usize::MAX, Fault::default())?);
+    // A context has one operation at a time in each of these, and a host's operator may load a model inside a load.
+    let operations = Operations::new(&engine.runtime);
     let load = Load {
         context,
         engine,
@@ -48,30 +51,24 @@ pub fn load_hosted(context: &Context, engine: &Arc<Engine>, asked: HostedLoad) -
         threads: 1,
         operator_libraries: Vec::new(),
         account: &usage.account,
-        operation: engine.operations.begin(context, code, None, None)?,
+        operation: operations.begin(context, code, None, None)?,
         progress: Reporter::new(options.progress),
     };
-    let mut model_bytes = 0;
-    let lean = source.and_then(|source| {
-        model_bytes = source.size() as usize;
-        open_lean(&load, source, code)
-    });
-    let Opened { session, is_prepared } = match lean {
+    load.operation.refusals.note_load(source.as_ref().map_or(0, |source| source.size() as usize));
+    let open_as_asked = || {
+        let session = load.attempt(Method { goal: Goal::Session, packs_in_parallel: false }, 0, as_asked)?;
+        Result::Ok(Opened { session, is_prepared: false })
+    };
+    let Opened { session, is_prepared } = match source.and_then(|source| open_lean(&load, source, code)) {
         Ok(Some(opened)) => opened,
-        passed_over => {
-            load.operation.check()?;
-            load.operation.refusals.note_load(model_bytes);
-            let method = Method { goal: Goal::Session, packs_in_parallel: false };
-            let session = match passed_over {
-                Err(error) if error.status() == Status::OutOfMemory => return Err(error),
-                _ => load.attempt(method, 0, as_asked)?,
-            };
-            if let Err(reason) = passed_over
-                && (options.map_weights || options.cache_dir.is_some())
-            {
-                tracing::warn!("the model is neither mapped nor cached: {}", reason.message());
+        Ok(None) => open_as_asked()?,
+        Err(error) if error.status() == Status::OutOfMemory => return Err(error),
+        Err(obstacle) => {
+            let opened = open_as_asked()?;
+            if options.map_weights || options.cache_dir.is_some() {
+                tracing::warn!("the model is neither mapped nor cached: {}", obstacle.message());
             }
-            Opened { session, is_prepared: false }
+            opened
         }
     };
     load.trim();
