@@ -41,17 +41,17 @@ handlers!(fn of_main for OrtApi {
     AddFreeDimensionOverrideByName => options::add_dimension,
     AddSessionConfigEntry => options::add_setting,
     AddCustomOpDomain => options::add_domain,
-    // The providers that are not listed are in libraries of their own, and fail.
+    // The other providers are in libraries of their own, and fail.
+    SessionOptionsAppendExecutionProvider => options::add_provider,
+    SessionOptionsAppendExecutionProvider_V2
+        | SessionOptionsSetEpSelectionPolicy
+        | SessionOptionsSetEpSelectionPolicyDelegate => options::choose_devices,
     SetOptimizedModelFilePath
         | AddFreeDimensionOverride
         | EnableOrtCustomOps
         | AddInitializer
         | AddExternalInitializers
         | AddExternalInitializersFromMemory
-        | SessionOptionsAppendExecutionProvider
-        | SessionOptionsAppendExecutionProvider_V2
-        | SessionOptionsSetEpSelectionPolicy
-        | SessionOptionsSetEpSelectionPolicyDelegate
         | SessionOptionsSetWeightlessSourceModelBuffer
         | SessionOptionsSetEpContextDataReadFunc => options::make_opaque,
 

@@ -18,6 +18,10 @@ pub struct Notes {
     /// Those of custom operators.
     pub domains: Vec<Word>,
     pub operator_libraries: Vec<OperatorLibrary>,
+    /// Whether they name a provider that is built into the runtime.
+    pub has_provider: bool,
+    /// Whether they choose among the environment's devices, as the `ort` crate's always do.
+    pub chooses_devices: bool,
     /// Whether they have anything else of that kind, so that only the runtime's own load will do.
     pub is_opaque: bool,
 }
@@ -36,6 +40,8 @@ impl Default for Notes {
             settings: BTreeMap::new(),
             domains: Vec::new(),
             operator_libraries: Vec::new(),
+            has_provider: false,
+            chooses_devices: false,
             is_opaque: false,
         }
     }
@@ -145,6 +151,16 @@ pub unsafe fn add_setting(call: &Call) -> Word {
 pub unsafe fn add_domain(call: &Call) -> Word {
     // SAFETY: the arguments are options and a domain.
     unsafe { forward_and_note(call, |notes| notes.domains.push(call.word(1))) }
+}
+
+pub unsafe fn add_provider(call: &Call) -> Word {
+    // SAFETY: the first argument is options.
+    unsafe { forward_and_note(call, |notes| notes.has_provider = true) }
+}
+
+pub unsafe fn choose_devices(call: &Call) -> Word {
+    // SAFETY: the first argument is options.
+    unsafe { forward_and_note(call, |notes| notes.chooses_devices = true) }
 }
 
 /// For the entries that change what a load makes of a model, in a way that is not noted.

@@ -190,9 +190,27 @@ unsafe fn load(
         progress: &|_| (),
     };
     let code = if notes.has_operators() { Code::WithPrivateLibraries } else { Code::RuntimeOnly };
+    // SAFETY: the first argument is the environment, and options choose devices only where the runtime has any.
+    let has_other_providers =
+        notes.has_provider || (notes.chooses_devices && unsafe { count_devices(call) } != 1);
+    let source = origin.source(notes);
     let asked =
-        HostedLoad { source: origin.source(notes), template: &template, options: &options, code, as_asked };
+        HostedLoad { source, template: &template, options: &options, code, has_other_providers, as_asked };
     load_hosted(call.context, engine, asked)
+}
+
+/// The CPU is always one.
+///
+/// # Safety
+/// The call's first argument is the environment, of runtime 1.22 or later.
+unsafe fn count_devices(call: &Call) -> usize {
+    let (mut devices, mut count) = (ptr::null(), 0);
+    // SAFETY: the table has the entry, the list stays the environment's, and the status is not returned.
+    unsafe {
+        let status = runtime!(call, GetEpDevices(call.pointer(0), &mut devices, &mut count));
+        call.discard(status.0.expose_provenance());
+    }
+    count
 }
 
 /// Gives the session's address.

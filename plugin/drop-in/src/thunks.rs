@@ -14,7 +14,7 @@ use std::fmt::Display;
 use std::sync::{Mutex, OnceLock};
 use std::{mem, ptr};
 
-/// Calls the real function `$name`, which must be as old as runtime 1.20, from a handler of `$call`.
+/// Calls the real function `$name`, which the runtime must have, from a handler of `$call`.
 macro_rules! runtime {
     ($call:expr, $name:ident($($argument:expr),*)) => {
         (&raw const (*$call.runtime_table()).$name).read()($($argument),*)

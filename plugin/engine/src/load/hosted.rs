@@ -10,12 +10,12 @@ use super::prepared::{Cache, open_from_cache};
 use super::progress::Reporter;
 use super::recipe::Recipe;
 use super::session_options::{Goal, Method};
+use crate::bail;
 use crate::engine::Engine;
 use crate::error::{Result, Status};
 use crate::hosted::HostedModel;
 use crate::model::TrimOnDrop;
 use crate::operation::Operations;
-use crate::{bail, error};
 use ebb_capsule::Fault;
 use ebb_guest::Context;
 use ebb_ort::{Code, Session, SessionOptions};
@@ -32,13 +32,17 @@ pub struct HostedLoad<'a> {
     pub options: &'a LoadOptions<'a>,
     /// Whose operators the template has.
     pub code: Code,
+    /// Whether it may have a provider beside the CPU's.
+    pub has_other_providers: bool,
     /// Makes the host's own call, with these options in place of the host's.
     pub as_asked: &'a dyn Fn(&SessionOptions) -> Result<Session>,
 }
 
 /// Loads a model into an engine whose driver is the host.
 pub fn load_hosted(context: &Context, engine: &Arc<Engine>, asked: HostedLoad) -> Result<HostedModel> {
-    let HostedLoad { source, template, options, code, as_asked } = asked;
+    let HostedLoad { source, template, options, code, has_other_providers, as_asked } = asked;
+    // An entry of the cache is made from `options` alone.
+    let is_described = code == Code::RuntimeOnly && !has_other_providers;
     let usage = TrimOnDrop(engine.add_model(context, usize::MAX, Fault::default())?);
     // A context has one operation at a time in each of these, and a host's operator may load a model inside a load.
     let operations = Operations::new(&engine.runtime);
@@ -59,18 +63,19 @@ pub fn load_hosted(context: &Context, engine: &Arc<Engine>, asked: HostedLoad) -
         let session = load.attempt(Method { goal: Goal::Session, packs_in_parallel: false }, 0, as_asked)?;
         Result::Ok(Opened { session, is_prepared: false })
     };
-    let Opened { session, is_prepared } = match source.and_then(|source| open_lean(&load, source, code)) {
-        Ok(Some(opened)) => opened,
-        Ok(None) => open_as_asked()?,
-        Err(error) if error.status() == Status::OutOfMemory => return Err(error),
-        Err(obstacle) => {
-            let opened = open_as_asked()?;
-            if options.map_weights || options.cache_dir.is_some() {
-                tracing::warn!("the model is neither mapped nor cached: {}", obstacle.message());
+    let Opened { session, is_prepared } =
+        match source.and_then(|source| open_lean(&load, source, is_described)) {
+            Ok(Some(opened)) => opened,
+            Ok(None) => open_as_asked()?,
+            Err(error) if error.status() == Status::OutOfMemory => return Err(error),
+            Err(obstacle) => {
+                let opened = open_as_asked()?;
+                if options.map_weights || options.cache_dir.is_some() {
+                    tracing::warn!("the model is neither mapped nor cached: {}", obstacle.message());
+                }
+                opened
             }
-            opened
-        }
-    };
+        };
     load.trim();
     usage.note_load_ended();
     drop(load);
@@ -84,7 +89,7 @@ struct Opened {
 }
 
 /// `None` if there is nothing to gain.
-fn open_lean(load: &Load, mut source: Source, code: Code) -> Result<Option<Opened>> {
+fn open_lean(load: &Load, mut source: Source, is_described: bool) -> Result<Option<Opened>> {
     let Load { engine, options, .. } = *load;
     if options.saves_model() || options.setting(c"ep.context_enable") == Some(c"1") {
         bail!(Unsupported, "a setting has the runtime save it");
@@ -96,12 +101,14 @@ fn open_lean(load: &Load, mut source: Source, code: Code) -> Result<Option<Opene
         bail!(Unsupported, "it is in the runtime's own format");
     }
     let plan = Plan::scan(&source, options.read_settings()?.threshold)?;
-    let recipe = || match code {
-        Code::RuntimeOnly if plan.has_false_inputs() => {
-            Err(error!(Unsupported, "a prepared model of IR version 3 or less would have other inputs"))
+    let recipe = || {
+        if !is_described {
+            bail!(Unsupported, "the session has custom operators or another provider");
         }
-        Code::RuntimeOnly => Recipe::new(engine, options),
-        _ => Err(error!(Unsupported, "the session has custom operators")),
+        if plan.has_false_inputs() {
+            bail!(Unsupported, "a prepared model of IR version 3 or less would have other inputs");
+        }
+        Recipe::new(engine, options)
     };
     let cache = options.cache_dir.map(|folder| Cache { folder, recipe: recipe() });
     if let Some(session) = open_from_cache(load, &plan, cache)? {
