@@ -40,7 +40,7 @@ base = ctypes.CDLL("libonnxruntime.so").OrtGetApiBase
 base.restype = ctypes.POINTER(ctypes.CFUNCTYPE(ctypes.c_char_p))
 print(base()[1](), "drop-in" in open("/proc/self/maps").read())'
     expect "1\.32\.0' True" env LD_LIBRARY_PATH="$1/lib/ebb/drop-in" python3 -c "$ask"
-    expect "drop-in: PASS" "$1/bin/ebb" leakcheck --compare --cycles 2
+    expect "drop-in after .* PASS" "$1/bin/ebb" leakcheck --compare --cycles 2
 }
 
 links_plugin() {
