@@ -99,6 +99,29 @@ CLIENT(the_hosts_allocator) {
   Ort::ThrowOnError(Ort::GetApi().UnregisterAllocator(env, allocator.info));
 }
 
+// As a binding for another language makes them, each at an address of its own. The loggers are never called.
+CLIENT(countless_allocators_and_loggers) {
+  constexpr size_t MANY = 100'000;
+  const Bytes room(model_path("minilm"));
+  auto *allocators = reinterpret_cast<OrtAllocator *>(room.data());
+  OrtAllocator model{};
+  model.version = 17;
+  model.Alloc = [](OrtAllocator *self, size_t) -> void * { return self; };
+  std::fill_n(allocators, MANY, model);
+  Ort::SessionOptions options;
+  const long before = take_snapshot().anonymous_bytes;
+  for (OrtAllocator *allocator = allocators; allocator < allocators + MANY; allocator++) {
+    void *block;
+    CHECK(!Ort::GetApi().AllocatorAlloc(allocator, 1, &block) && block == allocator);
+    CHECK(!Ort::GetApi().SetUserLoggingFunction(options, reinterpret_cast<OrtLoggingFunction>(allocator),
+                                                nullptr));
+  }
+  CHECK_INT(take_snapshot().anonymous_bytes - before, <, 6 * MIB);
+  Ort::AllocatorWithDefaultOptions allocator;
+  allocator.Free(allocator.Alloc(1));
+  CHECK(Ort::GetApi().GetModelEditorApi());
+}
+
 CLIENT(io_binding) {
   Ort::Env env;
   Ort::Session session(env, iris_path(), with_threads(1));

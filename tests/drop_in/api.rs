@@ -69,6 +69,7 @@ fn threads_and_callbacks() {
 
 fn allocators_bindings_and_adapters() {
     on_both_runtimes("api.cpp", &["allocators", "the_hosts_allocator", "io_binding", "lora"]);
+    Client::new(Library::DropIn, "api.cpp", "countless_allocators_and_loggers").succeeds();
 }
 
 fn options_and_errors() {
@@ -123,7 +124,7 @@ fn operators_of_a_host_with_another_cxx_library() {
     let with_libcxx = counter().compiler("clang++").flag("-stdlib=libc++");
     // To libstdc++, libc++'s exceptions are of no known type.
     for (build, complaint) in [(with_static, "nothing to count"), (with_libcxx, "unknown exception")] {
-        let client = Client::new(Library::DropIn, "operators.cpp", "a_system_library_keeps_the_drop_in");
+        let client = Client::new(Library::DropIn, "operators.cpp", "a_library_keeps_the_drop_in");
         client.with(|host| host.arg(build.compile()).args(["1", complaint])).succeeds();
     }
 }
@@ -145,11 +146,12 @@ fn operators_in_libraries() {
     run("a_library", counter(), of_counter);
     run("a_library_of_a_leaked_session", counter(), of_counter);
     run("a_library_that_throws_as_it_registers", counter(), of_counter);
+    run("a_library_keeps_the_drop_in", counter().flag("-DWITH_ENDLESS_THREAD"), of_counter);
     // And these are left to the system linker.
     run("a_library", triple().flag("-DWITH_DLOPEN"), of_triple);
     run("a_library_whose_handle_the_host_closes", triple(), of_triple);
-    run("a_system_library_keeps_the_drop_in", triple().flag("-DWITH_DLOPEN"), of_triple);
-    run("a_system_library_keeps_the_drop_in", counter().flag("-DWITH_STATIC_TLS"), of_counter);
+    run("a_library_keeps_the_drop_in", triple().flag("-DWITH_DLOPEN"), of_triple);
+    run("a_library_keeps_the_drop_in", counter().flag("-DWITH_STATIC_TLS"), of_counter);
     run("a_library_that_throws_as_it_registers", counter().flag("-DWITH_STATIC_TLS"), of_counter);
 }
 
@@ -161,7 +163,7 @@ fn a_library_may_own_sessions() {
             let client = Client::on(&runtime, Library::DropIn, "operators.cpp", scenario);
             let mut client = client
                 .with(|host| host.arg(&library).args(["3", "nothing to pass on"]).env("OWNED_MODEL", &model));
-            assert_eq!(client.succeeds().stdout, "destroyed\ndestroyed\n", "{scenario}");
+            assert_eq!(client.succeeds().stdout, "destroyed x\ndestroyed x\n", "{scenario}");
         }
     }
 }

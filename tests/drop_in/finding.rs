@@ -26,10 +26,12 @@ fn linked_against(release: &str, folder: &Path) -> Command {
         compiler.current_dir(folder).arg("-isystem").arg(ebb_tests::fixture("include"));
         compiler.arg(source("drop_in/versioned.c")).args(flags).args(["-o", output]).succeeds();
     };
-    compile(
-        "stub.so",
-        &["-DRUNTIME", "-shared", "-Wl,-soname,libonnxruntime.so.1,--version-script=versions"],
-    );
+    // Before 1.19 the soname is the whole version, for which an installation has links.
+    let soname = format!("libonnxruntime.so.{}", if release < "1.19" { release } else { "1" });
+    if !folder.join(&soname).exists() {
+        symlink("libonnxruntime.so.1", folder.join(&soname)).unwrap();
+    }
+    compile("stub.so", &["-DRUNTIME", "-shared", &format!("-Wl,-soname,{soname},--version-script=versions")]);
     compile("program", &["stub.so", "-Wl,-rpath,$ORIGIN"]);
     command(folder.join("program"))
 }

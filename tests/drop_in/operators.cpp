@@ -221,8 +221,8 @@ CLIENT(a_library_of_a_leaked_session) {
   use_library(env, with_library(), true);
 }
 
-// Its destructor calls the runtime, so the drop-in must not go first.
-SCENARIO(a_system_library_keeps_the_drop_in) {
+// Its destructor or its thread calls the runtime, so the drop-in must not go first.
+SCENARIO(a_library_keeps_the_drop_in) {
   open_library();
   Ort::Env &env = leaked_env(ORT_LOGGING_LEVEL_FATAL);
   use_library(env, with_library(), true);

@@ -8,11 +8,23 @@
 
 namespace {
 
+Ort::SessionOptions with_a_domain() {
+  Ort::SessionOptions options;
+  options.Add(Ort::CustomOpDomain("unused").release());
+  return options;
+}
+
 struct Owned {
   Ort::Env env;
-  Ort::Session session{env, getenv("OWNED_MODEL"), Ort::SessionOptions()};
+  Ort::Session session{env, getenv("OWNED_MODEL"), with_a_domain()};
   Ort::Allocator allocator{session, Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault)};
-  ~Owned() { puts("destroyed"); }
+  ~Owned() {
+    OrtAllocator own{};
+    own.version = 17;
+    own.Alloc = [](OrtAllocator *, size_t size) { return malloc(size); };
+    own.Free = [](OrtAllocator *, void *block) { free(block); };
+    printf("destroyed %s\n", session.GetInputNameAllocated(0, &own).get());
+  }
 };
 
 struct Kernel {

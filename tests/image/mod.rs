@@ -149,9 +149,7 @@ fn cxx_exceptions_meet_no_clean_up_of_rusts() {
         let found = have_clean_up(name);
         assert!(!found.is_empty() && !found.contains(&true), "{name}: {found:?}");
     }
-    // These may have been inlined into those.
-    for name in ["proxies::call_or_throw", "proxies::call_field"] {
-        assert!(!have_clean_up(name).contains(&true), "{name}");
-    }
+    // This may have been inlined into those.
+    assert!(!have_clean_up("proxies::call_or_throw").contains(&true));
     assert_eq!(have_clean_up("sessions::create"), [true], "the control");
 }

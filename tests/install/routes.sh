@@ -35,11 +35,13 @@ does_main_job() {
 
 # has_drop_in FOLDER: this installation's drop-in finds the runtime beside it, and leaves nothing behind.
 has_drop_in() {
-    local ask='import ctypes, sys
-base = ctypes.CDLL("libonnxruntime.so").OrtGetApiBase
+    local name ask='import ctypes, sys
+base = ctypes.CDLL(sys.argv[1]).OrtGetApiBase
 base.restype = ctypes.POINTER(ctypes.CFUNCTYPE(ctypes.c_char_p))
 print(base()[1](), "drop-in" in open("/proc/self/maps").read())'
-    expect "1\.32\.0' True" env LD_LIBRARY_PATH="$1/lib/ebb/drop-in" python3 -c "$ask"
+    for name in libonnxruntime.so{,.1,.1.17.3,.1.18.0}; do
+        expect "1\.32\.0' True" env LD_LIBRARY_PATH="$1/lib/ebb/drop-in" python3 -c "$ask" "$name"
+    done
     expect "drop-in after .* PASS" "$1/bin/ebb" leakcheck --compare --cycles 2
 }
 

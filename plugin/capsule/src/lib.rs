@@ -33,7 +33,7 @@ mod workers;
 
 pub use crt::{HostException, allocate_refusable, call_host, free};
 pub use error::{Error, ErrorKind};
-pub use heap::{Caller, Fault, Limit, Purpose, Request, Shortage, Usage, Watcher};
+pub use heap::{Caller, Fault, HeapLock, Limit, Purpose, Request, Shortage, Usage, Watcher};
 #[cfg(feature = "fuzzing")]
 pub use loader::invariants;
 pub use loader::{Module, default_folders, library_path, system_libraries};
@@ -161,6 +161,11 @@ impl Capsule {
     /// `drop` would wait.
     pub fn wait_for_threads(&self) {
         self.state.threads.wait_for_all(state::PATIENCE);
+    }
+
+    /// Whether a thread that its libraries have detached is still at work. No destructor would wait for that.
+    pub fn has_detached_threads(&self) -> bool {
+        self.state.threads.is_any_detached()
     }
 
     /// Whether any thread that its libraries have started is still at work.
@@ -292,6 +297,11 @@ impl Capsule {
     /// from the page cache, and those of relocations and start-up code stay out.
     pub fn drop_clean_pages(&self) {
         self.modules().for_each(Module::drop_clean_pages);
+    }
+
+    /// Waits until no other thread is in the midst of allocating or freeing in a way that a fork would spoil.
+    pub fn lock_heap(&self, context: &Context) -> HeapLock<'_> {
+        self.state.heap.lock(context)
     }
 
     /// Says that the capsule is about to be dropped, so small blocks need not be freed one by one.

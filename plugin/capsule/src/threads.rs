@@ -212,6 +212,10 @@ impl Threads {
         lock(&self.workers).iter().any(|worker| !worker.inbox.is_done())
     }
 
+    pub fn is_any_detached(&self) -> bool {
+        lock(&self.workers).iter().any(|worker| worker.stage == Stage::Detached && !worker.inbox.is_done())
+    }
+
     /// Joins the detached threads that have ended, so that their stacks do not pile up.
     pub fn reap(&self) {
         while self.take(|worker| worker.stage == Stage::Detached && worker.inbox.is_done()).is_some() {}

@@ -69,7 +69,11 @@ handlers!(fn of_main for OrtApi {
     CreateSharedAllocator => allocators::get::<5>,
     ReleaseAllocator => allocators::release,
     CreateAndRegisterAllocator | CreateAndRegisterAllocatorV2 => runs::register_arena,
-    AllocatorAlloc | CreateTensorAsOrtValue | CreateSparseTensorAsOrtValue => allocators::pass::<0>,
+    AllocatorAlloc
+        | AllocatorGetStats
+        | CreateTensorAsOrtValue
+        | CreateSparseTensorAsOrtValue
+        | CreateTensorWithDataAndDeleterAsOrtValue => allocators::pass::<0>,
     RegisterAllocator
         | CreateLoraAdapter
         | GetBoundOutputNames
@@ -87,8 +91,10 @@ handlers!(fn of_main for OrtApi {
         | SessionGetInputName
         | SessionGetOutputName
         | SessionGetOverridableInitializerName
+        | GetCompatibilityInfoFromModel
         | KernelInfoGetAttribute_tensor
         | KernelInfoGetAttributeArray_string => allocators::pass::<2>,
+    GetCompatibilityInfoFromModelBytes => allocators::pass::<3>,
 
     CustomOpDomain_Add => operators::add_to_domain,
     KernelContext_ParallelFor => operators::parallel_for,
@@ -113,6 +119,7 @@ handlers!(fn of_editor for OrtModelEditorApi {
 
 handlers!(fn of_compile for OrtCompileApi {
     CreateModelCompilationOptionsFromSessionOptions => options::copy_for_compiling,
+    ModelCompilationOptions_SetOutputModelBuffer => allocators::pass::<1>,
     ReleaseModelCompilationOptions => release_options,
 });
 

@@ -3,8 +3,8 @@
 //! There is one environment at most, and the runtime counts references to it. So does this module, in order to
 //! give back those that the host has not.
 
-use crate::instance::Instance;
-use crate::thunks::{Call, SUCCESS, Word};
+use crate::proxies::is_still_there;
+use crate::thunks::{Call, SUCCESS, Word, thunk_if_plenty};
 use ebb_engine::Engine;
 use ebb_guest::lock;
 use std::sync::Mutex;
@@ -22,9 +22,11 @@ pub unsafe fn create<const OUT: usize>(call: &Call) -> Word {
 /// The same, for those whose first argument is a logger.
 pub unsafe fn create_with_logger<const OUT: usize>(call: &Call) -> Word {
     // SAFETY: the call is forwarded once, and that is the place of its answer.
-    unsafe { count(call, call.forward_with_thunk(0, log), OUT) }
+    unsafe { count(call, forward_with_logger(call, 0), OUT) }
 }
 
+/// # Safety
+/// `status` is that of `call`, which has given an environment through the argument `out` if it succeeded.
 unsafe fn count(call: &Call, status: Word, out: usize) -> Word {
     if status == SUCCESS {
         // SAFETY: the runtime has just written its answer there.
@@ -36,13 +38,25 @@ unsafe fn count(call: &Call, status: Word, out: usize) -> Word {
 /// For the entry that gives session options a logger of their own.
 pub unsafe fn set_logger(call: &Call) -> Word {
     // SAFETY: the second argument is null or a logger.
-    unsafe { call.forward_with_thunk(1, log) }
+    unsafe { forward_with_logger(call, 1) }
+}
+
+/// # Safety
+/// The argument at `place` is null or a logger, and the call has not been forwarded.
+unsafe fn forward_with_logger(call: &Call, place: usize) -> Word {
+    // SAFETY: the thunk stands for the logger, and `log` takes its calls.
+    unsafe {
+        match call.word(place) {
+            0 => call.forward(),
+            logger => call.forward_with(&[(place, thunk_if_plenty(logger, log))]),
+        }
+    }
 }
 
 /// The runtime's call of a logger. It makes that from a destructor, so an exception ends the process in any case.
 unsafe fn log(call: &Call) -> Word {
-    // SAFETY: the call is forwarded once, and only while the host's logger is still there.
-    if Instance::is_unloading() { 0 } else { unsafe { call.forward() } }
+    // SAFETY: the call is forwarded once.
+    if is_still_there(call.function()) { unsafe { call.forward() } } else { 0 }
 }
 
 pub unsafe fn release(call: &Call) -> Word {
@@ -63,7 +77,7 @@ pub unsafe fn release(call: &Call) -> Word {
 /// Ends the environment, and with it the workers of its global pools.
 ///
 /// # Safety
-/// The thread is in the engine's capsule, no session is left, and the host makes no more calls.
+/// The thread is in the engine's capsule, no session is left, and nothing uses the environment again.
 pub unsafe fn release_all(engine: &Engine) {
     let references = mem::take(&mut *lock(&REFERENCES));
     for environment in references {

@@ -40,7 +40,10 @@ impl Instance {
         if let Some(instance) = Self::get(context) {
             return Ok(instance);
         }
-        let new = Box::into_raw(Box::new(Self::start(context, get_api_base)?));
+        let new = match Self::start(context, get_api_base) {
+            Ok(instance) => Box::into_raw(Box::new(instance)),
+            Err(error) => return Self::get(context).ok_or(error),
+        };
         let Err(first) = INSTANCE.compare_exchange(ptr::null_mut(), new, AcqRel, Acquire) else {
             // SAFETY: the box is freed only after `take`, when no call is under way.
             return Ok(unsafe { &*new });

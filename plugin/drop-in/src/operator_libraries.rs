@@ -14,9 +14,22 @@ use std::ffi::{CStr, c_void};
 use std::sync::Mutex;
 use std::{mem, ptr};
 
-/// Keeps the drop-in loaded while a library that it has had the system linker load still is. That would be unloaded
-/// after the drop-in, and its destructors may call the runtime.
-static FOR_SYSTEM_LIBRARIES: Mutex<Option<SelfReference>> = Mutex::new(None);
+/// Keeps the drop-in loaded while an operator library could call it afterwards: from its destructors, if the system
+/// linker has loaded it and so would unload it later, or from a thread that it has detached.
+static STAYING: Mutex<Option<SelfReference>> = Mutex::new(None);
+
+fn stay_loaded(call: &Call) {
+    // No lock may be held in the system linker.
+    let reference = SelfReference::new(call.context);
+    let _earlier = lock(&STAYING).replace(reference);
+}
+
+/// Follows a call that may have run the code of a private library. The unloading would be too late to stay.
+pub fn after_their_code(call: &Call) {
+    if call.instance.engine.capsule().has_detached_threads() && lock(&STAYING).is_none() {
+        stay_loaded(call);
+    }
+}
 
 /// `RegisterCustomOpsLibrary_V2`
 pub unsafe fn register(call: &Call) -> Word {
@@ -27,23 +40,23 @@ pub unsafe fn register(call: &Call) -> Word {
         Err(error) => return failed_to_load(call, name, &error.message),
     };
     if !library.is_private() {
-        let reference = SelfReference::new(call.context);
-        let _earlier = lock(&FOR_SYSTEM_LIBRARIES).replace(reference);
+        stay_loaded(call);
     }
     // SAFETY: the first argument is options, and that is the library's entry.
     let status = unsafe { call_entry(call, Some(library.entry()), OPERATOR_ENTRY) };
     // Even after a failure, the options may have some of its operators.
     options::note(call.word(0), |notes| notes.operator_libraries.push(library));
+    after_their_code(call);
     status
 }
 
-/// Follows a call that may have closed the last library of the system linker's.
+/// Follows a call that may have ended the reason to stay.
 pub fn after_release(call: &Call) {
     // No lock may be held in the system linker, so the reference is taken out meanwhile. The host has one of its own
     // during a call, and a library that is opened meanwhile puts a new one in.
-    let Some(reference) = lock(&FOR_SYSTEM_LIBRARIES).take() else { return };
+    let Some(reference) = lock(&STAYING).take() else { return };
     if call.instance.engine.runtime().operator_libraries().holder().is_some() {
-        let _newer = lock(&FOR_SYSTEM_LIBRARIES).replace(reference);
+        let _newer = lock(&STAYING).replace(reference);
     }
 }
 

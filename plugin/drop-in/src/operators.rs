@@ -4,7 +4,7 @@
 //! The runtime calls the `C-unwind` functions here, and exceptions pass through them. So they must have nothing to
 //! drop, and leave allocating to functions that cannot unwind.
 
-use crate::proxies::{self, call_field, call_or_throw, field, function_of, original_of};
+use crate::proxies::{self, Proxy, call_or_throw, field};
 use crate::tables;
 use crate::thunks::{Call, SUCCESS, Word};
 use ort_sys::OrtCustomOp;
@@ -48,24 +48,20 @@ pub unsafe fn add_to_domain(call: &Call) -> Word {
         if operator == 0 {
             return call.forward();
         }
-        call.forward_with(&[(1, proxies::make(operator, last_field(proxies::version_of(operator)), replace))])
+        let proxy = Proxy::of(operator, last_field(proxies::version_of(operator)), replace);
+        call.forward_with(&[(1, proxy.keep())])
     }
 }
 
 /// What the runtime has in place of the host's kernel. A kernel's functions are not told its operator.
 struct Kernel {
-    operator: Word,
+    operator: &'static Proxy,
     of_host: Word,
-    /// Its destructor, which may be needed when the operator has gone.
-    destroy: Word,
 }
 
-/// # Safety
-/// The operator is live.
 #[inline(never)]
-unsafe extern "C" fn new_kernel(operator: Word, of_host: Word) -> *mut Kernel {
-    // SAFETY: every version has this field.
-    Box::into_raw(Box::new(Kernel { operator, of_host, destroy: unsafe { function_of(operator, DESTROY) } }))
+extern "C" fn new_kernel(operator: &'static Proxy, of_host: Word) -> *mut Kernel {
+    Box::into_raw(Box::new(Kernel { operator, of_host }))
 }
 
 /// # Safety
@@ -81,22 +77,23 @@ extern "C" fn table_for_host(original: Word) -> Word {
     tables::as_the_host_knows(original)
 }
 
-unsafe extern "C-unwind" fn create(proxy: Word, table: Word, info: Word) -> *mut Kernel {
+unsafe extern "C-unwind" fn create(operator: &'static Proxy, table: Word, info: Word) -> *mut Kernel {
+    let arguments = [operator.original, table_for_host(table), info, 0];
     // SAFETY: the runtime passes the proxy that it found this in, and the arguments of the original's function.
-    unsafe {
-        let operator = original_of(proxy);
-        let of_host = call_field(operator, CREATE, [operator, table_for_host(table), info, 0]);
-        new_kernel(operator, of_host)
-    }
+    new_kernel(operator, unsafe { call_or_throw(operator.of_original[CREATE], arguments) })
 }
 
-unsafe extern "C-unwind" fn create_v2(proxy: Word, table: Word, info: Word, out: *mut *mut Kernel) -> Word {
+unsafe extern "C-unwind" fn create_v2(
+    operator: &'static Proxy,
+    table: Word,
+    info: Word,
+    out: *mut *mut Kernel,
+) -> Word {
     let mut of_host = 0;
+    let arguments = [operator.original, table_for_host(table), info, (&raw mut of_host).expose_provenance()];
     // SAFETY: the runtime passes the proxy that it found this in, and the arguments of the original's function.
     unsafe {
-        let operator = original_of(proxy);
-        let arguments = [operator, table_for_host(table), info, (&raw mut of_host).expose_provenance()];
-        let status = call_field(operator, CREATE_V2, arguments);
+        let status = call_or_throw(operator.of_original[CREATE_V2], arguments);
         if status == SUCCESS {
             out.write(new_kernel(operator, of_host));
         }
@@ -105,16 +102,16 @@ unsafe extern "C-unwind" fn create_v2(proxy: Word, table: Word, info: Word, out:
 }
 
 unsafe extern "C-unwind" fn compute<const FIELD: usize>(kernel: &Kernel, context: Word) -> Word {
-    // SAFETY: an operator outlives its kernels, and its function takes the host's kernel and the context.
-    unsafe { call_field(kernel.operator, FIELD, [kernel.of_host, context, 0, 0]) }
+    // SAFETY: the function takes the host's kernel and the context.
+    unsafe { call_or_throw(kernel.operator.of_original[FIELD], [kernel.of_host, context, 0, 0]) }
 }
 
 unsafe extern "C-unwind" fn destroy(kernel: *mut Kernel) {
     // SAFETY: the runtime destroys each kernel that was made once, and the function takes the host's kernel.
     unsafe {
-        let Kernel { destroy, of_host, .. } = *kernel;
+        let Kernel { operator, of_host } = *kernel;
         free_kernel(kernel);
-        call_or_throw(destroy, [of_host, 0, 0, 0]);
+        call_or_throw(operator.of_original[DESTROY], [of_host, 0, 0, 0]);
     }
 }
 

@@ -1,7 +1,7 @@
 //! Runs, which are charged to their model and held to the limit.
 
-use crate::sessions;
 use crate::thunks::{Call, SUCCESS, Word};
+use crate::{operator_libraries, sessions};
 use ebb_guest::lock;
 use std::collections::BTreeSet;
 use std::sync::Mutex;
@@ -18,6 +18,9 @@ pub unsafe fn run(call: &Call) -> Word {
     let forward = || unsafe { call.forward() };
     let Some(loaded) = sessions::find(call.word(0)) else { return forward() };
     let (status, shortage) = loaded.model.watch(call.context, forward);
+    if loaded.has_libraries {
+        operator_libraries::after_their_code(call);
+    }
     if IS_ANY_TRIMMING.load(Relaxed) && lock(&TRIMMING).contains(&call.word(1)) {
         call.instance.engine.trim();
     }

@@ -1,6 +1,7 @@
 //! Making and releasing sessions. Each is a model of the engine's, with its own account.
 
 use crate::instance::Instance;
+use crate::operator_libraries;
 use crate::options::{self, Notes};
 use crate::report::{self, Event};
 use crate::thunks::{Call, SUCCESS, Word};
@@ -14,14 +15,17 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::{Arc, RwLock};
+use std::sync::{Arc, RwLock, RwLockWriteGuard};
+use std::time::Instant;
 use std::{ptr, slice};
 
 pub struct Loaded {
     pub model: HostedModel,
     /// What the report calls it.
     name: String,
-    has_operators: bool,
+    pub has_libraries: bool,
+    /// When its load ended. That of a kernel's own session ends before that of the session with the kernel.
+    loaded_at: Instant,
 }
 
 impl Loaded {
@@ -34,6 +38,12 @@ impl Loaded {
 
 /// By the session's address.
 static SESSIONS: RwLock<BTreeMap<Word, Arc<Loaded>>> = RwLock::new(BTreeMap::new());
+
+pub type Lock = RwLockWriteGuard<'static, BTreeMap<Word, Arc<Loaded>>>;
+
+pub fn lock_all() -> Lock {
+    write(&SESSIONS)
+}
 
 #[inline]
 pub fn find(session: Word) -> Option<Arc<Loaded>> {
@@ -133,10 +143,12 @@ unsafe fn create(call: &Call, origin: Origin, options: usize, out: usize) -> Wor
         .context
         .in_standard_modes(|| unsafe { load(call, &origin, call.word(options), &notes, &as_asked) });
     call.instance.say_warnings();
+    operator_libraries::after_their_code(call);
 
     let (session, status) = match loaded {
         Ok(model) => {
-            let loaded = Loaded { model, name: origin.name(), has_operators: notes.has_operators() };
+            let has_libraries = !notes.operator_libraries.is_empty();
+            let loaded = Loaded { model, name: origin.name(), has_libraries, loaded_at: Instant::now() };
             (keep(call.instance, loaded), SUCCESS)
         }
         Err(error) if failure.get() != SUCCESS && error.status() != Status::OutOfMemory => {
@@ -225,7 +237,7 @@ pub unsafe fn release(call: &Call) -> Word {
     let loaded = write(&SESSIONS).remove(&call.word(0));
     match loaded {
         Some(loaded) => loaded.report(call.instance, Event::Released),
-        // It has been released for an operator library, which now releases what it holds.
+        // The unloading has released it already, and now runs the destructor of the operator library that owned it.
         None if Instance::is_unloading() => {}
         // SAFETY: the call is forwarded once.
         None => _ = unsafe { call.forward() },
@@ -233,18 +245,23 @@ pub unsafe fn release(call: &Call) -> Word {
     0
 }
 
-/// Releases those that have custom operators. A kernel may own another session, and release it meanwhile.
-pub fn release_those_with_operators(instance: &Instance) {
-    release_each(instance, |loaded| loaded.has_operators);
+pub fn release_those_with_libraries(instance: &Instance) {
+    release_each(instance, |loaded| loaded.has_libraries);
 }
 
 pub fn release_all(instance: &Instance) {
     release_each(instance, |_| true);
 }
 
+/// Newest first and one at a time, since a kernel may own a session, and use and release it as the kernel ends.
 fn release_each(instance: &Instance, is_wanted: fn(&Loaded) -> bool) {
-    let next = || write(&SESSIONS).extract_if(.., |_, loaded| is_wanted(loaded)).next();
-    while let Some((_, loaded)) = next() {
+    let next = || {
+        let mut sessions = write(&SESSIONS);
+        let wanted = sessions.iter().filter(|(_, loaded)| is_wanted(loaded));
+        let newest = *wanted.max_by_key(|(_, loaded)| loaded.loaded_at)?.0;
+        sessions.remove(&newest)
+    };
+    while let Some(loaded) = next() {
         loaded.report(instance, Event::Released);
     }
 }

@@ -6,7 +6,15 @@ use ebb_capsule::call_host;
 /// For the entries that take the host's function to create a thread.
 pub unsafe fn set_creator(call: &Call) -> Word {
     // SAFETY: the second argument is null or such a function, which `create` is for.
-    unsafe { call.forward_with_thunk(1, create) }
+    unsafe {
+        if call.word(1) == 0 {
+            return call.forward();
+        }
+        match thunk_for(call.word(1), Some(create)) {
+            Some(thunk) => call.forward_with(&[(1, thunk)]),
+            None => call.fail("Ebb's drop-in has no thunks left"),
+        }
+    }
 }
 
 /// The runtime's call of that function. Null tells it that no thread was made, which it reports as an error. That

@@ -12,7 +12,8 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char};
 use std::fmt::Display;
 use std::sync::{Mutex, OnceLock};
-use std::{mem, ptr};
+use std::time::Duration;
+use std::{mem, ptr, thread};
 
 /// Calls the real function `$name`, which the runtime must have, from a handler of `$call`.
 macro_rules! runtime {
@@ -48,20 +49,31 @@ struct Target {
 /// By the thunk's number.
 static TARGETS: [OnceLock<Target>; MOST_THUNKS] = [const { OnceLock::new() }; _];
 
+/// By function and handler. A linker may have merged two functions that have different handlers.
+static NUMBERS: Mutex<BTreeMap<(Word, Option<Word>), usize>> = Mutex::new(BTreeMap::new());
+
 /// The address of the thunk for `function`. `None` if there are too many.
 ///
 /// # Safety
 /// `function` is a C function that returns nothing, an integer or a pointer. It throws nothing, unless `handler` sees to
 /// that. It is sound to give `handler` any call of it.
 pub unsafe fn thunk_for(function: Word, handler: Option<Handler>) -> Option<Word> {
-    /// The numbers of those that exist. A linker may have merged two functions that have different handlers.
-    static NUMBERS: Mutex<BTreeMap<(Word, Option<Word>), usize>> = Mutex::new(BTreeMap::new());
     let mut numbers = lock(&NUMBERS);
     let key = (function, handler.map(|handler| handler as Word));
     let number = numbers.get(&key).copied().unwrap_or(numbers.len());
     TARGETS.get(number)?.get_or_init(|| Target { function, handler });
     numbers.insert(key, number);
     Some(stubs as *const () as Word + number * STUB_SIZE)
+}
+
+/// The same, for a function that can do without. A host may have any number of those, and must leave the rest their room.
+///
+/// # Safety
+/// As for [`thunk_for`].
+pub unsafe fn thunk_if_plenty(function: Word, handler: Handler) -> Word {
+    let is_plenty = lock(&NUMBERS).len() < MOST_THUNKS / 2;
+    // SAFETY: the caller's promise is passed on.
+    is_plenty.then(|| unsafe { thunk_for(function, Some(handler)) }).flatten().unwrap_or(function)
 }
 
 #[unsafe(naked)]
@@ -107,6 +119,7 @@ unsafe fn enter(target: &Target, arguments: &Arguments) -> Word {
         // SAFETY: `thunk_for` was promised that the handler takes this function's calls.
         Some(handler) => unsafe { handle(handler, &Call { context, instance, function, arguments }) },
     });
+    // Only the runtime's own destructors can call after the engine has ended, to free what goes with it anyway.
     entered.unwrap_or(0)
 }
 
@@ -130,7 +143,7 @@ pub fn in_capsule<R>(mut work: impl FnMut(&Context, &Instance) -> R) -> Option<R
             Ok(answer) => return answer,
             // A function cannot be failed without knowing its type. So it waits for another call to end, and to give
             // its context back.
-            Err(Refusal::OutOfMemory | Refusal::TooManyThreads) => std::thread::yield_now(),
+            Err(Refusal::OutOfMemory | Refusal::TooManyThreads) => thread::sleep(Duration::from_millis(1)),
             Err(_) => return None,
         }
     }
@@ -187,24 +200,6 @@ impl<'a> Call<'a> {
     /// The address of the real function.
     pub fn function(&self) -> Word {
         self.function
-    }
-
-    /// Calls the real function with a thunk in place of the function that is at `place`, unless that is null.
-    /// The real function must return a status.
-    ///
-    /// # Safety
-    /// As for [`forward`](Self::forward), and as [`thunk_for`] asks of that function and `handler`.
-    pub unsafe fn forward_with_thunk(&self, place: usize, handler: Handler) -> Word {
-        // SAFETY: the caller vouches for the function and its handler, and the thunk stands for them.
-        unsafe {
-            match self.word(place) {
-                0 => self.forward(),
-                function => match thunk_for(function, Some(handler)) {
-                    Some(thunk) => self.forward_with(&[(place, thunk)]),
-                    None => self.fail("Ebb's drop-in has been given too many different functions"),
-                },
-            }
-        }
     }
 
     pub fn runtime_table(&self) -> *const OrtApi {

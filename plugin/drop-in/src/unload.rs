@@ -6,7 +6,6 @@
 use crate::instance::Instance;
 use crate::{environment, options, sessions};
 use ebb_guest::{Context, catch_panic};
-use std::mem;
 
 // `ebb_guest`'s destructor has a priority that puts it after this one.
 #[used]
@@ -38,20 +37,21 @@ unsafe fn unload(context: &Context) {
     Instance::begin_unloading();
     engine.capsule().skip_frees();
 
-    // Operator libraries call the API until their destructors have run, and may own sessions and the environment.
+    // Operator libraries may own sessions and the environment, and use them in their destructors. So those come first,
+    // but `close` runs them only when no options and no session hold a library.
     options::forget_all();
-    sessions::release_those_with_operators(instance);
+    sessions::release_those_with_libraries(instance);
     engine.runtime().operator_libraries().close();
 
     sessions::release_all(instance);
-    // SAFETY: the thread is in the capsule, and the sessions and all that could call have gone.
+    // SAFETY: the thread is in the capsule, the sessions have gone, and the libraries have come to their end.
     engine.capsule().enter(|_| unsafe { environment::release_all(engine) });
 
-    // The end of the engine would wait for a thread that still runs, such as one of a session that no handler has
-    // seen. There is no later chance, so the engine is then left for good.
+    // The end of the engine would wait for ever for an idle thread that nothing joins, such as a worker of a leaked
+    // training session. So the engine is left, and with it the memory that the thread sleeps in.
     engine.capsule().wait_for_threads();
-    let has_threads = engine.capsule().has_running_threads();
-    // SAFETY: `instance` is not used again, and it is dropped only if no other thread is in the capsule.
-    let instance = unsafe { Instance::take() };
-    if has_threads { mem::forget(instance) } else { drop(instance) }
+    if !engine.capsule().has_running_threads() {
+        // SAFETY: `instance` is not used again, and no other thread is in the capsule.
+        drop(unsafe { Instance::take() });
+    }
 }

@@ -125,7 +125,8 @@ impl OperatorLibraries {
         !self.capsule.has_added_libraries() && lock(&self.of_system).is_empty()
     }
 
-    /// Refuses further libraries, and runs the destructors of the private ones if no session has any. True if none had.
+    /// Refuses further libraries. Unless a session or options still hold any, it runs the destructors of the private
+    /// ones. It says whether this call has done that.
     pub fn close(&self) -> bool {
         let in_use = lock(&self.in_use).take();
         let is_unused = in_use.and_then(Arc::into_inner).is_some();

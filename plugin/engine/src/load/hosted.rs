@@ -42,7 +42,7 @@ pub struct HostedLoad<'a> {
 pub fn load_hosted(context: &Context, engine: &Arc<Engine>, asked: HostedLoad) -> Result<HostedModel> {
     let HostedLoad { source, template, options, code, has_other_providers, as_asked } = asked;
     // An entry of the cache is made from `options` alone.
-    let is_described = code == Code::RuntimeOnly && !has_other_providers;
+    let suits_cache = code == Code::RuntimeOnly && !has_other_providers;
     let usage = TrimOnDrop(engine.add_model(context, usize::MAX, Fault::default())?);
     // A context has one operation at a time in each of these, and a host's operator may load a model inside a load.
     let operations = Operations::new(&engine.runtime);
@@ -64,7 +64,7 @@ pub fn load_hosted(context: &Context, engine: &Arc<Engine>, asked: HostedLoad) -
         Result::Ok(Opened { session, is_prepared: false })
     };
     let Opened { session, is_prepared } =
-        match source.and_then(|source| open_lean(&load, source, is_described)) {
+        match source.and_then(|source| open_lean(&load, source, suits_cache)) {
             Ok(Some(opened)) => opened,
             Ok(None) => open_as_asked()?,
             Err(error) if error.status() == Status::OutOfMemory => return Err(error),
@@ -89,7 +89,7 @@ struct Opened {
 }
 
 /// `None` if there is nothing to gain.
-fn open_lean(load: &Load, mut source: Source, is_described: bool) -> Result<Option<Opened>> {
+fn open_lean(load: &Load, mut source: Source, suits_cache: bool) -> Result<Option<Opened>> {
     let Load { engine, options, .. } = *load;
     if options.saves_model() || options.setting(c"ep.context_enable") == Some(c"1") {
         bail!(Unsupported, "a setting has the runtime save it");
@@ -102,7 +102,7 @@ fn open_lean(load: &Load, mut source: Source, is_described: bool) -> Result<Opti
     }
     let plan = Plan::scan(&source, options.read_settings()?.threshold)?;
     let recipe = || {
-        if !is_described {
+        if !suits_cache {
             bail!(Unsupported, "the session has custom operators or another provider");
         }
         if plan.has_false_inputs() {
