@@ -171,33 +171,20 @@ CLIENT(goes_on_in_a_forked_child) {
   run_iris(with_workers);
 }
 
-// The other thread is nearly always in a run, and often in the midst of allocating a large block.
-SCENARIO(forks_beside_a_run) {
+// A worker that is still starting holds locks, and on a busy machine it starts late.
+SCENARIO(forks_right_after_a_load) {
   open_library();
   Ort::Env &env = leaked_env();
-  const std::string path = small("fill_and_sum.onnx");
-  const auto fill = [](Ort::Session &session, int64_t count) {
-    std::vector<int64_t> shape{count};
-    const Ort::Value value = wrap(shape);
-    const char *input = "shape", *output = "sum";
-    session.Run(Ort::RunOptions(nullptr), &input, &value, 1, &output, 1);
-  };
-  Ort::Session busy(env, path.c_str(), with_threads(1));
-  fill(busy, 1);
-  std::atomic<bool> is_over{false};
-  std::thread runner([&] {
-    while (!is_over) fill(busy, 100'000);
-  });
-  for (int round = 0; round < 200; round++) {
+  const std::string path = small("step.onnx");
+  std::vector<Ort::Session> sessions;
+  for (int round = 0; round < 40; round++) {
+    sessions.emplace_back(env, path.c_str(), with_threads(8));
     pid_t child;
     if (forked(&child)) {
       alarm(20);
-      Ort::Session own(env, path.c_str(), with_threads(1));
-      fill(own, 100'000);
-      _exit(0);
+      Ort::Session own(env, path.c_str(), with_threads(2));
+      _exit(run_xy(own, {1}) != 2);
     }
     CHECK_INT(outcome_of(child), ==, 0);
   }
-  is_over = true;
-  runner.join();
 }

@@ -102,7 +102,7 @@ fn two_threads_can_start_it_at_once() {
 
 fn a_forked_child_goes_on() {
     as_on_plain(|library| Client::new(library, "unloading.cpp", "goes_on_in_a_forked_child"));
-    Client::new(Library::DropIn, "unloading.cpp", "forks_beside_a_run").succeeds();
+    Client::new(Library::DropIn, "unloading.cpp", "forks_right_after_a_load").succeeds();
 }
 
 fn it_sends_no_telemetry() {

@@ -33,7 +33,7 @@ mod workers;
 
 pub use crt::{HostException, allocate_refusable, call_host, free};
 pub use error::{Error, ErrorKind};
-pub use heap::{Caller, Fault, HeapLock, Limit, Purpose, Request, Shortage, Usage, Watcher};
+pub use heap::{Caller, Fault, Limit, Purpose, Request, Shortage, Usage, Watcher};
 #[cfg(feature = "fuzzing")]
 pub use loader::invariants;
 pub use loader::{Module, default_folders, library_path, system_libraries};
@@ -155,6 +155,12 @@ impl Capsule {
     pub unsafe fn stop_added_libraries(&self) {
         // SAFETY: the thread is in the capsule, and the caller has finished with them.
         self.enter(|_| unsafe { self.state.stop_added_libraries() });
+    }
+
+    /// Waits until each thread that its libraries have started has begun their work. Until then a thread takes locks
+    /// of the allocator's, which a fork would leave held in the child.
+    pub fn wait_for_threads_to_start(&self) {
+        self.state.threads.wait_for_start();
     }
 
     /// Gives its threads a second to end. Afterwards [`has_running_threads`](Self::has_running_threads) tells whether
@@ -297,11 +303,6 @@ impl Capsule {
     /// from the page cache, and those of relocations and start-up code stay out.
     pub fn drop_clean_pages(&self) {
         self.modules().for_each(Module::drop_clean_pages);
-    }
-
-    /// Waits until no other thread is in the midst of allocating or freeing in a way that a fork would spoil.
-    pub fn lock_heap(&self, context: &Context) -> HeapLock<'_> {
-        self.state.heap.lock(context)
     }
 
     /// Says that the capsule is about to be dropped, so small blocks need not be freed one by one.

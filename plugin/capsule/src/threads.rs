@@ -59,6 +59,7 @@ impl Inbox {
         let mut state = lock(&self.state);
         loop {
             if let Some(job) = state.job.take() {
+                self.changed.notify_all();
                 return job;
             }
             state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
@@ -72,6 +73,10 @@ impl Inbox {
 
     fn is_done(&self) -> bool {
         lock(&self.state).is_done
+    }
+
+    fn wait_until_taken(&self) {
+        drop(self.changed.wait_while(lock(&self.state), |state| state.job.is_some()));
     }
 
     fn wait_until_done(&self, deadline: Instant) {
@@ -201,11 +206,17 @@ impl Threads {
 
     fn wait_for(&self, wanted: impl Fn(&&Worker) -> bool, patience: Duration) {
         let deadline = Instant::now() + patience;
-        let inboxes: Vec<_> =
-            lock(&self.workers).iter().filter(wanted).map(|worker| worker.inbox.clone()).collect();
-        for inbox in inboxes {
-            inbox.wait_until_done(deadline);
-        }
+        self.inboxes(wanted).iter().for_each(|inbox| inbox.wait_until_done(deadline));
+    }
+
+    /// Waits until every thread has taken the job that it was given.
+    pub fn wait_for_start(&self) {
+        self.inboxes(|_| true).iter().for_each(|inbox| inbox.wait_until_taken());
+    }
+
+    /// So that they can be waited at without the list's lock.
+    fn inboxes(&self, wanted: impl Fn(&&Worker) -> bool) -> Vec<Arc<Inbox>> {
+        lock(&self.workers).iter().filter(wanted).map(|worker| worker.inbox.clone()).collect()
     }
 
     pub fn is_any_running(&self) -> bool {

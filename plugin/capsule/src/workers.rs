@@ -2,13 +2,13 @@
 
 use crate::heap::{Activity, SubHeap};
 use crate::locals::Locals;
-use crate::scope::Scope;
+use crate::scope::{Scope, with_current_scope};
 use crate::state::State;
 use crate::threads::{Inbox, Worker};
 use ebb_guest::Context;
 use std::ffi::CStr;
-use std::io;
 use std::sync::Arc;
+use std::{hint, io};
 
 const NAME: &CStr = c"ebb-worker";
 
@@ -27,6 +27,9 @@ pub fn start(
         move |context: &Context, inbox: &Inbox| {
             let work = || {
                 state.threads.scheduling.apply_to_this_thread();
+                // A thread's first block of each heap takes locks. That is over by the time that it has its job.
+                drop(hint::black_box(Box::new(0u8)));
+                with_current_scope(|scope| scope.map(|scope| scope.allocator.fast_path.open()));
                 inbox.wait_for_job()()
             };
             // SAFETY: the locals are this thread's alone, and it ends next.

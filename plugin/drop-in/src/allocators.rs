@@ -9,13 +9,15 @@ use std::ptr;
 
 const ALLOC: usize = field!(OrtAllocator, Alloc);
 
-/// A host may make an allocator for each tensor. Past this many proxies, the runtime is given a new one as it is.
+/// A host may make an allocator for each tensor. Past this many proxies of any kind, the runtime is given a new one as it is.
 const MOST_PROXIES: usize = 4096;
 
 /// What an allocator is, which its first function tells.
 enum Kind {
     Null,
+    /// The host calls it, and it stands for one of the runtime's.
     ProxyForHost,
+    /// The runtime calls it, and it stands for one of the host's.
     ProxyForRuntime,
     Original,
 }
@@ -98,7 +100,7 @@ pub unsafe fn release(call: &Call) -> Word {
 /// # Safety
 /// `allocator` is a live one of the runtime's.
 unsafe fn proxy_for_host(allocator: Word) -> Option<Word> {
-    /// The last two differ from the first only for an arena, and for a device.
+    /// All three go to the original's `Alloc`. The others differ from it only for an arena, and for a device.
     const ALLOCATING: [usize; 3] =
         [ALLOC, field!(OrtAllocator, Reserve), field!(OrtAllocator, AllocOnStream)];
     let mut is_whole = true;

@@ -31,6 +31,8 @@ unsafe fn count(call: &Call, status: Word, out: usize) -> Word {
     if status == SUCCESS {
         // SAFETY: the runtime has just written its answer there.
         lock(&REFERENCES).push(unsafe { call.pointer::<Word>(out).read() });
+        // A server may fork as soon as it has its global pools.
+        call.instance.engine.capsule().wait_for_threads_to_start();
     }
     status
 }

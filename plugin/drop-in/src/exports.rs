@@ -3,7 +3,7 @@
 use crate::instance::Instance;
 use crate::report::say;
 use crate::thunks::{SUCCESS, Word, in_capsule};
-use crate::{entries, fork, tables};
+use crate::{entries, tables};
 use ebb_engine::{DROP_IN_MARK, Status};
 use ebb_guest::{Context, catch_panic};
 use ort_sys::{OrtApi, OrtApiBase, OrtErrorCode};
@@ -49,7 +49,6 @@ fn base(context: &Context) -> Option<Word> {
         Ok(instance) => &instance.engine,
         Err(error) => return cannot_start(error.message()),
     };
-    fork::watch();
     // SAFETY: neither of its functions throws, and `entries` has their handlers.
     let base = unsafe {
         tables::copy_of(engine.library(), engine.runtime().base().expose_provenance(), &entries::BASE)

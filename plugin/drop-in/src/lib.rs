@@ -14,7 +14,7 @@
 //! | `proxies` | Standing in for an object that has functions in it, and calling the host's code |
 //! | `environment`, `options`, `allocators`, `threads`, `operators`, `operator_libraries`, `sessions`, `runs` | Handlers |
 //! | `entries` | Which entry has which handler |
-//! | `fork`, `exports`, `unload` | Forks, the library's beginning, and its end |
+//! | `exports`, `unload` | The library's beginning and its end |
 //!
 //! Every handler is `unsafe` on the same terms: its call has the arguments that `onnxruntime_c_api.h` asks for, of an
 //! entry that `entries` gives it. Each `SAFETY` comment says which part of that it uses.
@@ -26,7 +26,6 @@ mod allocators;
 mod entries;
 mod environment;
 mod exports;
-mod fork;
 mod instance;
 mod operator_libraries;
 mod operators;

@@ -3,6 +3,7 @@
 //! One that the capsule can link is part of it, and goes with it. Any other is left to the system linker, and is the
 //! host's code. Both are registered from here and not by the runtime, so that they get the host's table.
 
+use crate::instance::Instance;
 use crate::options;
 use crate::proxies::call_or_throw;
 use crate::tables;
@@ -24,9 +25,10 @@ fn stay_loaded(call: &Call) {
     let _earlier = lock(&STAYING).replace(reference);
 }
 
-/// Follows a call that may have run the code of a private library. The unloading would be too late to stay.
-pub fn after_their_code(call: &Call) {
-    if call.instance.engine.capsule().has_detached_threads() && lock(&STAYING).is_none() {
+/// Follows a call that may have run the code of a private library. Once `dlclose` has begun, nothing can stop it.
+pub fn stay_if_a_thread_is_detached(call: &Call) {
+    let capsule = call.instance.engine.capsule();
+    if !Instance::is_unloading() && capsule.has_detached_threads() && lock(&STAYING).is_none() {
         stay_loaded(call);
     }
 }
@@ -46,18 +48,20 @@ pub unsafe fn register(call: &Call) -> Word {
     let status = unsafe { call_entry(call, Some(library.entry()), OPERATOR_ENTRY) };
     // Even after a failure, the options may have some of its operators.
     options::note(call.word(0), |notes| notes.operator_libraries.push(library));
-    after_their_code(call);
+    stay_if_a_thread_is_detached(call);
     status
 }
 
-/// Follows a call that may have ended the reason to stay.
+/// Follows a release, which may have ended the reason to stay, or made one.
 pub fn after_release(call: &Call) {
     // No lock may be held in the system linker, so the reference is taken out meanwhile. The host has one of its own
     // during a call, and a library that is opened meanwhile puts a new one in.
-    let Some(reference) = lock(&STAYING).take() else { return };
-    if call.instance.engine.runtime().operator_libraries().holder().is_some() {
+    let reference = lock(&STAYING).take();
+    let libraries = call.instance.engine.runtime().operator_libraries();
+    if let Some(reference) = reference.filter(|_| libraries.loaded_by_system().is_some()) {
         let _newer = lock(&STAYING).replace(reference);
     }
+    stay_if_a_thread_is_detached(call);
 }
 
 /// `RegisterCustomOpsLibrary`, whose caller gets the system linker's handle, and closes it.

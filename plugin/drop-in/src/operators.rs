@@ -80,7 +80,7 @@ extern "C" fn table_for_host(original: Word) -> Word {
 unsafe extern "C-unwind" fn create(operator: &'static Proxy, table: Word, info: Word) -> *mut Kernel {
     let arguments = [operator.original, table_for_host(table), info, 0];
     // SAFETY: the runtime passes the proxy that it found this in, and the arguments of the original's function.
-    new_kernel(operator, unsafe { call_or_throw(operator.of_original[CREATE], arguments) })
+    new_kernel(operator, unsafe { call_or_throw(operator.original_functions[CREATE], arguments) })
 }
 
 unsafe extern "C-unwind" fn create_v2(
@@ -93,7 +93,7 @@ unsafe extern "C-unwind" fn create_v2(
     let arguments = [operator.original, table_for_host(table), info, (&raw mut of_host).expose_provenance()];
     // SAFETY: the runtime passes the proxy that it found this in, and the arguments of the original's function.
     unsafe {
-        let status = call_or_throw(operator.of_original[CREATE_V2], arguments);
+        let status = call_or_throw(operator.original_functions[CREATE_V2], arguments);
         if status == SUCCESS {
             out.write(new_kernel(operator, of_host));
         }
@@ -103,7 +103,7 @@ unsafe extern "C-unwind" fn create_v2(
 
 unsafe extern "C-unwind" fn compute<const FIELD: usize>(kernel: &Kernel, context: Word) -> Word {
     // SAFETY: the function takes the host's kernel and the context.
-    unsafe { call_or_throw(kernel.operator.of_original[FIELD], [kernel.of_host, context, 0, 0]) }
+    unsafe { call_or_throw(kernel.operator.original_functions[FIELD], [kernel.of_host, context, 0, 0]) }
 }
 
 unsafe extern "C-unwind" fn destroy(kernel: *mut Kernel) {
@@ -111,7 +111,7 @@ unsafe extern "C-unwind" fn destroy(kernel: *mut Kernel) {
     unsafe {
         let Kernel { operator, of_host } = *kernel;
         free_kernel(kernel);
-        call_or_throw(operator.of_original[DESTROY], [of_host, 0, 0, 0]);
+        call_or_throw(operator.original_functions[DESTROY], [of_host, 0, 0, 0]);
     }
 }
 

@@ -27,8 +27,8 @@ pub struct Proxy {
     /// What its user sees: the version, and then the functions.
     fields: [Word; FIELDS],
     pub original: Word,
-    /// The same of the original, which need not be read again, and so may be gone.
-    pub of_original: [Word; FIELDS],
+    /// The original's functions, by field. They are copied, since the host's object may be gone before the proxy.
+    pub original_functions: [Word; FIELDS],
 }
 
 /// Nothing tells when the runtime has finished with a proxy, so most stay. One that is equal is used again.
@@ -56,13 +56,13 @@ impl Proxy {
     /// # Safety
     /// `original` is a live allocator or operator that has the field `last`.
     pub unsafe fn of(original: Word, last: usize, mut replace: impl FnMut(usize, Word) -> Word) -> Self {
-        let mut proxy = Self { fields: [0; _], original, of_original: [0; _] };
+        let mut proxy = Self { fields: [0; _], original, original_functions: [0; _] };
         // SAFETY: the original is live.
         proxy.fields[0] = unsafe { version_of(original) } as Word;
         for field in 1..=last {
             // SAFETY: the original has this field.
             let function = unsafe { function_of(original, field) };
-            proxy.of_original[field] = function;
+            proxy.original_functions[field] = function;
             proxy.fields[field] = if function == 0 { 0 } else { replace(field, function) };
         }
         proxy
@@ -135,7 +135,7 @@ pub fn method_of_host(field: usize) -> Word {
     type Method = unsafe extern "C-unwind" fn(&Proxy, Word, Word) -> Word;
     unsafe extern "C-unwind" fn method<const FIELD: usize>(proxy: &Proxy, second: Word, third: Word) -> Word {
         // SAFETY: the runtime passes the proxy that it found this in, and the arguments of the original's function.
-        unsafe { call_or_throw(proxy.of_original[FIELD], [proxy.original, second, third, 0]) }
+        unsafe { call_or_throw(proxy.original_functions[FIELD], [proxy.original, second, third, 0]) }
     }
     macro_rules! methods {
         ($($field:literal)*) => { [$(method::<$field>),*] };

@@ -1,5 +1,6 @@
 //! Runs, which are charged to their model and held to the limit.
 
+use crate::instance::Instance;
 use crate::thunks::{Call, SUCCESS, Word};
 use crate::{operator_libraries, sessions};
 use ebb_guest::lock;
@@ -16,10 +17,13 @@ static IS_ANY_TRIMMING: AtomicBool = AtomicBool::new(false);
 pub unsafe fn run(call: &Call) -> Word {
     // SAFETY: the call is forwarded once.
     let forward = || unsafe { call.forward() };
-    let Some(loaded) = sessions::find(call.word(0)) else { return forward() };
+    let Some(loaded) = sessions::find(call.word(0)) else {
+        // An operator library's destructor may try a session that the unloading has had to release before it.
+        return if Instance::is_unloading() { call.fail("the runtime is being unloaded") } else { forward() };
+    };
     let (status, shortage) = loaded.model.watch(call.context, forward);
     if loaded.has_libraries {
-        operator_libraries::after_their_code(call);
+        operator_libraries::stay_if_a_thread_is_detached(call);
     }
     if IS_ANY_TRIMMING.load(Relaxed) && lock(&TRIMMING).contains(&call.word(1)) {
         call.instance.engine.trim();

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::{Arc, RwLock, RwLockWriteGuard};
+use std::sync::{Arc, RwLock};
 use std::time::Instant;
 use std::{ptr, slice};
 
@@ -38,12 +38,6 @@ impl Loaded {
 
 /// By the session's address.
 static SESSIONS: RwLock<BTreeMap<Word, Arc<Loaded>>> = RwLock::new(BTreeMap::new());
-
-pub type Lock = RwLockWriteGuard<'static, BTreeMap<Word, Arc<Loaded>>>;
-
-pub fn lock_all() -> Lock {
-    write(&SESSIONS)
-}
 
 #[inline]
 pub fn find(session: Word) -> Option<Arc<Loaded>> {
@@ -143,7 +137,9 @@ unsafe fn create(call: &Call, origin: Origin, options: usize, out: usize) -> Wor
         .context
         .in_standard_modes(|| unsafe { load(call, &origin, call.word(options), &notes, &as_asked) });
     call.instance.say_warnings();
-    operator_libraries::after_their_code(call);
+    operator_libraries::stay_if_a_thread_is_detached(call);
+    // A server may fork as soon as it has its model.
+    call.instance.engine.capsule().wait_for_threads_to_start();
 
     let (session, status) = match loaded {
         Ok(model) => {

@@ -37,8 +37,8 @@ unsafe fn unload(context: &Context) {
     Instance::begin_unloading();
     engine.capsule().skip_frees();
 
-    // Operator libraries may own sessions and the environment, and use them in their destructors. So those come first,
-    // but `close` runs them only when no options and no session hold a library.
+    // Operator libraries may own sessions and the environment, and use them in their destructors. So the destructors
+    // come before the rest. But `close` runs them only when no options and no session hold a library.
     options::forget_all();
     sessions::release_those_with_libraries(instance);
     engine.runtime().operator_libraries().close();

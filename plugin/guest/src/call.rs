@@ -26,7 +26,7 @@ pub fn call_or_nest<R>(work: impl FnOnce(&Context) -> R) -> Result<R, Refusal> {
 
 /// Runs a call of a library that stands in for another, and so must leave the thread as that one would find it:
 /// with its own floating-point mode and locale, and open to cancellation. It nests. In the child of a fork it goes on
-/// with the parent's state. The library must see to it that no other thread holds a lock at the fork.
+/// with the parent's state. If another thread was in a call at the fork, it may then wait for ever for that one's locks.
 #[inline]
 pub fn call_as_is<R>(work: impl FnOnce(&Context) -> R) -> Result<R, Refusal> {
     if !OWNER.is_ours() {

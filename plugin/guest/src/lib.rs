@@ -25,7 +25,7 @@ mod thread_locals;
 mod thread_table;
 mod users;
 
-pub use allocator::{AllocatorLock, Footprint, footprint, prefault};
+pub use allocator::{Footprint, footprint, prefault};
 pub use append_list::{AppendList, AppendTable};
 pub use call::{call, call_as_is, call_or_nest, call_without_context, in_context, unload};
 pub use context::{Context, with_current_context};

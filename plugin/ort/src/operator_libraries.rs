@@ -142,8 +142,13 @@ impl OperatorLibraries {
         if self.capsule.has_added_libraries() && self.capsule.has_running_threads() {
             return Some(Holder::Thread);
         }
+        self.loaded_by_system().map(Holder::SystemLibrary)
+    }
+
+    /// One that was left to the system linker, and that is still loaded.
+    pub fn loaded_by_system(&self) -> Option<CString> {
         // The lock is not held while the system linker is asked, which takes its own.
         let names = lock(&self.of_system).clone();
-        names.into_iter().find(|name| Library::already_loaded(name).is_some()).map(Holder::SystemLibrary)
+        names.into_iter().find(|name| Library::already_loaded(name).is_some())
     }
 }

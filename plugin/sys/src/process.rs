@@ -58,9 +58,3 @@ pub fn flag_cleared_by_fork() -> Option<&'static AtomicBool> {
         unsafe { libc::madvise(page.as_ptr().cast_mut().cast(), page.len(), libc::MADV_WIPEONFORK) };
     (advised == 0).then_some(&page[0])
 }
-
-/// Has libc call `before` ahead of each `fork`, and `after` behind it in both processes, until this library is unloaded.
-pub fn around_fork(before: extern "C" fn(), after: extern "C" fn()) {
-    // SAFETY: libc keeps the functions under this library's name, and forgets them as that goes.
-    unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) };
-}

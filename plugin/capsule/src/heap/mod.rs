@@ -13,6 +13,6 @@ mod sub_heap;
 mod watcher;
 
 pub use allocator::{Allocator, CACHE_LINE};
-pub use shared::{Heap, HeapLock, Usage};
+pub use shared::{Heap, Usage};
 pub use sub_heap::{Fault, SubHeap};
 pub use watcher::{Activity, Caller, Limit, Purpose, Request, Shortage, Watcher};

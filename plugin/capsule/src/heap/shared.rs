@@ -6,11 +6,11 @@ use super::sub_heap::{Fault, SubHeap};
 use super::watcher::{Limit, Purpose, Shortage};
 use crate::error::Result;
 use ebb_guest::heap::{self as small, HeapId};
-use ebb_guest::{AllocatorLock, AppendTable, Context, lock};
+use ebb_guest::{AppendTable, Context, lock};
 use ebb_sys::thread::STACK_SIZE;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 /// What a capsule or an account uses. Sizes are in bytes.
 pub struct Usage {
@@ -44,13 +44,6 @@ pub struct Heap {
     skips_frees: AtomicBool,
     /// Last, so that it drops after the sub-heaps have freed their blocks.
     _purge: PurgeOnDrop,
-}
-
-/// The locks that allocating and freeing take, for a fork. Until it drops, its thread must do neither.
-#[must_use]
-pub struct HeapLock<'a> {
-    _small: AllocatorLock,
-    _large: MutexGuard<'a, LargeBlocks>,
 }
 
 struct PurgeOnDrop;
@@ -98,12 +91,6 @@ impl Heap {
     pub fn give_back(&self, sub_heap: Arc<SubHeap>) {
         sub_heap.meter.set_limit(usize::MAX);
         lock(&self.vacant).push(sub_heap);
-    }
-
-    pub fn lock(&self, context: &Context) -> HeapLock<'_> {
-        // First, since its holders allocate small blocks.
-        let large = lock(&self.large);
-        HeapLock { _small: AllocatorLock::take(context), _large: large }
     }
 
     pub fn skip_frees(&self) {

@@ -4,10 +4,10 @@ use super::regions::Regions;
 use crate::sync::lock;
 use ebb_sys::memory::{self, Advice, Mapping, Protection, page_size};
 use std::ffi::c_void;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 use std::{io, mem, ptr};
 
-pub struct AddressSpace {
+struct AddressSpace {
     /// mimalloc makes at most 160 arenas.
     mapped: Regions<512>,
     /// Pages that were mapped ahead. Requests are served from them while they last.
@@ -16,12 +16,6 @@ pub struct AddressSpace {
 
 static ADDRESS_SPACE: Mutex<AddressSpace> =
     Mutex::new(AddressSpace { mapped: Regions::EMPTY, set_aside: None });
-
-pub type Lock = MutexGuard<'static, AddressSpace>;
-
-pub fn lock_it() -> Lock {
-    lock(&ADDRESS_SPACE)
-}
 
 fn map_small_pages(hint: usize, len: usize, protection: Protection) -> io::Result<Mapping> {
     let mapping = Mapping::sparse(hint, len, protection)?;

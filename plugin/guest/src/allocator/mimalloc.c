@@ -6,8 +6,10 @@
 #define MI_STATS 0
 #define MI_PROFILE 0
 
-// Read no environment, and leave the huge-page setting alone (0 would switch it off for the host).
+// Read no environment, hook no fork, and leave the huge-page setting alone (0 would switch it off for the
+// host).
 #define MI_NO_GETENV 1
+#define MI_NO_PTHREAD_ATFORK 1
 #define MI_NO_THP 1
 #define MI_DEFAULT_ALLOW_THP 1
 
@@ -25,9 +27,7 @@ static void **ebb_context(void) __attribute__((const, noinline));
 #define MI_TLS_MODEL_FIXED_DEFAULT 0
 #define MI_TLS_MODEL_FIXED_CACHED 1
 
-// These are defined below, so that every mapping is recorded, every key belongs to the context, and no fork
-// is hooked.
-#define pthread_atfork ebb_at_fork
+// These are defined below, so that every mapping is recorded and every key belongs to the context.
 #define mmap ebb_mmap
 #define munmap ebb_munmap
 #define pthread_key_create ebb_key_create
@@ -57,7 +57,6 @@ static void **ebb_context(void) { return hooks.context(); }
 int ebb_key_create(pthread_key_t *key, void (*destructor)(void *)) {
   return hooks.key_create(key, destructor);
 }
-int ebb_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) { return 0; }
 int ebb_key_delete(pthread_key_t key) { return 0; }
 void *ebb_get_specific(pthread_key_t key) { return hooks.get_specific(key); }
 int ebb_set_specific(pthread_key_t key, const void *value) { return hooks.set_specific(key, value); }
@@ -84,9 +83,6 @@ void ebb_allocator_start(const ebb_hooks *given) {
   mi_option_set(mi_option_use_numa_nodes, 1);
   _mi_auto_process_init();
 }
-
-// Takes all of mimalloc's shared locks, or lets them go.
-void ebb_allocator_set_locked(bool is_locked) { mi_fork_locks(is_locked); }
 
 // Writes the first `room` of the contexts that have allocated from `heap`, and says how many there are.
 size_t ebb_contexts_of(mi_heap_t *heap, mi_thread_id_t *contexts, size_t room) {

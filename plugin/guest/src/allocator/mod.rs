@@ -27,7 +27,6 @@ const _: () = assert!(size_of::<Hooks>() == 48);
 
 unsafe extern "C" {
     fn ebb_allocator_start(hooks: &Hooks);
-    fn ebb_allocator_set_locked(is_locked: bool);
     fn ebb_contexts_of(heap: *mut sys::mi_heap_t, contexts: *mut *const c_void, room: usize) -> usize;
 }
 
@@ -141,27 +140,4 @@ pub unsafe fn collect(context: &Context, heap: *mut sys::mi_heap_t) {
 pub fn purge(_inside: &Context) {
     // SAFETY: mimalloc is started, and this is safe beside other threads.
     unsafe { sys::mi_arenas_purge() };
-}
-
-/// All of the allocator's shared locks, for a fork. Until it drops, its thread must not allocate or free.
-#[must_use]
-pub struct AllocatorLock {
-    _address_space: address_space::Lock,
-}
-
-impl AllocatorLock {
-    /// Waits for the threads that hold any.
-    pub fn take(_inside: &Context) -> Self {
-        // SAFETY: mimalloc is started, and this thread is outside it.
-        unsafe { ebb_allocator_set_locked(true) };
-        // Last, since mimalloc maps memory while it holds its own.
-        Self { _address_space: address_space::lock_it() }
-    }
-}
-
-impl Drop for AllocatorLock {
-    fn drop(&mut self) {
-        // SAFETY: this thread has taken them, since the value cannot leave it.
-        unsafe { ebb_allocator_set_locked(false) };
-    }
 }
