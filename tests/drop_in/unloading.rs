@@ -1,9 +1,12 @@
 //! Whatever a client leaves, unloading gives it back, and `exit` is clean.
 
 use std::os::unix::fs::symlink;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 
-use ebb_tests::{Build, Need, RUNTIME_VERSIONS, Run, command, drop_in, runtime, runtime_version, scratch};
+use ebb_tests::{
+    Build, Finished, Need, RUNTIME_VERSIONS, Run, command, drop_in, runtime, runtime_version, scratch,
+};
 
 use super::{Client, HEADERS, Library, as_on_plain};
 use crate::harness::{Case, case, show, source};
@@ -43,13 +46,12 @@ fn folder_with(library: &Path, name: &str) -> PathBuf {
     folder
 }
 
-fn cycles_of_linked_plugin(library: &Path, count: &str) -> String {
+fn cycles_of_linked_plugin(library: &Path, count: &str) -> Finished {
     let mut host = command(Build::host(source("drop_in/linked_host.cpp")).compile());
     host.env("LD_LIBRARY_PATH", folder_with(library, &format!("linked-{count}")));
     let finished = host.arg("cycles").arg(linked_plugin()).arg(count).finishes();
     show(&finished.stderr);
-    assert!(finished.status.success(), "{}", finished.stderr);
-    finished.stdout
+    finished
 }
 
 fn a_client_that_leaks_its_env_leaves_nothing_in_1000_cycles() {
@@ -57,12 +59,15 @@ fn a_client_that_leaks_its_env_leaves_nothing_in_1000_cycles() {
 }
 
 fn a_linked_plugin_leaves_nothing_in_1000_cycles() {
-    assert_eq!(cycles_of_linked_plugin(&drop_in(), "1000"), BOTH);
+    let finished = cycles_of_linked_plugin(&drop_in(), "1000");
+    assert!(finished.status.success() && finished.stdout == BOTH, "{finished:?}");
 }
 
 fn plain_fails_the_same_measurements() {
     assert_eq!(cycles(Library::Plain, "2"), NEITHER);
-    assert_eq!(cycles_of_linked_plugin(&runtime(), "2"), NEITHER);
+    // If the runtime does get unloaded, that is under the leaked session's worker, which may still be spinning.
+    let linked = cycles_of_linked_plugin(&runtime(), "2");
+    assert!(linked.stdout == NEITHER || linked.status.signal() == Some(libc::SIGSEGV), "{linked:?}");
 }
 
 fn a_client_may_leak_everything() {
