@@ -46,6 +46,10 @@ static void do_the_extras() {
   for (int i = 0; i < 8; i++) turns++;
 #elif defined WITH_ENDLESS_THREAD
   std::thread(pause).detach();
+#elif defined WITH_CALLING_THREAD
+  std::thread([] {
+    for (;; usleep(1000)) Ort::SessionOptions released;
+  }).detach();
 #elif defined WITH_OWN_FREE
   free(strdup("libc's"));
 #endif

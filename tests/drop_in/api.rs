@@ -147,6 +147,9 @@ fn operators_in_libraries() {
     run("a_library_of_a_leaked_session", counter(), of_counter);
     run("a_library_that_throws_as_it_registers", counter(), of_counter);
     run("a_library_keeps_the_drop_in", counter().flag("-DWITH_ENDLESS_THREAD"), of_counter);
+    run("a_library_keeps_the_drop_in", counter().flag("-DWITH_CALLING_THREAD"), of_counter);
+    let lender = Build::library(source("drop_in/lender.cpp")).flag("-O0");
+    run("a_library_whose_allocator_a_leaked_session_uses", lender, of_counter);
     // And these are left to the system linker.
     run("a_library", triple().flag("-DWITH_DLOPEN"), of_triple);
     run("a_library_whose_handle_the_host_closes", triple(), of_triple);

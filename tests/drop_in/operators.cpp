@@ -227,7 +227,17 @@ SCENARIO(a_library_keeps_the_drop_in) {
   Ort::Env &env = leaked_env(ORT_LOGGING_LEVEL_FATAL);
   use_library(env, with_library(), true);
   close_library();
+  sleep_ms(20);  // For its thread to call meanwhile.
   CHECK(dlopen(required_env("CLIENT_LIBRARY"), RTLD_NOW | RTLD_NOLOAD));
+}
+
+// The session has no library, so it is released after the library's destructors have run.
+CLIENT(a_library_whose_allocator_a_leaked_session_uses) {
+  Ort::Env &env = leaked_env(ORT_LOGGING_LEVEL_FATAL);
+  with_threads(1).RegisterCustomOpsLibrary(arguments[0]);
+  Ort::SessionOptions options = with_threads(1);
+  options.AddConfigEntry("session.use_env_allocators", "1");
+  Ort::Session(env, small("heavy1.onnx").c_str(), options).release();
 }
 
 CLIENT(a_library_whose_handle_the_host_closes) {

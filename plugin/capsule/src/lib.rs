@@ -194,6 +194,11 @@ impl Capsule {
         self.state.images.modules()
     }
 
+    /// Whether `address` is code of a library that is constructed, and whose destructors have not all run.
+    pub fn has_live_code_at(&self, address: usize) -> bool {
+        self.state.images.iter().any(|image| image.has_live_code_at(address))
+    }
+
     /// Runs `work` in a scope, where the library's code may be called. If the thread is in this capsule already
     /// it stays in that scope. Otherwise what the library allocates is charged to the capsule itself.
     #[inline]

@@ -209,9 +209,11 @@ impl Threads {
         self.inboxes(wanted).iter().for_each(|inbox| inbox.wait_until_done(deadline));
     }
 
-    /// Waits until every thread has taken the job that it was given.
+    /// Waits until every thread of this process has taken the job that it was given.
     pub fn wait_for_start(&self) {
-        self.inboxes(|_| true).iter().for_each(|inbox| inbox.wait_until_taken());
+        self.inboxes(|worker| worker.thread.is_in_this_process())
+            .iter()
+            .for_each(|inbox| inbox.wait_until_taken());
     }
 
     /// So that they can be waited at without the list's lock.

@@ -27,9 +27,7 @@ pub fn start(
         move |context: &Context, inbox: &Inbox| {
             let work = || {
                 state.threads.scheduling.apply_to_this_thread();
-                // A thread's first block of each heap takes locks. That is over by the time that it has its job.
-                drop(hint::black_box(Box::new(0u8)));
-                with_current_scope(|scope| scope.map(|scope| scope.allocator.fast_path.open()));
+                warm_up_heaps();
                 inbox.wait_for_job()()
             };
             // SAFETY: the locals are this thread's alone, and it ends next.
@@ -37,6 +35,13 @@ pub fn start(
         }
     };
     Worker::start(context, name, least_stack, sub_heap, main)
+}
+
+/// A thread's first block of each heap takes locks, which a fork could leave held. So that is over by the time that it
+/// has its job.
+fn warm_up_heaps() {
+    drop(hint::black_box(Box::new(0u8)));
+    with_current_scope(|scope| scope.map(|scope| scope.allocator.fast_path.open()));
 }
 
 /// Runs `work` in a new scope that has `locals`, and then their destructors.

@@ -91,10 +91,11 @@ impl Instance {
         (!instance.is_null()).then(|| unsafe { Box::from_raw(instance) })
     }
 
-    /// Whether `address` is code of the capsule's. Its callers must have nothing to drop, so it cannot unwind.
+    /// Whether `address` is code of the capsule's that has not come to its end. Its callers must have nothing to drop,
+    /// so it cannot unwind.
     #[inline(never)]
     pub extern "C" fn has_code_at(address: usize) -> bool {
-        let has_it = |instance: &Self| instance.engine.modules().any(|module| module.has_code_at(address));
+        let has_it = |instance: &Self| instance.engine.capsule().has_live_code_at(address);
         ebb_guest::with_current_context(|context| context.and_then(Self::get).is_some_and(has_it))
     }
 

@@ -49,17 +49,24 @@ pub unsafe fn register(call: &Call) -> Word {
     // Even after a failure, the options may have some of its operators.
     options::note(call.word(0), |notes| notes.operator_libraries.push(library));
     stay_if_a_thread_is_detached(call);
+    call.instance.engine.capsule().wait_for_threads_to_start();
     status
 }
 
 /// Follows a release, which may have ended the reason to stay, or made one.
 pub fn after_release(call: &Call) {
-    // No lock may be held in the system linker, so the reference is taken out meanwhile. The host has one of its own
-    // during a call, and a library that is opened meanwhile puts a new one in.
-    let reference = lock(&STAYING).take();
-    let libraries = call.instance.engine.runtime().operator_libraries();
-    if let Some(reference) = reference.filter(|_| libraries.loaded_by_system().is_some()) {
-        let _newer = lock(&STAYING).replace(reference);
+    // Only a host's thread has a reference of its own during a call. Any other could be closing the last.
+    if call.context.is_on_host_thread() {
+        // No lock may be held in the system linker, so the reference is taken out meanwhile. A library that is opened
+        // meanwhile puts a new one in.
+        let reference = lock(&STAYING).take();
+        let libraries = call.instance.engine.runtime().operator_libraries();
+        match reference {
+            Some(reference) if libraries.loaded_by_system().is_some() => {
+                let _newer = lock(&STAYING).replace(reference);
+            }
+            unneeded => drop(unneeded),
+        }
     }
     stay_if_a_thread_is_detached(call);
 }

@@ -76,7 +76,7 @@ impl Proxy {
         unsafe { &*ptr::with_exposed_provenance(address) }
     }
 
-    /// Gives it an address for good.
+    /// Gives it an address, which lasts unless it is [released](Self::release).
     pub fn keep(self) -> Word {
         self.keep_among(usize::MAX).expect("there is room for it")
     }
@@ -103,7 +103,7 @@ impl Proxy {
 }
 
 /// Whether a function that the runtime was given may be called. Once the library is being unloaded the host's
-/// destructors have run, so only an operator library's may, and the host's leaked objects stay leaked.
+/// destructors have run, so only an operator library's may, until its own have. Leaked objects then stay leaked.
 #[inline]
 pub fn is_still_there(function: Word) -> bool {
     !Instance::is_unloading() || Instance::has_code_at(function)

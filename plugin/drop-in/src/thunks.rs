@@ -71,7 +71,10 @@ pub unsafe fn thunk_for(function: Word, handler: Option<Handler>) -> Option<Word
 /// # Safety
 /// As for [`thunk_for`].
 pub unsafe fn thunk_if_plenty(function: Word, handler: Handler) -> Word {
-    let is_plenty = lock(&NUMBERS).len() < MOST_THUNKS / 2;
+    let numbers = lock(&NUMBERS);
+    let is_plenty =
+        numbers.len() < MOST_THUNKS / 2 || numbers.contains_key(&(function, Some(handler as Word)));
+    drop(numbers);
     // SAFETY: the caller's promise is passed on.
     is_plenty.then(|| unsafe { thunk_for(function, Some(handler)) }).flatten().unwrap_or(function)
 }

@@ -46,6 +46,11 @@ impl Thread {
         self.thread.id()
     }
 
+    /// False in the child of a fork, for a thread of its parent's.
+    pub fn is_in_this_process(&self) -> bool {
+        self.thread.is_in_this_process()
+    }
+
     /// Waits for the thread to end, and gives what it returned. A second time that is null.
     pub fn join(&mut self) -> *mut c_void {
         self.thread.join()

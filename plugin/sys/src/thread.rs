@@ -66,12 +66,17 @@ impl Thread {
         self.id
     }
 
+    /// False in the child of a fork, for a thread of its parent's.
+    pub fn is_in_this_process(&self) -> bool {
+        self.process == std::process::id()
+    }
+
     /// Waits for the thread, and gives what its function returned; null if it was joined before, or is the parent's.
     ///
     /// A thread that joins itself cannot wait, so its stack is leaked rather than unmapped under it.
     pub fn join(&mut self) -> *mut c_void {
         let mut returned = ptr::null_mut();
-        if !self.is_joined && self.process == std::process::id() {
+        if !self.is_joined && self.is_in_this_process() {
             self.is_joined = true;
             // SAFETY: the thread is joinable, and the flag lets this happen once.
             if unsafe { libc::pthread_join(self.id, &mut returned) } != 0 {

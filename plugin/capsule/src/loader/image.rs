@@ -74,6 +74,10 @@ impl Image {
         self.is_constructed.load(Relaxed)
     }
 
+    pub fn has_live_code_at(&self, address: usize) -> bool {
+        self.is_constructed() && self.own_modules.iter().any(|module| module.has_code_at(address))
+    }
+
     /// # Safety
     /// This is done once, by a thread that is in the capsule.
     pub unsafe fn construct(&self) {
@@ -87,13 +91,14 @@ impl Image {
     /// Does nothing unless it is constructed.
     ///
     /// # Safety
-    /// The thread is in the capsule, and nothing uses the image afterwards.
+    /// The thread is in the capsule, no other is destructing the image, and nothing uses it afterwards.
     pub unsafe fn destruct(&self) {
-        if self.is_constructed.swap(false, Relaxed) {
+        if self.is_constructed() {
             for module in self.start_order.iter().rev() {
                 // SAFETY: the module is constructed, and in reverse its users have come before it.
                 unsafe { module.destruct() };
             }
+            self.is_constructed.store(false, Relaxed);
         }
     }
 }
