@@ -114,6 +114,10 @@ _Static_assert(offsetof(ebb_fast_path, theap) == 16, "layout");
 _Static_assert(offsetof(ebb_fast_path, uncounted) == 24, "layout");
 _Static_assert(offsetof(ebb_fast_path, skip_frees) == 32, "layout");
 
+#if MI_SECURE || MI_PADDING || MI_GUARDED || MI_QSBR
+#error "The fast path skips what these do to a block"
+#endif
+
 #define BATCH (32 << 10)  // As in fast_path.rs.
 
 void *ebb_fast_malloc(size_t size, size_t caller, ebb_fast_path *path, void *(*slow_malloc)(size_t, size_t)) {
@@ -122,7 +126,23 @@ void *ebb_fast_malloc(size_t size, size_t caller, ebb_fast_path *path, void *(*s
   mi_page_t *page = mi_theap_get_free_small_page(path->theap, size < 16 ? 16 : size, false);
   if (page->free == NULL || path->uncounted > BATCH) return slow_malloc(size, caller);
   path->uncounted += mi_page_block_size(page);
-  return _mi_page_malloc_zero(path->theap, page, size, false);
+  mi_block_t *block = page->free;
+  page->free = mi_block_next(page, block);
+  // The low part counts the blocks in use. The rest is for statistics, which are off.
+  page->xused.used_alloc++;
+  return block;
+}
+
+// mimalloc would reuse the block only after the rest of its page, by when it has left the processor's cache.
+static inline void free_for_reuse(mi_page_t *page, mi_block_t *block) {
+  // The last block of a page makes mimalloc free the page, or keep it for a while, after which
+  // `retire_expire` is set.
+  const bool may_free_page = mi_page_used(page) == 1 && page->retire_expire == 0;
+  if (may_free_page) return mi_free_block_local(page, block, false, false, false);
+  mi_block_set_next(page, block, page->free);
+  page->free = block;
+  page->free_is_zero = false;
+  page->xused.used_alloc--;
 }
 
 void ebb_fast_free(void *address, ebb_fast_path *path, void (*slow_free)(void *)) {
@@ -130,7 +150,7 @@ void ebb_fast_free(void *address, ebb_fast_path *path, void (*slow_free)(void *)
   if (page != NULL && mi_page_heap(page) == path->heap && mi_page_xthread_id(page) == path->context &&
       path->uncounted >= -BATCH) {
     path->uncounted -= mi_page_block_size(page);
-    mi_free_block_local(page, mi_block_from_ptr(page, address), false, false, false);
+    free_for_reuse(page, mi_block_from_ptr(page, address));
   } else if (page == NULL || !path->skip_frees) {
     slow_free(address);
   }
