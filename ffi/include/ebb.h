@@ -10,10 +10,12 @@
 //   another engine, gives EBB_INVALID_HANDLE. A run keeps its model and input values alive.
 // - After a failure, a handle that the call would have given is zero and other outputs are unspecified.
 // - Every ebb_error pointer may be NULL.
-// - No memory changes owner across the boundary, and arguments are borrowed only for the call.
+// - No memory changes owner across the boundary, and arguments are borrowed only for the call, except by
+//   `bind` and `rebind`.
 // - Every call may come from any thread. The caller keeps the library open during every call.
 // - Callbacks run on a host thread, during its call, with no lock of Ebb's held. They must return normally.
-//   A call made from one gives EBB_BUSY, `cancel` aside.
+//   A call made from one gives EBB_BUSY, except for `cancel`, `submit` and `poll`. If one forks, or an operator
+//   does, no other thread of the child may call `start` until the call that it came from has returned.
 
 #ifndef EBB_H
 #define EBB_H
@@ -25,7 +27,7 @@
 #define EBB_ABI_VERSION 1
 
 // The `abi_minor` of a plugin built from this header.
-#define EBB_ABI_MINOR 0
+#define EBB_ABI_MINOR 1
 
 // Something failed.
 #define EBB_LOG_ERROR 1
@@ -51,6 +53,12 @@
 // Done: the last event of a load that succeeds.
 #define EBB_STAGE_READY 4
 
+// Each model has workers of its own. The default, unless the engine is shared.
+#define EBB_POOL_PER_MODEL 1
+
+// One pool serves all of the engine's models. The default in a shared engine.
+#define EBB_POOL_PER_ENGINE 2
+
 // Weights are read once into private memory. The file may change after the load.
 #define EBB_WEIGHTS_COPY 0
 
@@ -68,6 +76,14 @@
 
 // Run the graph as written.
 #define EBB_OPTIMIZE_NONE 1
+
+// An output's buffer may be the very memory of an input. The answer is right only if the operator that writes
+// it is made for that, as `GroupQueryAttention` is, and nothing reads the input afterwards.
+#define EBB_RUN_IN_PLACE 1
+
+// The binding can be submitted. It takes a descriptor, and the engine starts a thread unless it has as many
+// for its bindings as `threads` says.
+#define EBB_BIND_BACKGROUND 1
 
 // From the `runtime_path` option.
 #define EBB_FOUND_OPTION 1
@@ -243,6 +259,14 @@ typedef struct ebb_engine_options {
   const uint32_t *cpus;
   // The length of `cpus`.
   size_t cpu_count;
+  // Joins the engine of this name, or starts it. NULL: an engine of the caller's own. Each caller has its own
+  // `log`, `log_user` and `log_level`. Any other option is the first caller's, and a later caller that sets it
+  // to something else gets `EBB_INVALID_ARGUMENT`.
+  const char *share;
+  // `EBB_POOL_PER_MODEL` or `EBB_POOL_PER_ENGINE`. 0: the default.
+  uint32_t pool;
+  // Must be 0.
+  uint32_t reserved;
 } ebb_engine_options;
 
 // One private ONNX Runtime and its heap.
@@ -306,7 +330,8 @@ typedef struct ebb_model_options {
   // used, the load logs a warning and goes on without it. A model is known there by its content, so a
   // copy of it finds the same entry, also in a read-only folder.
   const char *cache_dir;
-  // Threads of one run, the caller included. 0: the engine's.
+  // Threads of one run, the caller included. 0: the engine's. With any other number than that, the model does
+  // not use the engine's pool.
   uint32_t threads;
   // `EBB_OPTIMIZE_NONE` and so on. 0: all.
   uint32_t optimization;
@@ -316,9 +341,10 @@ typedef struct ebb_model_options {
   const struct ebb_number *dimensions;
   // The length of `dimensions`.
   size_t dimension_count;
-  // The runtime's own session settings, and two of Ebb's for tests. "ebb.weights_threshold": the size in
-  // bytes from which a tensor is served from the file. "ebb.fail_allocation": "N" refuses the model's
-  // Nth refusable allocation, counted from 1, and "N+" every later one too.
+  // The runtime's own session settings, and Ebb's. Loads that differ in "ebb.instance", which is any text, do not
+  // share a model. Two are for tests. "ebb.weights_threshold": the size in bytes from which a tensor is served
+  // from the file. "ebb.fail_allocation": "N" refuses the model's Nth refusable allocation, counted from 1, and
+  // "N+" every later one too.
   const struct ebb_pair *settings;
   // The length of `settings`.
   size_t setting_count;
@@ -383,7 +409,8 @@ typedef struct ebb_buffer {
   uint32_t rank;
   // The exact shape that the output will have.
   const int64_t *shape;
-  // Must not overlap an input or another buffer. Its content is unspecified after a failed run.
+  // Must not overlap another buffer, nor an input except with `EBB_RUN_IN_PLACE`. Its content is unspecified
+  // after a failed run.
   void *data;
   // Exactly the size that `dtype` and `shape` call for.
   uint64_t size_bytes;
@@ -397,6 +424,12 @@ typedef struct ebb_output {
   struct ebb_buffer buffer;
 } ebb_output;
 
+// LoRA weights that a run can give to a model.
+typedef struct ebb_adapter {
+  // Opaque; never zero in a live handle.
+  uint64_t id;
+} ebb_adapter;
+
 // Options of `run`.
 typedef struct ebb_run_options {
   // `sizeof(ebb_run_options)`.
@@ -409,6 +442,16 @@ typedef struct ebb_run_options {
   size_t output_count;
   // Stops the run when cancelled, after the present node at the latest.
   struct ebb_token token;
+  // `EBB_RUN_IN_PLACE`, or 0.
+  uint64_t flags;
+  // The runtime's own run settings.
+  const struct ebb_pair *settings;
+  // The length of `settings`.
+  size_t setting_count;
+  // The LoRA adapters that are active.
+  const struct ebb_adapter *adapters;
+  // The length of `adapters`.
+  size_t adapter_count;
 } ebb_run_options;
 
 // The outputs of one run.
@@ -574,6 +617,34 @@ typedef struct ebb_cache_entry {
 // Sees one entry of a cache. Returns 0 to keep it and 1 to remove it.
 typedef int32_t (*ebb_cache_fn)(void *user, const struct ebb_cache_entry *entry);
 
+// An output of one run that is an input of the next, with no copy.
+typedef struct ebb_feedback {
+  // It has no buffer, so its shape may change from run to run. It need not be among the chosen outputs.
+  const char *output;
+  // What it is bound to serves until a run has succeeded.
+  const char *input;
+} ebb_feedback;
+
+// Options of `bind`.
+typedef struct ebb_bind_options {
+  // `sizeof(ebb_bind_options)`.
+  uint32_t struct_size;
+  // `EBB_BIND_BACKGROUND`, or 0.
+  uint32_t flags;
+  // The options of each run, or NULL. A submitted run's timeout counts from when a thread begins it.
+  const struct ebb_run_options *run;
+  // The outputs that become inputs.
+  const struct ebb_feedback *feedback;
+  // The length of `feedback`.
+  size_t feedback_count;
+} ebb_bind_options;
+
+// A run whose arguments have been given once, to be made many times.
+typedef struct ebb_binding {
+  // Opaque; never zero in a live handle.
+  uint64_t id;
+} ebb_binding;
+
 // Everything that the plugin can do. It grows only at the end, so check `struct_size` before using an entry
 // that a later `abi_minor` added.
 typedef struct ebb_api {
@@ -581,12 +652,15 @@ typedef struct ebb_api {
   uint32_t struct_size;
   // Rises whenever the ABI grows.
   uint32_t abi_minor;
-  // Links a private copy of ONNX Runtime. While an engine lives, the plugin stays loaded even if it is closed.
+  // Links a private copy of ONNX Runtime, or joins the one that `share` names. While an engine lives, the plugin
+  // stays loaded even if it is closed.
   ebb_status (*start)(const struct ebb_engine_options *options, struct ebb_engine *engine, struct ebb_error *error);
   // Cancels and awaits running calls, releases whatever the caller forgot, and gives back the engine's
   // memory, threads and mappings. The allocator's empty address space goes with the library, at unload.
+  // In a shared engine this ends only what came from this handle, unless it is the last.
   ebb_status (*shutdown)(struct ebb_engine engine, struct ebb_error *error);
-  // Loads an `.onnx` or `.ort` file, and its external data.
+  // Loads an `.onnx` or `.ort` file, and its external data. If the engine has the same model with the same
+  // options, this and the other loads give a new handle to that.
   ebb_status (*load_file)(struct ebb_engine engine,
                           const char *path,
                           const struct ebb_model_options *options,
@@ -671,8 +745,7 @@ typedef struct ebb_api {
   // Makes a cancel token for this engine's loads and runs.
   ebb_status (*create_token)(struct ebb_engine engine, struct ebb_token *token, struct ebb_error *error);
   // Makes every call that uses the token, now or later, give `EBB_CANCELLED`. It does not wait for them.
-  // The only entry that a callback or a signal handler may call: it takes no lock that it could wait for,
-  // and allocates nothing.
+  // A callback or a signal handler may call it: it takes no lock that it could wait for, and allocates nothing.
   ebb_status (*cancel)(struct ebb_token token, struct ebb_error *error);
   // Releases a token. Calls that use it go on.
   ebb_status (*release_token)(struct ebb_token token, struct ebb_error *error);
@@ -691,6 +764,56 @@ typedef struct ebb_api {
   ebb_status (*visit_cache)(const char *cache_dir, ebb_cache_fn visit, void *user, struct ebb_error *error);
   // For Rust hosts: abi_stable's description of the types that never change.
   const void *(*layout)(void);
+  // From here on, ABI 1.1. Loads an `.onnx_adapter` file of LoRA weights, which may change afterwards.
+  ebb_status (*load_adapter_file)(struct ebb_engine engine,
+                                  const char *path,
+                                  struct ebb_adapter *adapter,
+                                  struct ebb_error *error);
+  // The same, from memory that the caller may free on return.
+  ebb_status (*load_adapter_bytes)(struct ebb_engine engine,
+                                   const void *bytes,
+                                   size_t size,
+                                   struct ebb_adapter *adapter,
+                                   struct ebb_error *error);
+  // Releases an adapter. A run or a binding that uses it keeps it alive.
+  ebb_status (*release_adapter)(struct ebb_adapter adapter, struct ebb_error *error);
+  // Checks the arguments of a run once, and keeps them with their model, values, token and adapters. The
+  // elements of each tensor and buffer stay the caller's, and must be valid until `rebind` replaces them or the
+  // binding is released. Each run reads and writes them anew. Names, shapes and strings are copied.
+  ebb_status (*bind)(struct ebb_model model,
+                     const struct ebb_input *inputs,
+                     size_t count,
+                     const struct ebb_bind_options *options,
+                     struct ebb_binding *binding,
+                     struct ebb_error *error);
+  // Replaces the inputs and outputs that are named, as when a shape changes or a state starts again.
+  ebb_status (*rebind)(struct ebb_binding binding,
+                       const struct ebb_input *inputs,
+                       size_t input_count,
+                       const struct ebb_output *outputs,
+                       size_t output_count,
+                       struct ebb_error *error);
+  // Runs a binding on the calling thread.
+  ebb_status (*run_bound)(struct ebb_binding binding, struct ebb_error *error);
+  // Has one of the engine's threads run a binding that has `EBB_BIND_BACKGROUND`. Leave its memory alone until
+  // `poll` or `wait` says that the run has ended. Until then `submit`, `run_bound`, `rebind` and
+  // `binding_result` give `EBB_BUSY`. It takes no lock that it could wait for, allocates nothing and never
+  // sleeps, so an audio callback, any other callback and a signal handler may call it. If it overlaps a
+  // release or a shutdown, it may give `EBB_CANCELLED`.
+  ebb_status (*submit)(struct ebb_binding binding, struct ebb_error *error);
+  // Gives `EBB_PENDING` until the run that was submitted last has ended, and from then on that run's outcome.
+  // Before the first it gives `EBB_OK`. It may be called wherever `submit` may.
+  ebb_status (*poll)(struct ebb_binding binding, struct ebb_error *error);
+  // Like `poll`, but it waits for the run to end.
+  ebb_status (*wait)(struct ebb_binding binding, struct ebb_error *error);
+  // Gives a descriptor for `poll(2)` or `epoll` that becomes readable when a submitted run ends, until the next
+  // `poll` or `wait`. Now and then it is readable once more. The binding owns it, and closes it when released.
+  ebb_status (*binding_descriptor)(struct ebb_binding binding, int *fd, struct ebb_error *error);
+  // Gives a new result, with no copy: the outputs that have no buffer, of the last run that succeeded.
+  ebb_status (*binding_result)(struct ebb_binding binding, struct ebb_result *result, struct ebb_error *error);
+  // Cancels and awaits a submitted run, and releases the binding. Another thread's `run_bound` is cancelled, and
+  // has the memory until it returns.
+  ebb_status (*release_binding)(struct ebb_binding binding, struct ebb_error *error);
 } ebb_api;
 
 // The type of `ebb_get_api`, for `dlsym`.
@@ -728,7 +851,7 @@ typedef struct ebb_bytes {
 // A file could not be opened, read or written.
 #define EBB_IO 7
 
-// This process is the child of a fork made while the plugin was in use.
+// This process is the child of a fork, and the engine had threads or a call was under way. `start` works.
 #define EBB_FORKED 8
 
 // The request needs a newer plugin or runtime.
@@ -737,7 +860,8 @@ typedef struct ebb_bytes {
 // The call took longer than its `timeout_ms`.
 #define EBB_TIMED_OUT 10
 
-// The call came from inside a callback, or the system refused a thread that the call needs.
+// The call came from inside a callback, a submitted run has not ended, or the system refused a thread or a
+// descriptor that the call needs.
 #define EBB_BUSY 11
 
 // A bug in Ebb.
@@ -745,6 +869,9 @@ typedef struct ebb_bytes {
 
 // An operator failed on these inputs, for example on an index that is out of range.
 #define EBB_RUN_FAILED 13
+
+// From `poll` alone: the run has not ended yet.
+#define EBB_PENDING 14
 
 #ifdef __cplusplus
 extern "C" {

@@ -6,7 +6,7 @@ use core::ffi::{c_char, c_int, c_void};
 /// The argument of `ebb_get_api`. It changes only if the ABI has to break.
 pub const EBB_ABI_VERSION: u32 = 1;
 /// The `abi_minor` of a plugin built from this header.
-pub const EBB_ABI_MINOR: u32 = 0;
+pub const EBB_ABI_MINOR: u32 = 1;
 
 /// The type of `ebb_get_api`, for `dlsym`.
 pub type ebb_get_api_fn = unsafe extern "C" fn(abi_version: u32) -> *const ebb_api;
@@ -20,7 +20,8 @@ pub struct ebb_api {
     pub struct_size: u32,
     /// Rises whenever the ABI grows.
     pub abi_minor: u32,
-    /// Links a private copy of ONNX Runtime. While an engine lives, the plugin stays loaded even if it is closed.
+    /// Links a private copy of ONNX Runtime, or joins the one that `share` names. While an engine lives, the plugin
+    /// stays loaded even if it is closed.
     pub start: unsafe extern "C" fn(
         options: *const ebb_engine_options,
         engine: *mut ebb_engine,
@@ -28,8 +29,10 @@ pub struct ebb_api {
     ) -> ebb_status,
     /// Cancels and awaits running calls, releases whatever the caller forgot, and gives back the engine's
     /// memory, threads and mappings. The allocator's empty address space goes with the library, at unload.
+    /// In a shared engine this ends only what came from this handle, unless it is the last.
     pub shutdown: unsafe extern "C" fn(engine: ebb_engine, error: *mut ebb_error) -> ebb_status,
-    /// Loads an `.onnx` or `.ort` file, and its external data.
+    /// Loads an `.onnx` or `.ort` file, and its external data. If the engine has the same model with the same
+    /// options, this and the other loads give a new handle to that.
     pub load_file: unsafe extern "C" fn(
         engine: ebb_engine,
         path: *const c_char,
@@ -156,8 +159,7 @@ pub struct ebb_api {
     pub create_token:
         unsafe extern "C" fn(engine: ebb_engine, token: *mut ebb_token, error: *mut ebb_error) -> ebb_status,
     /// Makes every call that uses the token, now or later, give `EBB_CANCELLED`. It does not wait for them.
-    /// The only entry that a callback or a signal handler may call: it takes no lock that it could wait for,
-    /// and allocates nothing.
+    /// A callback or a signal handler may call it: it takes no lock that it could wait for, and allocates nothing.
     pub cancel: unsafe extern "C" fn(token: ebb_token, error: *mut ebb_error) -> ebb_status,
     /// Releases a token. Calls that use it go on.
     pub release_token: unsafe extern "C" fn(token: ebb_token, error: *mut ebb_error) -> ebb_status,
@@ -190,6 +192,69 @@ pub struct ebb_api {
     ) -> ebb_status,
     /// For Rust hosts: abi_stable's description of the types that never change.
     pub layout: unsafe extern "C" fn() -> *const c_void,
+    /// From here on, ABI 1.1. Loads an `.onnx_adapter` file of LoRA weights, which may change afterwards.
+    pub load_adapter_file: unsafe extern "C" fn(
+        engine: ebb_engine,
+        path: *const c_char,
+        adapter: *mut ebb_adapter,
+        error: *mut ebb_error,
+    ) -> ebb_status,
+    /// The same, from memory that the caller may free on return.
+    pub load_adapter_bytes: unsafe extern "C" fn(
+        engine: ebb_engine,
+        bytes: *const c_void,
+        size: usize,
+        adapter: *mut ebb_adapter,
+        error: *mut ebb_error,
+    ) -> ebb_status,
+    /// Releases an adapter. A run or a binding that uses it keeps it alive.
+    pub release_adapter: unsafe extern "C" fn(adapter: ebb_adapter, error: *mut ebb_error) -> ebb_status,
+    /// Checks the arguments of a run once, and keeps them with their model, values, token and adapters. The
+    /// elements of each tensor and buffer stay the caller's, and must be valid until `rebind` replaces them or the
+    /// binding is released. Each run reads and writes them anew. Names, shapes and strings are copied.
+    pub bind: unsafe extern "C" fn(
+        model: ebb_model,
+        inputs: *const ebb_input,
+        count: usize,
+        options: *const ebb_bind_options,
+        binding: *mut ebb_binding,
+        error: *mut ebb_error,
+    ) -> ebb_status,
+    /// Replaces the inputs and outputs that are named, as when a shape changes or a state starts again.
+    pub rebind: unsafe extern "C" fn(
+        binding: ebb_binding,
+        inputs: *const ebb_input,
+        input_count: usize,
+        outputs: *const ebb_output,
+        output_count: usize,
+        error: *mut ebb_error,
+    ) -> ebb_status,
+    /// Runs a binding on the calling thread.
+    pub run_bound: unsafe extern "C" fn(binding: ebb_binding, error: *mut ebb_error) -> ebb_status,
+    /// Has one of the engine's threads run a binding that has `EBB_BIND_BACKGROUND`. Leave its memory alone until
+    /// `poll` or `wait` says that the run has ended. Until then `submit`, `run_bound`, `rebind` and
+    /// `binding_result` give `EBB_BUSY`. It takes no lock that it could wait for, allocates nothing and never
+    /// sleeps, so an audio callback, any other callback and a signal handler may call it. If it overlaps a
+    /// release or a shutdown, it may give `EBB_CANCELLED`.
+    pub submit: unsafe extern "C" fn(binding: ebb_binding, error: *mut ebb_error) -> ebb_status,
+    /// Gives `EBB_PENDING` until the run that was submitted last has ended, and from then on that run's outcome.
+    /// Before the first it gives `EBB_OK`. It may be called wherever `submit` may.
+    pub poll: unsafe extern "C" fn(binding: ebb_binding, error: *mut ebb_error) -> ebb_status,
+    /// Like `poll`, but it waits for the run to end.
+    pub wait: unsafe extern "C" fn(binding: ebb_binding, error: *mut ebb_error) -> ebb_status,
+    /// Gives a descriptor for `poll(2)` or `epoll` that becomes readable when a submitted run ends, until the next
+    /// `poll` or `wait`. Now and then it is readable once more. The binding owns it, and closes it when released.
+    pub binding_descriptor:
+        unsafe extern "C" fn(binding: ebb_binding, fd: *mut c_int, error: *mut ebb_error) -> ebb_status,
+    /// Gives a new result, with no copy: the outputs that have no buffer, of the last run that succeeded.
+    pub binding_result: unsafe extern "C" fn(
+        binding: ebb_binding,
+        result: *mut ebb_result,
+        error: *mut ebb_error,
+    ) -> ebb_status,
+    /// Cancels and awaits a submitted run, and releases the binding. Another thread's `run_bound` is cancelled, and
+    /// has the memory until it returns.
+    pub release_binding: unsafe extern "C" fn(binding: ebb_binding, error: *mut ebb_error) -> ebb_status,
 }
 
 unsafe extern "C" {

@@ -39,6 +39,6 @@ macro_rules! zero_default {
 
 zero_default!(
     ebb_error, ebb_bytes, ebb_tensor, ebb_buffer, ebb_input, ebb_output;
-    sized ebb_engine_options, ebb_model_options, ebb_run_options, ebb_memory, ebb_engine_info,
+    sized ebb_engine_options, ebb_model_options, ebb_run_options, ebb_bind_options, ebb_memory, ebb_engine_info,
     ebb_model_info, ebb_value_info, ebb_runtime_location, ebb_log_event, ebb_progress, ebb_cache_entry
 );

@@ -1,6 +1,6 @@
 //! Options, and the callbacks that they carry.
 
-use crate::{ebb_output, ebb_token};
+use crate::{ebb_adapter, ebb_output, ebb_token};
 use core::ffi::{c_char, c_void};
 
 /// Something failed.
@@ -60,6 +60,11 @@ pub struct ebb_progress {
 /// Receives progress on the loading thread. To stop the load, call `cancel` from it.
 pub type ebb_progress_fn = Option<unsafe extern "C" fn(user: *mut c_void, progress: *const ebb_progress)>;
 
+/// Each model has workers of its own. The default, unless the engine is shared.
+pub const EBB_POOL_PER_MODEL: u32 = 1;
+/// One pool serves all of the engine's models. The default in a shared engine.
+pub const EBB_POOL_PER_ENGINE: u32 = 2;
+
 /// Options of `start`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -84,6 +89,14 @@ pub struct ebb_engine_options {
     pub cpus: *const u32,
     /// The length of `cpus`.
     pub cpu_count: usize,
+    /// Joins the engine of this name, or starts it. NULL: an engine of the caller's own. Each caller has its own
+    /// `log`, `log_user` and `log_level`. Any other option is the first caller's, and a later caller that sets it
+    /// to something else gets `EBB_INVALID_ARGUMENT`.
+    pub share: *const c_char,
+    /// `EBB_POOL_PER_MODEL` or `EBB_POOL_PER_ENGINE`. 0: the default.
+    pub pool: u32,
+    /// Must be 0.
+    pub reserved: u32,
 }
 
 /// Weights are read once into private memory. The file may change after the load.
@@ -134,7 +147,8 @@ pub struct ebb_model_options {
     /// used, the load logs a warning and goes on without it. A model is known there by its content, so a
     /// copy of it finds the same entry, also in a read-only folder.
     pub cache_dir: *const c_char,
-    /// Threads of one run, the caller included. 0: the engine's.
+    /// Threads of one run, the caller included. 0: the engine's. With any other number than that, the model does
+    /// not use the engine's pool.
     pub threads: u32,
     /// `EBB_OPTIMIZE_NONE` and so on. 0: all.
     pub optimization: u32,
@@ -144,9 +158,10 @@ pub struct ebb_model_options {
     pub dimensions: *const ebb_number,
     /// The length of `dimensions`.
     pub dimension_count: usize,
-    /// The runtime's own session settings, and two of Ebb's for tests. "ebb.weights_threshold": the size in
-    /// bytes from which a tensor is served from the file. "ebb.fail_allocation": "N" refuses the model's
-    /// Nth refusable allocation, counted from 1, and "N+" every later one too.
+    /// The runtime's own session settings, and Ebb's. Loads that differ in "ebb.instance", which is any text, do not
+    /// share a model. Two are for tests. "ebb.weights_threshold": the size in bytes from which a tensor is served
+    /// from the file. "ebb.fail_allocation": "N" refuses the model's Nth refusable allocation, counted from 1, and
+    /// "N+" every later one too.
     pub settings: *const ebb_pair,
     /// The length of `settings`.
     pub setting_count: usize,
@@ -167,6 +182,10 @@ pub struct ebb_model_options {
     pub token: ebb_token,
 }
 
+/// An output's buffer may be the very memory of an input. The answer is right only if the operator that writes
+/// it is made for that, as `GroupQueryAttention` is, and nothing reads the input afterwards.
+pub const EBB_RUN_IN_PLACE: u64 = 1;
+
 /// Options of `run`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -181,4 +200,44 @@ pub struct ebb_run_options {
     pub output_count: usize,
     /// Stops the run when cancelled, after the present node at the latest.
     pub token: ebb_token,
+    /// `EBB_RUN_IN_PLACE`, or 0.
+    pub flags: u64,
+    /// The runtime's own run settings.
+    pub settings: *const ebb_pair,
+    /// The length of `settings`.
+    pub setting_count: usize,
+    /// The LoRA adapters that are active.
+    pub adapters: *const ebb_adapter,
+    /// The length of `adapters`.
+    pub adapter_count: usize,
+}
+
+/// An output of one run that is an input of the next, with no copy.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct ebb_feedback {
+    /// It has no buffer, so its shape may change from run to run. It need not be among the chosen outputs.
+    pub output: *const c_char,
+    /// What it is bound to serves until a run has succeeded.
+    pub input: *const c_char,
+}
+
+/// The binding can be submitted. It takes a descriptor, and the engine starts a thread unless it has as many
+/// for its bindings as `threads` says.
+pub const EBB_BIND_BACKGROUND: u32 = 1;
+
+/// Options of `bind`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct ebb_bind_options {
+    /// `sizeof(ebb_bind_options)`.
+    pub struct_size: u32,
+    /// `EBB_BIND_BACKGROUND`, or 0.
+    pub flags: u32,
+    /// The options of each run, or NULL. A submitted run's timeout counts from when a thread begins it.
+    pub run: *const ebb_run_options,
+    /// The outputs that become inputs.
+    pub feedback: *const ebb_feedback,
+    /// The length of `feedback`.
+    pub feedback_count: usize,
 }

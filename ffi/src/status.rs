@@ -21,18 +21,21 @@ pub const EBB_OUT_OF_MEMORY: ebb_status = 5;
 pub const EBB_CANCELLED: ebb_status = 6;
 /// A file could not be opened, read or written.
 pub const EBB_IO: ebb_status = 7;
-/// This process is the child of a fork made while the plugin was in use.
+/// This process is the child of a fork, and the engine had threads or a call was under way. `start` works.
 pub const EBB_FORKED: ebb_status = 8;
 /// The request needs a newer plugin or runtime.
 pub const EBB_UNSUPPORTED: ebb_status = 9;
 /// The call took longer than its `timeout_ms`.
 pub const EBB_TIMED_OUT: ebb_status = 10;
-/// The call came from inside a callback, or the system refused a thread that the call needs.
+/// The call came from inside a callback, a submitted run has not ended, or the system refused a thread or a
+/// descriptor that the call needs.
 pub const EBB_BUSY: ebb_status = 11;
 /// A bug in Ebb.
 pub const EBB_INTERNAL: ebb_status = 12;
 /// An operator failed on these inputs, for example on an index that is out of range.
 pub const EBB_RUN_FAILED: ebb_status = 13;
+/// From `poll` alone: the run has not ended yet.
+pub const EBB_PENDING: ebb_status = 14;
 
 /// Why a call failed. The caller owns it, so its text outlives the plugin.
 #[repr(C)]
@@ -86,6 +89,22 @@ pub struct ebb_value {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "layout", derive(abi_stable::StableAbi))]
 pub struct ebb_token {
+    /// Opaque; never zero in a live handle.
+    pub id: u64,
+}
+
+/// A run whose arguments have been given once, to be made many times.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ebb_binding {
+    /// Opaque; never zero in a live handle.
+    pub id: u64,
+}
+
+/// LoRA weights that a run can give to a model.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ebb_adapter {
     /// Opaque; never zero in a live handle.
     pub id: u64,
 }

@@ -144,7 +144,8 @@ pub struct ebb_buffer {
     pub rank: u32,
     /// The exact shape that the output will have.
     pub shape: *const i64,
-    /// Must not overlap an input or another buffer. Its content is unspecified after a failed run.
+    /// Must not overlap another buffer, nor an input except with `EBB_RUN_IN_PLACE`. Its content is unspecified
+    /// after a failed run.
     pub data: *mut c_void,
     /// Exactly the size that `dtype` and `shape` call for.
     pub size_bytes: u64,

@@ -28,7 +28,7 @@ impl CancelToken {
 
     /// Makes every call that uses the token, now or later, give [`Cancelled`](crate::ErrorKind::Cancelled). A run
     /// stops after its present node at the latest, and this does not wait for it. It may be called from a progress
-    /// callback or a signal handler. It allocates only when it fails, as it does in the child of a fork.
+    /// callback or a signal handler. It allocates only when it fails, as it can in the child of a fork.
     pub fn cancel(&self) -> Result<()> {
         // Shutdown has cancelled everything already.
         // SAFETY: the plugin checks the handle.

@@ -1,10 +1,11 @@
 //! An engine: one private ONNX Runtime and its heap.
 
 use crate::lifecycle::Shutdown;
+use crate::raw::CStrings;
 use crate::shared::Shared;
 use crate::{
-    CancelToken, DType, DynView, EngineInfo, Error, ErrorKind, Loader, Memory, Model, ModelOptions, Result,
-    Value,
+    Adapter, CancelToken, DType, DynView, EngineInfo, Error, ErrorKind, Loader, Memory, Model, ModelOptions,
+    Result, Value,
 };
 use std::fmt;
 use std::path::Path;
@@ -48,6 +49,24 @@ impl Engine {
     /// Begins a load from a region of a file or from bytes, or one with progress or a cancel token.
     pub fn loader<'a>(&'a self, options: &'a ModelOptions) -> Loader<'a> {
         Loader::new(&self.shared, options)
+    }
+
+    /// Loads an `.onnx_adapter` file of LoRA weights.
+    pub fn load_adapter(&self, path: impl AsRef<Path>) -> Result<Adapter> {
+        let mut texts = CStrings::default();
+        let path = texts.add(path.as_ref())?;
+        // SAFETY: the path lives for the call.
+        Adapter::new(&self.shared, |api, id, error| unsafe {
+            (api.load_adapter_file)(self.shared.id, path, id, error)
+        })
+    }
+
+    /// The same, from memory.
+    pub fn load_adapter_bytes(&self, bytes: &[u8]) -> Result<Adapter> {
+        // SAFETY: the bytes live for the call.
+        Adapter::new(&self.shared, |api, id, error| unsafe {
+            (api.load_adapter_bytes)(self.shared.id, bytes.as_ptr().cast(), bytes.len(), id, error)
+        })
     }
 
     /// Makes a token that stops this engine's loads and runs.
@@ -117,6 +136,8 @@ impl Engine {
     /// Cancels and awaits running calls, and gives back the engine's memory, threads and mappings. Models,
     /// outputs and values that remain give [`ErrorKind::InvalidHandle`]. If another thread is shutting the
     /// engine down, this waits until it is done.
+    ///
+    /// In a shared engine this ends only what came from this `Engine`, unless it is the last.
     ///
     /// While a [`TensorRef`](crate::TensorRef) or [`DynRef`](crate::DynRef) points into the engine, this gives
     /// [`ErrorKind::Busy`], and the engine shuts down when the last one is dropped.

@@ -33,13 +33,14 @@ pub enum ErrorKind {
     Cancelled,
     /// A file could not be opened, read or written.
     Io,
-    /// This process is the child of a fork made while the plugin was in use.
+    /// This process is the child of a fork, and the engine had threads or a call was under way.
     Forked,
     /// The request needs a newer plugin or runtime.
     Unsupported,
     /// The run took longer than its timeout.
     TimedOut,
-    /// The call came from a callback, an output is still borrowed, or the system refused a thread.
+    /// The call came from a callback, an output is still borrowed, a submitted run has not ended, or the system
+    /// refused a thread.
     Busy,
     /// An operator failed on these inputs, for example on an index that is out of range.
     RunFailed,

@@ -24,6 +24,8 @@
 //! a [`TensorRef`] or [`DynRef`], which points into the engine's memory. Then they say so, and take effect
 //! when the last one is dropped.
 //!
+//! A [`Binding`] owns the tensors of a run that is made many times, and can run it without blocking the caller.
+//!
 //! [`OnDemand`] does all of this for a long-running program: it loads on first use, unloads when idle, and
 //! swaps models with no failed request.
 //!
@@ -38,6 +40,8 @@
 //! - `half`: `half::f16` and `half::bf16` as tensor elements.
 //! - `ndarray`: conversions between tensors and arrays, with no copy.
 
+mod adapter;
+mod binding;
 #[cfg(feature = "bundled")]
 mod bundled;
 mod cache;
@@ -61,12 +65,15 @@ mod paths;
 mod plugin;
 mod raw;
 mod request;
+mod run_options;
 mod search;
 mod shared;
 mod sync;
 mod tensor;
 mod value;
 
+pub use adapter::Adapter;
+pub use binding::{Binder, Binding, Finished};
 pub use cache::{CacheEntry, CacheState};
 pub use cancel::CancelToken;
 pub use engine::Engine;
@@ -76,7 +83,7 @@ pub use load::{Loader, Progress, Stage};
 pub use memory::Memory;
 pub use model::Model;
 pub use on_demand::{Lease, OnDemand, OnDemandBuilder};
-pub use options::{EngineOptions, ModelOptions, Optimization};
+pub use options::{EngineOptions, ModelOptions, Optimization, Pool};
 pub use outputs::Outputs;
 pub use plugin::{Plugin, RuntimeLocation, RuntimeOrigin, Unloaded};
 pub use request::{Input, Request};

@@ -2,7 +2,7 @@
 
 use crate::names::Names;
 use crate::shared::Shared;
-use crate::{CancelToken, Input, Memory, ModelInfo, Outputs, Request, Result, raw};
+use crate::{Binder, CancelToken, Input, Memory, ModelInfo, Outputs, Request, Result, raw};
 use ebb_ffi::ebb_model;
 use std::fmt;
 use std::path::PathBuf;
@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 /// A loaded model. Any number of threads may run it at once, on one copy of its weights.
 ///
-/// Clones are the same model. Its memory and threads go back when the last is dropped.
+/// Clones are the same model. Its memory and threads go back when the last is dropped, unless a binding or another
+/// load of it in the engine still has them.
 #[derive(Clone)]
 pub struct Model(Arc<Handle>);
 
@@ -59,6 +60,11 @@ impl Model {
     #[inline]
     pub fn request(&self) -> Request<'_> {
         Request::new(&self.0.names, self.0.id)
+    }
+
+    /// Begins a [`Binding`](crate::Binding): a run that owns its tensors, and is made many times.
+    pub fn bind(&self) -> Binder<'_> {
+        Binder::new(&self.0.names, self.0.id)
     }
 
     /// Makes a token that stops loads and runs in this model's engine.

@@ -11,6 +11,17 @@ fn raw_limit(limit: Option<u64>) -> u64 {
     limit.map_or(0, |bytes| bytes.max(1))
 }
 
+/// Who has a pool of worker threads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[repr(u32)]
+pub enum Pool {
+    /// Each model has workers of its own.
+    PerModel = EBB_POOL_PER_MODEL,
+    /// One pool serves all of the engine's models.
+    PerEngine = EBB_POOL_PER_ENGINE,
+}
+
 /// Options of [`Plugin::start_with`](crate::Plugin::start_with).
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -21,6 +32,8 @@ pub struct EngineOptions {
     cpus: Vec<u32>,
     memory_limit: Option<u64>,
     log_level: Option<LevelFilter>,
+    share: Option<String>,
+    pool: Option<Pool>,
 }
 
 impl EngineOptions {
@@ -62,6 +75,20 @@ impl EngineOptions {
         Self { log_level: Some(level.into()), ..self }
     }
 
+    /// Joins the engine of this name, or starts it. Its runtime, its heap and any model that two users load are then
+    /// in the process once. Each user's models and shutdown stay its own.
+    ///
+    /// The log level is each user's own too. Any other option is the first user's, and it is an error to set it to
+    /// something else.
+    pub fn share(self, name: impl Into<String>) -> Self {
+        Self { share: Some(name.into()), ..self }
+    }
+
+    /// Who has workers. By default each model does, unless the engine is shared.
+    pub fn pool(self, pool: Pool) -> Self {
+        Self { pool: Some(pool), ..self }
+    }
+
     pub(crate) fn with_raw(&self, call: impl FnOnce(&ebb_engine_options) -> Result<()>) -> Result<()> {
         let mut texts = CStrings::default();
         let log_level = log::level(self.log_level);
@@ -74,6 +101,8 @@ impl EngineOptions {
             thread_nice: self.thread_nice,
             cpus: self.cpus.as_ptr(),
             cpu_count: self.cpus.len(),
+            share: texts.add_optional(self.share.as_ref())?,
+            pool: self.pool.map_or(0, |pool| pool as u32),
             ..Default::default()
         })
     }

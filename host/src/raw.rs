@@ -1,7 +1,7 @@
 //! Conversions at the C boundary: errors, text, arrays and callbacks.
 
 use crate::{Error, Result};
-use ebb_ffi::{EBB_OK, ebb_error, ebb_status};
+use ebb_ffi::{EBB_OK, ebb_buffer, ebb_error, ebb_status, ebb_tensor};
 use std::any::Any;
 use std::ffi::{CStr, CString, OsStr, c_char, c_void};
 use std::mem::MaybeUninit;
@@ -58,6 +58,11 @@ pub unsafe fn slice<'a, T>(pointer: *const T, count: usize) -> &'a [T] {
     }
     // SAFETY: the count is not 0, so the caller vouches for that many elements, unchanged for `'a`.
     unsafe { std::slice::from_raw_parts(pointer, count) }
+}
+
+/// The same memory, to be read.
+pub fn as_tensor(ebb_buffer { dtype, rank, shape, data, size_bytes }: ebb_buffer) -> ebb_tensor {
+    ebb_tensor { dtype, rank, shape, data, size_bytes }
 }
 
 #[cold]

@@ -1,8 +1,9 @@
 //! The request for one run. A run with a few inputs allocates nothing here.
 
 use crate::names::Names;
-use crate::raw::CStrings;
-use crate::{Buffer, CancelToken, DynView, Outputs, Result, Value};
+use crate::raw::{self, CStrings};
+use crate::run_options::RunOptions;
+use crate::{Adapter, Buffer, CancelToken, DynView, Outputs, Result, Value};
 use ebb_ffi::*;
 use smallvec::SmallVec;
 use std::fmt;
@@ -86,15 +87,22 @@ pub struct Request<'a> {
     names: &'a Arc<Names>,
     model: ebb_model,
     inputs: List<(&'a str, Input<'a>)>,
-    outputs: List<(&'a str, Option<Buffer<'a>>)>,
-    timeout_ms: u32,
-    token: Option<&'a CancelToken>,
+    outputs: List<Output<'a>>,
+    options: RunOptions<'a>,
+}
+
+#[derive(Debug)]
+struct Output<'a> {
+    name: &'a str,
+    buffer: Option<Buffer<'a>>,
+    /// The input that is read from the same buffer.
+    in_place_of: Option<&'a str>,
 }
 
 impl<'a> Request<'a> {
     #[inline]
     pub(crate) fn new(names: &'a Arc<Names>, model: ebb_model) -> Self {
-        Self { names, model, inputs: List::new(), outputs: List::new(), timeout_ms: 0, token: None }
+        Self { names, model, inputs: List::new(), outputs: List::new(), options: RunOptions::default() }
     }
 
     /// Adds an input. To pass an empty optional, leave it out.
@@ -117,27 +125,47 @@ impl<'a> Request<'a> {
     /// Chooses an output. If none is chosen, all are returned. The whole graph runs either way.
     #[inline]
     pub fn output(&mut self, name: &'a str) -> &mut Self {
-        self.outputs.push((name, None));
+        self.outputs.push(Output { name, buffer: None, in_place_of: None });
         self
     }
 
     /// Chooses an output, and has it written to `buffer` in place of the [`Outputs`].
     #[inline]
     pub fn output_into(&mut self, name: &'a str, buffer: Buffer<'a>) -> &mut Self {
-        self.outputs.push((name, Some(buffer)));
+        self.outputs.push(Output { name, buffer: Some(buffer), in_place_of: None });
+        self
+    }
+
+    /// Has `input` read from `buffer`, and `output` written over it. The answer is right only if the operator that
+    /// writes the output is made for that, as `GroupQueryAttention` is, and nothing reads the input afterwards.
+    pub fn in_place(&mut self, input: &'a str, output: &'a str, buffer: Buffer<'a>) -> &mut Self {
+        self.outputs.push(Output { name: output, buffer: Some(buffer), in_place_of: Some(input) });
+        self.options.in_place = true;
+        self
+    }
+
+    /// Adds one of the runtime's own run settings.
+    pub fn setting(&mut self, key: &'a str, value: &'a str) -> &mut Self {
+        self.options.settings.push((key, value));
+        self
+    }
+
+    /// Makes a LoRA adapter active.
+    pub fn adapter(&mut self, adapter: &'a Adapter) -> &mut Self {
+        self.options.add_adapter(adapter);
         self
     }
 
     /// Stops the run, between two nodes, after this long. It is rounded up to a millisecond, and is at most
     /// 49 days.
     pub fn timeout(&mut self, timeout: Duration) -> &mut Self {
-        self.timeout_ms = timeout.as_nanos().div_ceil(1_000_000).clamp(1, u32::MAX.into()) as u32;
+        self.options.set_timeout(timeout);
         self
     }
 
     /// Stops the run, between two nodes, when the token is cancelled.
     pub fn token(&mut self, token: &'a CancelToken) -> &mut Self {
-        self.token = Some(token);
+        self.options.token = Some(token);
         self
     }
 
@@ -155,26 +183,25 @@ impl<'a> Request<'a> {
             });
         }
         let mut outputs = SmallVec::<[ebb_output; INLINE]>::new();
-        for (name, buffer) in self.outputs.iter_mut() {
+        for Output { name, buffer, in_place_of } in self.outputs.iter_mut() {
             let buffer = buffer.as_mut().map(Buffer::as_raw).unwrap_or_default();
             outputs.push(ebb_output { name: names.get(name, &mut others)?, buffer });
+            if let Some(input) = in_place_of {
+                let name = names.get(input, &mut others)?;
+                inputs.push(ebb_input { name, tensor: raw::as_tensor(buffer), ..Default::default() });
+            }
         }
-        let options = ebb_run_options {
-            timeout_ms: self.timeout_ms,
-            outputs: outputs.as_ptr(),
-            output_count: outputs.len(),
-            token: self.token.map(CancelToken::id).unwrap_or_default(),
-            ..Default::default()
-        };
 
         let mut id = ebb_result::default();
-        let all_buffered = !outputs.is_empty() && self.outputs.iter().all(|(_, buffer)| buffer.is_some());
+        let all_buffered = !outputs.is_empty() && self.outputs.iter().all(|output| output.buffer.is_some());
         let result = if all_buffered { std::ptr::null_mut() } else { &raw mut id };
-        // SAFETY: the request borrows every tensor, and every buffer exclusively, for longer than the call.
-        let outcome = names.shared.call(|api, error| unsafe {
-            (api.run)(self.model, inputs.as_ptr(), inputs.len(), &options, result, error)
+        let outcome = self.options.with_raw(&outputs, |options| {
+            // SAFETY: the request borrows every tensor, and every buffer exclusively, for longer than the call.
+            names.shared.call(|api, error| unsafe {
+                (api.run)(self.model, inputs.as_ptr(), inputs.len(), options, result, error)
+            })
         });
-        for buffer in self.outputs.iter_mut().flat_map(|(_, buffer)| buffer) {
+        for buffer in self.outputs.iter_mut().flat_map(|output| &mut output.buffer) {
             buffer.restore_validity();
         }
         outcome?;
@@ -187,8 +214,7 @@ impl fmt::Debug for Request<'_> {
         f.debug_struct("Request")
             .field("inputs", &self.inputs)
             .field("outputs", &self.outputs)
-            .field("timeout_ms", &self.timeout_ms)
-            .field("token", &self.token)
+            .field("options", &self.options)
             .finish_non_exhaustive()
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! What these functions borrow is valid until the entry point returns, whatever lifetime it is given.
 
-use engine::{Result, bail};
+use ebb_ffi::ebb_pair;
+use engine::{Result, Setting, bail};
 use std::ffi::{CStr, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -45,6 +46,34 @@ pub unsafe fn list<'a, T>(pointer: *const T, count: usize, name: &str) -> Result
     }
     // SAFETY: the pointer is aligned and not null, so it points to `count` items, whose size cannot overflow.
     Ok(unsafe { slice::from_raw_parts(pointer, count) })
+}
+
+/// # Safety
+/// `pointer` is null or points to `count` items.
+#[inline]
+pub unsafe fn read_each<T, U>(
+    pointer: *const T,
+    count: usize,
+    name: &str,
+    read: impl Fn(&T) -> Result<U>,
+) -> Result<Vec<U>> {
+    // SAFETY: the list has the length given.
+    unsafe { list(pointer, count, name) }?.iter().map(read).collect()
+}
+
+/// # Safety
+/// `pointer` is null or points to `count` pairs, each of whose texts is null or a C string.
+#[inline]
+pub unsafe fn settings<'a>(pointer: *const ebb_pair, count: usize) -> Result<Vec<Setting<'a>>> {
+    // SAFETY: the list has the length given, and each key and value is null or a C string.
+    unsafe {
+        read_each(pointer, count, "settings", |pair| {
+            Ok(Setting {
+                key: text(pair.key, "a setting's key")?,
+                value: text(pair.value, "a setting's value")?,
+            })
+        })
+    }
 }
 
 /// # Safety

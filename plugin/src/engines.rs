@@ -1,17 +1,24 @@
-//! The entry points about engines and cancel tokens.
+//! The entry points about engines.
 
 use crate::arguments::{list, optional_text, options, path, report, write_text};
-use crate::entry::{enter, enter_for_handle, enter_from_anywhere};
+use crate::entry::{enter, enter_for_handle};
 use crate::handles::{self, Call, EngineObject, with};
 use crate::info;
 use crate::logger::Logger;
-use crate::tokens::{self, TokenObject};
 use ebb_ffi::*;
 use ebb_guest::Context;
-use engine::{Driver, Engine, Location, Scheduling, StartOptions, locate};
+use engine::{Driver, Location, Pool, Result, Scheduling, StartOptions, Tenant, bail, locate};
 use std::ffi::c_char;
 use std::os::unix::ffi::OsStrExt;
-use std::sync::Arc;
+
+fn read_pool(pool: u32) -> Result<Option<Pool>> {
+    match pool {
+        0 => Ok(None),
+        EBB_POOL_PER_MODEL => Ok(Some(Pool::PerModel)),
+        EBB_POOL_PER_ENGINE => Ok(Some(Pool::PerEngine)),
+        _ => bail!(InvalidArgument, "pool is {pool}, neither EBB_POOL_PER_MODEL nor EBB_POOL_PER_ENGINE"),
+    }
+}
 
 pub unsafe extern "C" fn start(
     given: *const ebb_engine_options,
@@ -28,18 +35,29 @@ pub unsafe extern "C" fn start(
         let runtime_path = unsafe { optional_text(given.runtime_path) }.map(path);
         // SAFETY: the options have a list of the length that they give.
         let cpus = unsafe { list(given.cpus, given.cpu_count, "cpus") }?.into();
+        // SAFETY: the options have null or a C string there.
+        let share = unsafe { optional_text(given.share) };
+        if share.is_some_and(|name| name.is_empty()) {
+            bail!(InvalidArgument, "share is empty; give a name, or NULL for an engine of your own");
+        }
+        if given.reserved != 0 {
+            bail!(Unsupported, "the options set a field that this plugin has reserved; use a newer plugin");
+        }
         let options = StartOptions {
             driver: Driver::Ebb,
             threads: given.threads,
             runtime_path,
             memory_limit: given.memory_limit,
             scheduling: Scheduling { nice: given.thread_nice, cpus },
+            pool: read_pool(given.pool)?,
             log: logger.log.clone(),
         };
-        let started = Engine::start(context, options);
-        logger.deliver(context);
+        let started = Tenant::start(context, share, &options);
+        logger.deliver(context, || logger.log.take());
         handles::open(context, started?, logger)
     };
+    // SAFETY: `ebb.h` forbids this on another thread of a child that was forked inside a call, until that has returned.
+    unsafe { ebb_guest::restart_if_forked() };
     // SAFETY: the caller gives null or room for the handle and for the error.
     unsafe { enter_for_handle(out, "engine", error, start) }
 }
@@ -109,29 +127,4 @@ pub unsafe extern "C" fn find_runtime(
     };
     // SAFETY: the caller gives null or room for the report and for the error.
     unsafe { enter(error, |context| report(out, "location", || find(context))) }
-}
-
-pub unsafe extern "C" fn create_token(
-    engine: ebb_engine,
-    out: *mut ebb_token,
-    error: *mut ebb_error,
-) -> ebb_status {
-    let create = |call: &Call, _: &EngineObject| {
-        let object = Arc::<TokenObject>::default();
-        let id = call.insert(object.clone())?;
-        object.list_as(id);
-        Ok(id)
-    };
-    // SAFETY: the caller gives null or room for the handle and for the error.
-    unsafe { enter_for_handle(out, "token", error, |context| with(context, engine.id, create)) }
-}
-
-pub unsafe extern "C" fn cancel(token: ebb_token, error: *mut ebb_error) -> ebb_status {
-    // SAFETY: the caller gives null or room for the error.
-    unsafe { enter_from_anywhere(error, || tokens::cancel(token.id)) }
-}
-
-pub unsafe extern "C" fn release_token(token: ebb_token, error: *mut ebb_error) -> ebb_status {
-    // SAFETY: the caller gives null or room for the error.
-    unsafe { enter(error, |context| handles::release::<TokenObject>(context, token.id)) }
 }

@@ -16,21 +16,24 @@ pub unsafe fn enter(error: *mut ebb_error, work: impl FnOnce(&Context) -> Result
     ebb_guest::call(|context| reply.guard(context, work)).unwrap_or_else(|refusal| reply.refuse(refusal))
 }
 
+/// How a call that has no context says how it ended, and gets the status to return.
+pub type Answer<'a> = &'a dyn Fn(std::result::Result<(), (Status, &str)>) -> ebb_status;
+
 /// Like `enter`, for a call that a callback or a signal handler may make too. `work` must be async-signal-safe,
-/// so it cannot panic, and its messages are constants.
+/// so it cannot panic or make a message.
 ///
 /// # Safety
 /// `error` is null or writable.
 pub unsafe fn enter_from_anywhere(
     error: *mut ebb_error,
-    work: impl FnOnce() -> std::result::Result<(), (Status, &'static str)>,
+    work: impl FnOnce(Answer) -> ebb_status,
 ) -> ebb_status {
     let reply = Reply(error);
-    match ebb_guest::call_without_context(work) {
-        Ok(Ok(())) => reply.answer(EBB_OK, ""),
-        Ok(Err((status, message))) => reply.answer(status as ebb_status, message),
-        Err(refusal) => reply.refuse(refusal),
-    }
+    let answer: Answer = &|outcome| match outcome {
+        Ok(()) => reply.answer(EBB_OK, ""),
+        Err((status, message)) => reply.answer(status as ebb_status, message),
+    };
+    ebb_guest::call_without_context(|| work(answer)).unwrap_or_else(|refusal| reply.refuse(refusal))
 }
 
 /// Like `enter`, for a call that gives the id of a new handle. After any failure the handle is zero.

@@ -56,6 +56,13 @@ impl<T> HandleTable<T> {
         (index < self.slots.len() && self.id_of(index) == id).then_some(index)
     }
 
+    /// Whether it has ever given out this id.
+    pub fn has_given(&self, id: u64) -> bool {
+        let plain = id.wrapping_mul(UNSCRAMBLE) ^ self.salt;
+        let slot = self.slots.get(plain as usize % (1 << INDEX_BITS));
+        slot.is_some_and(|slot| (1..=slot.generation).contains(&(plain >> INDEX_BITS)))
+    }
+
     #[inline]
     pub fn get(&self, id: u64) -> Option<&T> {
         match &self.slots[self.index_of(id)?].content {
@@ -189,6 +196,7 @@ mod tests {
                 prop_assert_eq!(table.slot_count(), most_live);
                 for &id in &ever_given {
                     prop_assert_eq!(table.get(id), live.get(&id));
+                    prop_assert!(table.has_given(id) && !table.has_given(id ^ 1));
                     prop_assert!([id ^ 1, id ^ 1 << 24, id.wrapping_add(1)].iter().all(|&near| table.get(near).is_none()));
                 }
             }

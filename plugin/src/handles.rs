@@ -1,17 +1,20 @@
 //! What handles stand for, and how a call gets from a handle to its object.
 //!
-//! A call takes a reference to an object only after it has passed that engine's gate, and while it still has
+//! A call takes a reference to an object only after it has passed its tenant's gate, and while it still has
 //! the table's lock. So once shutdown has seen the gate empty, the table holds the only references that are left.
 #![forbid(unsafe_code)]
 
+use crate::directory::Listing;
 use crate::handle_table::HandleTable;
 use crate::info::{EngineInfo, ModelInfo};
 use crate::logger::Logger;
-use crate::tokens::TokenObject;
-use ebb_guest::{AppendList, Context, is_exhausted, read, write};
-use engine::{Engine, Error, Gate, HeldValue, Model, Outputs, Result, Token, bail, error};
+use ebb_guest::{AppendList, Context, has_restarted, is_exhausted, read, write};
+use engine::{
+    Adapter, Binding, Caller, Engine, Error, HeldValue, Mailbox, Model, Outputs, Result, Status, Tenant,
+    Token, bail, error,
+};
 use once_cell::race::OnceBox;
-use std::sync::{Arc, RwLock, Weak};
+use std::sync::{Arc, RwLock};
 
 pub struct EngineObject {
     pub engine: Arc<Engine>,
@@ -23,9 +26,29 @@ pub struct ModelObject {
     pub info: OnceBox<ModelInfo>,
 }
 
+/// What a [`Directory`](crate::directory::Directory) has of an object.
+pub struct Listed<T> {
+    pub object: T,
+    pub tenant: Arc<Tenant>,
+}
+
+#[derive(Default)]
+pub struct TokenObject {
+    pub token: Arc<Token>,
+    pub listing: Listing<Listed<Arc<Token>>>,
+}
+
+pub struct BindingObject {
+    pub binding: Binding,
+    /// After the binding, so that `poll` finds it until its run has ended.
+    pub listing: Listing<Listed<Option<Arc<Mailbox>>>>,
+}
+
 /// What a handle can stand for.
 pub trait Kind: Sized {
     const NAME: &str;
+    /// The message for a handle that stands for none of these.
+    const INVALID: &str;
     fn wrap(this: Arc<Self>) -> Object;
     fn unwrap(object: &Object) -> Option<&Arc<Self>>;
 }
@@ -37,6 +60,8 @@ macro_rules! kinds {
         }
         $(impl Kind for $type {
             const NAME: &str = $name;
+            const INVALID: &str =
+                concat!("invalid ", $name, " handle: it was released, its engine was shut down, or it never was one");
             fn wrap(this: Arc<Self>) -> Object {
                 Object::$variant(this)
             }
@@ -52,14 +77,21 @@ kinds! {
     Result(Outputs) "result",
     Value(HeldValue) "value",
     Token(TokenObject) "token",
+    Binding(BindingObject) "binding",
+    Adapter(Adapter) "adapter",
 }
 
-/// What the handles of one engine share.
+/// What the handles of one tenant share.
 struct Owner {
-    gate: Gate,
+    tenant: Arc<Tenant>,
     logger: Logger,
-    /// Weak, since a call that is just leaving the gate must not be the one to drop the engine.
-    engine: Weak<Engine>,
+}
+
+impl Owner {
+    #[inline]
+    fn deliver_log(&self, context: &Context) {
+        self.logger.deliver(context, || self.tenant.take_log());
+    }
 }
 
 struct Handle {
@@ -70,23 +102,43 @@ struct Handle {
 static HANDLES: RwLock<HandleTable<Handle>> = RwLock::new(HandleTable::new());
 
 #[cold]
+fn to_error((status, message): (Status, &str)) -> Error {
+    Error::new(status, message.into())
+}
+
+#[cold]
 fn invalid<T: Kind>() -> Error {
-    error!(
-        InvalidHandle,
-        "invalid {} handle: it was released, its engine was shut down, or it never was one",
-        T::NAME
-    )
+    to_error((Status::InvalidHandle, T::INVALID))
+}
+
+/// Why `id` stands for nothing. Without the table, it is taken for one of this process's.
+fn explain_absence<T: Kind>(table: Option<&HandleTable<Handle>>, id: u64) -> (Status, &'static str) {
+    if has_restarted() && id != 0 && table.is_some_and(|table| !table.has_given(id)) {
+        return Status::of_refusal(ebb_guest::Refusal::Forked);
+    }
+    (Status::InvalidHandle, T::INVALID)
+}
+
+/// What an entry that works from anywhere does with what a directory has for `id`. Async-signal-safe.
+pub fn check_listed<T: Kind, U>(
+    id: u64,
+    listed: Option<&Listed<U>>,
+) -> std::result::Result<&U, (Status, &'static str)> {
+    let listed = listed.ok_or_else(|| explain_absence::<T>(HANDLES.try_read().ok().as_deref(), id))?;
+    listed.tenant.check_process()?;
+    Ok(&listed.object)
 }
 
 #[inline]
 fn find<T: Kind>(table: &HandleTable<Handle>, id: u64) -> Result<(&Arc<Owner>, &Arc<T>)> {
-    let handle = table.get(id).ok_or_else(invalid::<T>)?;
+    let handle = table.get(id).ok_or_else(|| to_error(explain_absence::<T>(Some(table), id)))?;
+    handle.owner.tenant.check_process().map_err(to_error)?;
     Ok((&handle.owner, T::unwrap(&handle.object).ok_or_else(invalid::<T>)?))
 }
 
 /// The object stays the caller's on failure, so that it is not dropped under the lock.
 fn insert<T: Kind>(context: &Context, owner: &Arc<Owner>, object: &Arc<T>) -> Result<u64> {
-    if owner.gate.is_closed() {
+    if owner.tenant.gate.is_closed() {
         bail!(Cancelled, "the call was cancelled, because the engine is shutting down");
     }
     // A handle and the table both last, so neither may take the memory that is kept for shutting down.
@@ -103,15 +155,20 @@ fn insert<T: Kind>(context: &Context, owner: &Arc<Owner>, object: &Arc<T>) -> Re
     })
 }
 
-/// A call that is inside an engine's gate.
+/// A call that is inside a tenant's gate.
 pub struct Call<'a> {
     pub context: &'a Context,
     owner: &'a Arc<Owner>,
 }
 
 impl Call<'_> {
-    pub fn engine(&self) -> Arc<Engine> {
-        self.owner.engine.upgrade().expect("shutdown waits for every call")
+    pub fn tenant(&self) -> &Arc<Tenant> {
+        &self.owner.tenant
+    }
+
+    #[inline]
+    pub fn caller(&self) -> Caller<'_> {
+        Caller { context: self.context, gate: &self.owner.tenant.gate }
     }
 
     /// Gives an object of this engine a handle.
@@ -123,7 +180,7 @@ impl Call<'_> {
     pub fn get<T: Kind>(&self, id: u64) -> Result<Arc<T>> {
         let table = read(&HANDLES);
         let (owner, object) = find::<T>(&table, id)?;
-        if owner.gate.is_closed() {
+        if owner.tenant.gate.is_closed() {
             return Err(invalid::<T>());
         }
         if !Arc::ptr_eq(owner, self.owner) {
@@ -138,10 +195,11 @@ impl Call<'_> {
     }
 }
 
-/// Gives a new engine its handle.
-pub fn open(context: &Context, engine: Arc<Engine>, logger: Logger) -> Result<u64> {
-    let owner = Arc::new(Owner { gate: Gate::default(), logger, engine: Arc::downgrade(&engine) });
-    insert(context, &owner, &Arc::new(EngineObject { engine, infos: AppendList::new() }))
+/// Gives a new tenant the handle of its engine.
+pub fn open(context: &Context, tenant: Arc<Tenant>, logger: Logger) -> Result<u64> {
+    let owner = Arc::new(Owner { tenant, logger });
+    let object = Arc::new(EngineObject { engine: owner.tenant.engine(), infos: AppendList::new() });
+    insert(context, &owner, &object)
 }
 
 /// Runs `work` on the object of a handle, and then delivers the log.
@@ -150,36 +208,37 @@ pub fn with<T: Kind, R>(context: &Context, id: u64, work: impl FnOnce(&Call, &T)
     let table = read(&HANDLES);
     let (owner, object) = find::<T>(&table, id)?;
     let owner = owner.clone();
-    let _pass = owner.gate.enter().ok_or_else(invalid::<T>)?;
+    let _pass = owner.tenant.gate.enter().ok_or_else(invalid::<T>)?;
     let object = object.clone();
     drop(table);
+    let _receiving = owner.tenant.receive_log(context);
     let outcome = work(&Call { context, owner: &owner }, &object);
     // If its handle was released meanwhile, this destroys the object, which may log.
     drop(object);
-    owner.logger.deliver(context);
+    owner.deliver_log(context);
     outcome
 }
 
 pub fn release<T: Kind>(context: &Context, id: u64) -> Result<()> {
     let mut table = write(&HANDLES);
     let owner = find::<T>(&table, id)?.0.clone();
-    let _pass = owner.gate.enter().ok_or_else(invalid::<T>)?;
+    let _pass = owner.tenant.gate.enter().ok_or_else(invalid::<T>)?;
     let handle = table.remove(id);
     drop(table);
+    let _receiving = owner.tenant.receive_log(context);
     drop(handle);
-    owner.logger.deliver(context);
+    owner.deliver_log(context);
     Ok(())
 }
 
 pub fn shut_down(context: &Context, id: u64) -> Result<()> {
     let table = read(&HANDLES);
-    let (owner, object) = find::<EngineObject>(&table, id)?;
-    let owner = owner.clone();
-    let gate = owner.gate.close().ok_or_else(invalid::<EngineObject>)?;
-    let engine = object.engine.clone();
+    let owner = find::<EngineObject>(&table, id)?.0.clone();
+    let gate = owner.tenant.gate.close().ok_or_else(invalid::<EngineObject>)?;
     drop(table);
-    engine::shut_down(engine, gate, || release_all_of(&owner));
-    owner.logger.deliver(context);
+    let _receiving = owner.tenant.receive_log(context);
+    owner.tenant.leave(gate, || release_all_of(&owner));
+    owner.deliver_log(context);
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use ebb_ffi::*;
 use ebb_guest::AppendList;
-use engine::{Engine, Model, Port, Type};
+use engine::{Engine, Loaded, Port, Type};
 use std::any::Any;
 use std::ffi::CStr;
 use std::ptr;
@@ -90,7 +90,7 @@ fn describe_engine(engine: &Engine, module_count: usize) -> EngineInfo {
     Info { report, _arrays: arrays }
 }
 
-pub fn of_model(model: &Model) -> Box<ModelInfo> {
+pub fn of_model(model: &Loaded) -> Box<ModelInfo> {
     let mut arrays = Arrays::default();
     let metadata = &model.metadata;
     let opsets =
@@ -98,7 +98,7 @@ pub fn of_model(model: &Model) -> Box<ModelInfo> {
     let custom =
         metadata.custom.iter().map(|(key, value)| ebb_pair { key: key.as_ptr(), value: value.as_ptr() });
     let report = ebb_model_info {
-        prepared: model.is_prepared.into(),
+        prepared: model.is_prepared().into(),
         input_count: model.inputs().len(),
         inputs: arrays.ports(model.inputs()),
         output_count: model.outputs().len(),

@@ -8,7 +8,9 @@
 extern crate ebb_engine as engine;
 
 mod arguments;
+mod bindings;
 mod cache;
+mod directory;
 mod engines;
 mod entry;
 mod handle_table;
@@ -17,6 +19,7 @@ mod info;
 mod loads;
 mod logger;
 mod models;
+mod run_arguments;
 mod tokens;
 mod values;
 
@@ -31,6 +34,9 @@ compile_error!("Ebb never aborts its host, so it must be built with panic = \"un
 // belong to an engine, which keeps the plugin from being unloaded.
 #[cfg(not(test))]
 ebb_guest::install!(unsafe);
+// SAFETY: the plugin has no constructor of its own, and each entry point is a call from its first step to its last.
+#[cfg(not(test))]
+ebb_guest::restartable!(unsafe);
 
 static API: ebb_api = ebb_api {
     struct_size: size_of::<ebb_api>() as u32,
@@ -57,15 +63,27 @@ static API: ebb_api = ebb_api {
     value_tensor: values::value_tensor,
     value_element: values::value_element,
     release_value: values::release_value,
-    create_token: engines::create_token,
-    cancel: engines::cancel,
-    release_token: engines::release_token,
+    create_token: tokens::create_token,
+    cancel: tokens::cancel,
+    release_token: tokens::release_token,
     reset_engine_peak: engines::reset_engine_peak,
     reset_model_peak: models::reset_model_peak,
     end_profiling: models::end_profiling,
     find_runtime: engines::find_runtime,
     visit_cache: cache::visit_cache,
     layout,
+    load_adapter_file: loads::load_adapter_file,
+    load_adapter_bytes: loads::load_adapter_bytes,
+    release_adapter: loads::release_adapter,
+    bind: bindings::bind,
+    rebind: bindings::rebind,
+    run_bound: bindings::run_bound,
+    submit: bindings::submit,
+    poll: bindings::poll,
+    wait: bindings::wait,
+    binding_descriptor: bindings::binding_descriptor,
+    binding_result: bindings::binding_result,
+    release_binding: bindings::release_binding,
 };
 
 #[unsafe(no_mangle)]

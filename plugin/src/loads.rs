@@ -1,30 +1,18 @@
-//! The three entry points that load a model.
+//! The entry points that load a model or an adapter.
 
-use crate::arguments::{list, optional_text, options, path, text};
-use crate::entry::enter_for_handle;
-use crate::handles::{Call, EngineObject, ModelObject, with};
+use crate::arguments::{list, optional_text, options, path, read_each, settings, text};
+use crate::entry::{enter, enter_for_handle};
+use crate::handles::{self, Call, EngineObject, ModelObject, with};
 use ebb_ffi::*;
 use ebb_guest::Context;
 use ebb_sys::errno::{self, Errno};
 use engine::{
-    Dimension, Error, LoadOptions, Progress, Result, Setting, Source, bail, error, load as load_model,
+    Adapter, Dimension, Error, LoadOptions, Progress, Result, Source, bail, error, load as load_model,
 };
 use once_cell::race::OnceBox;
 use std::ffi::{c_char, c_int, c_void};
 use std::fmt::Display;
 use std::sync::Arc;
-
-/// # Safety
-/// `pointer` is null or points to `count` items.
-unsafe fn read_each<T, U>(
-    pointer: *const T,
-    count: usize,
-    name: &str,
-    read: impl Fn(&T) -> Result<U>,
-) -> Result<Vec<U>> {
-    // SAFETY: the list has the length given.
-    unsafe { list(pointer, count, name) }?.iter().map(read).collect()
-}
 
 /// # Safety
 /// Each pointer in `given` is null or what it is declared as, and outlives the result.
@@ -46,14 +34,7 @@ unsafe fn read_options<'a>(
         })
     }?;
     // SAFETY: the list has the length given, and each key and value is null or a C string.
-    let settings = unsafe {
-        read_each(given.settings, given.setting_count, "settings", |pair| {
-            Ok(Setting {
-                key: text(pair.key, "a setting's key")?,
-                value: text(pair.value, "a setting's value")?,
-            })
-        })
-    }?;
+    let settings = unsafe { settings(given.settings, given.setting_count) }?;
     // SAFETY: the list has the length given, and each path is null or a C string.
     let operator_libraries = unsafe {
         read_each(given.operator_libraries, given.operator_library_count, "operator_libraries", |&library| {
@@ -77,7 +58,7 @@ unsafe fn read_options<'a>(
     })
 }
 
-/// What the three entry points share. `name` is what errors call the model.
+/// What the three loads of a model share. `name` is what errors call the model.
 ///
 /// # Safety
 /// `given` is null or the caller's options.
@@ -110,7 +91,7 @@ unsafe fn load<'a>(
             if let Some(folder) = data_dir {
                 source.data_dir = Some(folder.into());
             }
-            load_model(context, &object.engine, &mut source, &options)
+            load_model(call.caller(), &object.engine, &mut source, &options)
         });
         let model = loaded.map_err(|error| error.about(format_args!("cannot load {name}")))?;
         call.insert(Arc::new(ModelObject { model, info: OnceBox::new() }))
@@ -170,4 +151,50 @@ pub unsafe extern "C" fn load_bytes(
             load(context, engine, options, "the model in memory", open)
         })
     }
+}
+
+fn load_adapter<'a>(
+    context: &Context,
+    engine: ebb_engine,
+    name: impl Display,
+    open: impl FnOnce() -> Result<Source<'a>>,
+) -> Result<u64> {
+    with(context, engine.id, |call, object: &EngineObject| {
+        let loaded = open().and_then(|source| engine::load_adapter(call.caller(), &object.engine, &source));
+        call.insert(Arc::new(loaded.map_err(|error| error.about(format_args!("cannot load {name}")))?))
+    })
+}
+
+pub unsafe extern "C" fn load_adapter_file(
+    engine: ebb_engine,
+    file: *const c_char,
+    out: *mut ebb_adapter,
+    error: *mut ebb_error,
+) -> ebb_status {
+    let work = |context: &Context| {
+        // SAFETY: the caller passes null or a C string.
+        let file = path(unsafe { text(file, "path") }?);
+        load_adapter(context, engine, file.display(), || Ok(Source::open(file)?))
+    };
+    // SAFETY: the caller gives null or room for the handle and for the error.
+    unsafe { enter_for_handle(out, "adapter", error, work) }
+}
+
+pub unsafe extern "C" fn load_adapter_bytes(
+    engine: ebb_engine,
+    bytes: *const c_void,
+    size: usize,
+    out: *mut ebb_adapter,
+    error: *mut ebb_error,
+) -> ebb_status {
+    // SAFETY: the caller passes null or `size` bytes.
+    let open = || unsafe { list(bytes.cast::<u8>(), size, "bytes") }.map(Source::bytes);
+    let work = |context: &Context| load_adapter(context, engine, "the adapter in memory", open);
+    // SAFETY: the caller gives null or room for the handle and for the error.
+    unsafe { enter_for_handle(out, "adapter", error, work) }
+}
+
+pub unsafe extern "C" fn release_adapter(adapter: ebb_adapter, error: *mut ebb_error) -> ebb_status {
+    // SAFETY: the caller gives null or room for the error.
+    unsafe { enter(error, |context| handles::release::<Adapter>(context, adapter.id)) }
 }

@@ -42,11 +42,11 @@ impl Logger {
         Self { log: Arc::new(log.with_listener(&listener)), listener: Some(listener) }
     }
 
-    /// Delivers the events that are waiting.
+    /// Delivers the events that `take` gives, if there is a callback.
     #[inline]
-    pub fn deliver(&self, context: &Context) {
+    pub fn deliver(&self, context: &Context, take: impl FnOnce() -> Vec<LogLine>) {
         if let Some(listener) = &self.listener {
-            for line in self.log.take() {
+            for line in take() {
                 listener(context, line);
             }
         }

@@ -1,50 +1,15 @@
 //! The entry points about a loaded model.
 
-use crate::arguments::{list, non_null, options, report, text, write_text};
+use crate::arguments::{list, non_null, options, report, write_text};
 use crate::entry::{enter, enter_for_handle};
 use crate::handles::{self, Call, ModelObject, with};
 use crate::info;
+use crate::run_arguments::{read_input, read_options, read_output};
 use ebb_ffi::*;
 use ebb_sys::file::PATH_MAX;
-use engine::{Error, Feed, Fetch, HeldValue, Input, OutputBuffer, Result, RunRequest, Tensor, bail};
+use engine::{Few, HeldValue, RunRequest, bail};
 use std::ffi::c_char;
 use std::sync::Arc;
-use std::time::Duration;
-
-/// `value` is what the input's handle stands for, if it has one.
-///
-/// # Safety
-/// Each pointer in `input` is null or what it is declared as, and outlives the result.
-#[inline]
-unsafe fn read_input<'a>(input: &ebb_input, value: Option<&'a Arc<HeldValue>>) -> Result<Input<'a>> {
-    // SAFETY: it is null or a C string.
-    let name = unsafe { text(input.name, "an input's name") }?;
-    let feed = match value {
-        Some(value) => Feed::Value(value),
-        // SAFETY: the tensor's pointers are null or valid.
-        None => match unsafe { Tensor::new(&input.tensor) } {
-            Ok(tensor) => Feed::Tensor(tensor),
-            Err(error) => return Err(Error::from(error).about(format_args!("input {name:?}"))),
-        },
-    };
-    Ok(Input { name, feed })
-}
-
-/// # Safety
-/// Each pointer in `output` is null or what it is declared as, and outlives the result.
-#[inline]
-unsafe fn read_output<'a>(output: &ebb_output) -> Result<Fetch<'a>> {
-    // SAFETY: it is null or a C string.
-    let name = unsafe { text(output.name, "an output's name") }?;
-    if output.buffer.dtype == 0 && output.buffer.data.is_null() {
-        return Ok(Fetch { name, buffer: None });
-    }
-    // SAFETY: the buffer's pointers are null or valid, and the caller lends its data for writing.
-    match unsafe { OutputBuffer::new(&output.buffer) } {
-        Ok(buffer) => Ok(Fetch { name, buffer: Some(buffer) }),
-        Err(error) => Err(Error::from(error).about(format_args!("the buffer of output {name:?}"))),
-    }
-}
 
 pub unsafe extern "C" fn run(
     model: ebb_model,
@@ -67,11 +32,9 @@ pub unsafe extern "C" fn run(
         }
         let mut values = values.iter();
 
-        let mut request = RunRequest {
-            token: call.token(given.token.id)?,
-            timeout: (given.timeout_ms != 0).then(|| Duration::from_millis(given.timeout_ms.into())),
-            ..RunRequest::default()
-        };
+        // SAFETY: what the options point to is valid until the entry point returns.
+        let options = unsafe { read_options(call, &given) }?;
+        let mut request = RunRequest { inputs: Few::new(), outputs: Few::new(), options };
         for input in inputs {
             let value = if is_value(input) { values.next() } else { None };
             // SAFETY: what an input points to is valid until the entry point returns.
@@ -87,7 +50,7 @@ pub unsafe extern "C" fn run(
         if !wants_result && !all_have_buffers() {
             bail!(InvalidArgument, "result is NULL, but not every output has a buffer");
         }
-        let outputs = object.model.run(call.context, &mut request)?;
+        let outputs = object.model.run(call.caller(), &mut request)?;
         if wants_result { call.insert(Arc::new(outputs)) } else { Ok(0) }
     };
     let mut unwanted = ebb_result::default();
@@ -119,7 +82,7 @@ pub unsafe extern "C" fn model_info(
     error: *mut ebb_error,
 ) -> ebb_status {
     let fill = |_: &Call, object: &ModelObject| {
-        let describe = || Ok(object.info.get_or_init(|| info::of_model(&object.model)).report);
+        let describe = || Ok(object.info.get_or_init(|| info::of_model(&object.model.loaded)).report);
         // SAFETY: the caller gives null or room for the report.
         unsafe { report(out, "info", describe) }
     };

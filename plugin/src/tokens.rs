@@ -1,65 +1,44 @@
-//! Finding a token by its handle without waiting for a lock, so that `cancel` works in a signal handler.
-//!
-//! The table of handles will not do, since the interrupted thread may be changing it. So tokens are also listed
-//! here, where an entry is locked for writing only before its handle is given out and while that is released.
-#![forbid(unsafe_code)]
+//! The entry points about cancel tokens.
 
-use ebb_guest::{AppendTable, write};
-use engine::{Status, Token};
-use once_cell::race::OnceRef;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Arc, RwLock};
+use crate::directory::Directory;
+use crate::entry::{Answer, enter, enter_for_handle, enter_from_anywhere};
+use crate::handles::{self, Call, EngineObject, Listed, TokenObject, check_listed, with};
+use ebb_ffi::*;
+use engine::Token;
+use std::sync::Arc;
 
-struct Entry {
-    is_taken: AtomicBool,
-    /// A handle's id, and its token.
-    listed: RwLock<Option<(u64, Arc<Token>)>>,
+static TOKENS: Directory<Listed<Arc<Token>>> = Directory::new();
+
+pub unsafe extern "C" fn create_token(
+    engine: ebb_engine,
+    out: *mut ebb_token,
+    error: *mut ebb_error,
+) -> ebb_status {
+    let create = |call: &Call, _: &EngineObject| {
+        let object = Arc::<TokenObject>::default();
+        let id = call.insert(object.clone())?;
+        TOKENS.list(
+            &object.listing,
+            id,
+            Listed { object: object.token.clone(), tenant: call.tenant().clone() },
+        );
+        Ok(id)
+    };
+    // SAFETY: the caller gives null or room for the handle and for the error.
+    unsafe { enter_for_handle(out, "token", error, |context| with(context, engine.id, create)) }
 }
 
-static TOKENS: AppendTable<Entry> = AppendTable::new();
-
-/// What a token's handle stands for.
-#[derive(Default)]
-pub struct TokenObject {
-    pub token: Arc<Token>,
-    entry: OnceRef<'static, Entry>,
+pub unsafe extern "C" fn cancel(ebb_token { id }: ebb_token, error: *mut ebb_error) -> ebb_status {
+    let cancel = |answer: Answer| {
+        answer(
+            TOKENS.with(id, |listed| check_listed::<TokenObject, _>(id, listed).map(|token| token.cancel())),
+        )
+    };
+    // SAFETY: the caller gives null or room for the error.
+    unsafe { enter_from_anywhere(error, cancel) }
 }
 
-impl TokenObject {
-    /// Lets `cancel` find the token by `id`, until this drops.
-    pub fn list_as(&self, id: u64) {
-        let bucket = TOKENS.bucket(id);
-        let vacant = bucket.iter().find(|entry| !entry.is_taken.swap(true, Acquire));
-        let entry =
-            vacant.unwrap_or_else(|| bucket.push(Entry { is_taken: true.into(), listed: RwLock::new(None) }));
-        *write(&entry.listed) = Some((id, self.token.clone()));
-        self.entry.get_or_init(|| entry);
-    }
-}
-
-impl Drop for TokenObject {
-    fn drop(&mut self) {
-        if let Some(entry) = self.entry.get() {
-            *write(&entry.listed) = None;
-            entry.is_taken.store(false, Release);
-        }
-    }
-}
-
-/// Async-signal-safe.
-pub fn cancel(id: u64) -> Result<(), (Status, &'static str)> {
-    for entry in TOKENS.bucket(id).iter() {
-        if let Ok(listed) = entry.listed.try_read()
-            && let Some((listed_id, token)) = &*listed
-            && *listed_id == id
-        {
-            token.cancel();
-            return Ok(());
-        }
-    }
-    Err((
-        Status::InvalidHandle,
-        "invalid token handle: it was released, its engine was shut down, or it never was one",
-    ))
+pub unsafe extern "C" fn release_token(token: ebb_token, error: *mut ebb_error) -> ebb_status {
+    // SAFETY: the caller gives null or room for the error.
+    unsafe { enter(error, |context| handles::release::<TokenObject>(context, token.id)) }
 }

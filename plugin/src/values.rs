@@ -70,7 +70,7 @@ pub unsafe extern "C" fn create_tensor(
     let create = |call: &Call, object: &EngineObject| {
         // SAFETY: the caller passes null or a tensor.
         let tensor = unsafe { read_tensor(from, "tensor") }?;
-        call.insert(HeldValue::copy_of(call.context, &object.engine, &tensor)?)
+        call.insert(HeldValue::copy_of(call.caller(), &object.engine, &tensor)?)
     };
     // SAFETY: the caller gives null or room for the handle and for the error.
     unsafe { enter_for_handle(out, "value", error, |context| with(context, engine.id, create)) }
@@ -88,7 +88,7 @@ pub unsafe extern "C" fn create_sequence(
         // SAFETY: the caller passes null or `count` handles.
         let handles = unsafe { list(elements, count, "elements") }?;
         let elements = handles.iter().map(|element| call.get(element.id)).collect::<Result<Vec<_>>>()?;
-        call.insert(HeldValue::sequence(call.context, &object.engine, dtype, &elements)?)
+        call.insert(HeldValue::sequence(call.caller(), &object.engine, dtype, &elements)?)
     };
     // SAFETY: the caller gives null or room for the handle and for the error.
     unsafe { enter_for_handle(out, "value", error, |context| with(context, engine.id, create)) }
@@ -104,7 +104,7 @@ pub unsafe extern "C" fn create_map(
     let create = |call: &Call, object: &EngineObject| {
         // SAFETY: the caller passes null or a tensor for each.
         let [keys, values] = unsafe { [read_tensor(keys, "keys")?, read_tensor(values, "values")?] };
-        call.insert(HeldValue::map(call.context, &object.engine, &keys, &values)?)
+        call.insert(HeldValue::map(call.caller(), &object.engine, &keys, &values)?)
     };
     // SAFETY: the caller gives null or room for the handle and for the error.
     unsafe { enter_for_handle(out, "value", error, |context| with(context, engine.id, create)) }
@@ -141,7 +141,7 @@ pub unsafe extern "C" fn value_element(
     error: *mut ebb_error,
 ) -> ebb_status {
     let copy = |call: &Call, whole: &HeldValue| {
-        call.insert(HeldValue::element_of(call.context, &call.engine(), whole, index)?)
+        call.insert(HeldValue::element_of(call.caller(), &call.tenant().engine(), whole, index)?)
     };
     // SAFETY: the caller gives null or room for the handle and for the error.
     unsafe { enter_for_handle(out, "element", error, |context| with(context, value.id, copy)) }

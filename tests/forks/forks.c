@@ -9,13 +9,16 @@ static void fork_a_refused_child(void *plugin, ebb_engine engine, ebb_model mode
     ebb_input input = iris_input();
     ebb_result result;
     ebb_model other_model;
-    ebb_engine other_engine;
     FAILS(EBB_FORKED, "fork", run, model, &input, 1, NULL, &result);
     FAILS(EBB_FORKED, "fork", load_file, engine, iris_path(), NULL, &other_model);
     FAILS(EBB_FORKED, "fork", release_model, model);
     FAILS(EBB_FORKED, "fork", trim, engine);
     FAILS(EBB_FORKED, "fork", shutdown, engine);
-    FAILS(EBB_FORKED, "fork", start, NULL, &other_engine);
+
+    const ebb_engine own = start_engine(2);
+    check_iris(load_model(own, iris_path()));
+    FAILS(EBB_FORKED, "fork", run, model, &input, 1, NULL, &result);
+    OK(shutdown, own);
     if (unload) close_plugin(plugin);
     exit(0);
   }

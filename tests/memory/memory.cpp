@@ -132,7 +132,10 @@ ENGINE_CASE(releasing_a_model_returns_its_memory_at_once) {
 }
 
 ENGINE_CASE(releasing_one_model_harms_neither_its_results_nor_another) {
-  const ebb_model a = load(model_path("minilm")), b = load(model_path("minilm"));
+  // With the same options the two would be one.
+  auto options = sized<ebb_model_options>();
+  options.threads = 1;
+  const ebb_model a = load(model_path("minilm")), b = load(model_path("minilm"), options);
   ebb_input inputs[MINILM_INPUTS];
   minilm_inputs(inputs, MINILM_TOKENS);
   ebb_result result;

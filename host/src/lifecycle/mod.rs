@@ -39,6 +39,8 @@ pub struct Lifecycle<L> {
     /// Never locked during a call on the plugin, whose callbacks may come back here.
     state: Mutex<State<L>>,
     attempt_ended: Condvar,
+    /// The process that it began in.
+    process: u32,
 }
 
 struct State<L> {
@@ -93,6 +95,7 @@ impl<L> Lifecycle<L> {
                 is_down: false,
             }),
             attempt_ended: Condvar::new(),
+            process: std::process::id(),
         }
     }
 
@@ -211,6 +214,10 @@ impl<L> Lifecycle<L> {
         self.calls.fetch_or(BLOCKED, Relaxed);
         // The plugin has awaited its calls and refuses new ones, so those still counted are about to end.
         while self.calls.load(Acquire) != BLOCKED {
+            // Unless they are those of threads that a fork has left behind.
+            if self.process != std::process::id() {
+                return std::mem::forget(self.state().library.take());
+            }
             back_off();
         }
         let library = self.state().library.take();

@@ -1,7 +1,9 @@
 //! The host's API against the real plugin. What needs a process of its own is in `fresh`.
 
+mod bindings;
 mod compatibility;
 mod examples;
+mod futures;
 mod lifetimes;
 mod loading;
 mod logs;
@@ -9,10 +11,13 @@ mod memory;
 mod mock;
 mod on_demand;
 mod running;
+mod sharing;
 mod shutdown;
 mod tensors;
 
-use ebb_host::{Engine, EngineOptions, Error, ErrorKind, Model, Outputs, Plugin, Result, Tensor, TensorView};
+use ebb_host::{
+    Binding, Engine, EngineOptions, Error, ErrorKind, Model, Outputs, Plugin, Result, Tensor, TensorView,
+};
 use ebb_tests::{Run, python, root, scratch};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -69,6 +74,13 @@ fn assert_labels(outputs: &Outputs) {
 
 fn floats(data: &[f32]) -> Tensor<f32> {
     Tensor::new([data.len()], data).unwrap()
+}
+
+/// A background binding of the model `count`, whose run takes `steps` steps.
+fn counting(engine: &Engine, steps: i64) -> Binding {
+    let model = engine.load(small_model("count")).unwrap();
+    let scalar = |value: i64| Tensor::new([], [value]).unwrap();
+    model.bind().input("n", scalar(steps)).output_into("y", scalar(-1)).background().build().unwrap()
 }
 
 /// What the model `double`, `triple` or `external` multiplies by.

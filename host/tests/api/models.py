@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import TensorProto as T
 from onnx import helper as h
 from onnx import numpy_helper
@@ -125,4 +126,25 @@ save(
     [tensor("x", T.FLOAT, [])],
     [tensor("y", T.FLOAT, [])],
     [constant("spare", 1, np.float32)],
+)
+
+# y = x + shift. That is an input with a default of 0, which the adapter makes 10.
+save(
+    "adaptable",
+    [node("Add", ["x", "shift"], ["y"])],
+    [tensor("x", T.FLOAT, [1]), tensor("shift", T.FLOAT, [1])],
+    [tensor("y", T.FLOAT, [1])],
+    [constant("shift", [0], np.float32)],
+)
+shift = np.array([10], np.float32)
+adapter = onnxruntime.AdapterFormat()
+adapter.set_parameters({"shift": onnxruntime.OrtValue.ortvalue_from_numpy(shift)})
+adapter.export_adapter(str(folder / "ten.onnx_adapter"))
+
+# A state that is as long as there have been runs.
+save(
+    "append",
+    [node("Concat", ["past", "x"], ["present"], axis=0), node("ReduceSum", ["present"], ["total"])],
+    [tensor("past", T.FLOAT, ["before"]), tensor("x", T.FLOAT, [1])],
+    [tensor("present", T.FLOAT, ["after"]), tensor("total", T.FLOAT, [1])],
 )

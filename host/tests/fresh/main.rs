@@ -29,6 +29,7 @@ const CASES: &[(&str, fn())] = cases![
     leaks::on_demand_with_swaps,
     leaks::plain_dlopen_fails_the_same_measurement,
     allocations::a_run_allocates_nothing_in_the_host,
+    allocations::a_submitted_run_allocates_nothing_in_the_host,
     search::order,
     #[cfg(feature = "bundled")]
     leaks::bundled,

@@ -1,6 +1,6 @@
 //! Where the plugin is found.
 
-use ebb_host::Plugin;
+use ebb_host::{Plugin, Unloaded};
 use ebb_tests::{Run, command, scratch};
 use std::fs;
 
@@ -10,6 +10,10 @@ pub const PROBE: &str = "probe";
 pub fn probe() {
     match Plugin::load() {
         Ok(plugin) => {
+            // Only users of one copy can share an engine. A bundled one is found again by its soname.
+            let again = Plugin::load().unwrap();
+            assert_eq!(again.path(), plugin.path());
+            assert_eq!(again.unload(), Ok(Unloaded::InUseElsewhere));
             print!("{:?} {} {:?}", plugin.origin(), plugin.path().to_owned().display(), plugin.unload())
         }
         Err(error) => print!("{error}"),

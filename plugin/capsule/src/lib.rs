@@ -5,7 +5,7 @@
 //!
 //! | Module | What |
 //! |---|---|
-//! | `error`, `profile`, `log` | Plain data: what goes wrong, what a library needs, and what it said |
+//! | `error`, `profile`, `log`, `home` | Plain data: what goes wrong, what a library needs, what it said, and which process has it |
 //! | `loader`, `heap` | Mapping and linking ELF files; allocating, counting and limiting |
 //! | `locals`, `threads`, `ledger`, `loans`, `vfs` | Thread-locals; workers; the library's mappings and streams; files made for it |
 //! | `state` | All of that for one capsule, and the list of open capsules |
@@ -18,6 +18,7 @@
 mod crt;
 mod error;
 mod heap;
+mod home;
 mod ledger;
 mod loader;
 mod loans;
@@ -34,10 +35,11 @@ mod workers;
 pub use crt::{HostException, allocate_refusable, call_host, free};
 pub use error::{Error, ErrorKind};
 pub use heap::{Caller, Fault, Limit, Purpose, Request, Shortage, Usage, Watcher};
+pub use home::Home;
 #[cfg(feature = "fuzzing")]
 pub use loader::invariants;
 pub use loader::{Module, default_folders, library_path, system_libraries};
-pub use log::{Listener, Log, LogLine};
+pub use log::{Listener, Log, LogLine, Receiving};
 pub use profile::Profile;
 pub use scope::Scope;
 pub use threads::Scheduling;
@@ -145,7 +147,7 @@ impl Capsule {
 
     /// Whether [`add_library`](Self::add_library) has linked any.
     pub fn has_added_libraries(&self) -> bool {
-        self.state.images.iter().nth(1).is_some()
+        self.state.has_added_libraries()
     }
 
     /// Runs the destructors of the libraries that were added, ahead of `drop`.
@@ -174,9 +176,25 @@ impl Capsule {
         self.state.threads.is_any_detached()
     }
 
+    /// Says that the threads which it has now work only for a call, and end with its first library. They are then not
+    /// waited for before that, and do not count as running.
+    pub fn make_threads_resident(&self) {
+        self.state.threads.make_all_resident();
+    }
+
     /// Whether any thread that its libraries have started is still at work.
     pub fn has_running_threads(&self) -> bool {
         self.state.threads.is_any_running()
+    }
+
+    /// The process in which it can be used.
+    pub fn home(&self) -> &Arc<Home> {
+        &self.state.threads.home
+    }
+
+    /// Where its events go, unless another log is [receiving](Log::receive) them.
+    pub fn log(&self) -> &Arc<Log> {
+        &self.state.log
     }
 
     /// The address of the profile's `entry`. Call it only in a [`Scope`] of this capsule.
@@ -237,7 +255,13 @@ impl Capsule {
     ) -> R {
         assert!(account.is_none_or(|account| ptr::eq(&*account.capsule, self)), "another capsule's account");
         let sub_heap = account.map_or(self.state.heap.base(), |account| &account.sub_heap);
-        scope::enter_new(context, &self.state, sub_heap, Activity::Watched { purpose, watcher }, |_| work())
+        scope::enter_new(context, &self.state, sub_heap, Activity::Watched { purpose, watcher }, |scope| {
+            // This spares the first block the slow way. A watcher that is stopped must be asked about every block.
+            if !watcher.is_stopped() {
+                scope.allocator.fast_path.open();
+            }
+            work()
+        })
     }
 
     /// Runs `work` with `files` in [`SERVED_FOLDER`], for this thread. What the library maps of them stays.
@@ -257,18 +281,19 @@ impl Capsule {
     }
 
     /// Starts a thread for the caller's own code. It is in the capsule, and is counted and scheduled like the
-    /// library's.
+    /// library's. It has begun `work` when this returns.
     pub fn spawn(
         self: &Arc<Self>,
         context: &Context,
         name: &CStr,
-        work: impl FnOnce() + Send + 'static,
+        work: impl FnOnce(&Context) + Send + 'static,
     ) -> io::Result<Thread> {
         let mut worker = workers::start(context, &self.state, self.state.heap.base(), name, 0)?;
         worker.assign(Box::new(|| {
-            work();
+            ebb_guest::in_context(work);
             ptr::null_mut()
         }));
+        worker.wait_for_start();
         Ok(Thread { _worker: worker, _capsule: self.clone() })
     }
 
@@ -351,6 +376,16 @@ impl Account {
         self.sub_heap.meter.reset_peak();
     }
 
+    /// Adds `bytes` of another account's to this one's figures, and so against its limit. The capsule counts them once.
+    pub fn count_as_own(&self, bytes: usize) {
+        self.sub_heap.meter.assume(bytes);
+    }
+
+    /// Says that threads of the capsule itself, or of another account, do work for this one.
+    pub fn note_borrowed_workers(&self) {
+        self.sub_heap.borrows_workers.store(true, Relaxed);
+    }
+
     /// Like [`Capsule::trim`], but it leaves the small blocks of other accounts, however many there are.
     pub fn trim(&self, purposes: &[Purpose]) {
         let heap = &self.capsule.state.heap;
@@ -360,7 +395,10 @@ impl Account {
     /// What the system has refused to its threads since the last time that this was asked. They have no watcher,
     /// and the library may report that as any other failure.
     pub fn take_refusal_of_worker(&self) -> Option<Shortage> {
-        let request = self.sub_heap.unreported_refusal.swap(0, Relaxed);
+        let mut request = self.sub_heap.unreported_refusal.swap(0, Relaxed);
+        if request == 0 && self.sub_heap.borrows_workers.load(Relaxed) {
+            request = self.capsule.state.heap.base().unreported_refusal.swap(0, Relaxed);
+        }
         (request != 0).then(|| self.capsule.state.heap.system_shortage(request))
     }
 

@@ -2,8 +2,9 @@
 //!
 //! Host code must never run on a capsule's threads: its `malloc` would leave a glibc arena behind.
 
-use ebb_guest::{Context, lock};
+use ebb_guest::{Context, lock, with_current_context};
 use ebb_sys::arch;
+use std::cell::RefCell;
 use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
@@ -37,6 +38,24 @@ pub struct Log {
     /// Spares `take` the lock when the queue is empty, as it nearly always is.
     has_lines: AtomicBool,
     queue: Mutex<Queue>,
+}
+
+thread_local! {
+    /// The log that takes this thread's events in place of the capsule's.
+    static RECEIVER: RefCell<Option<Arc<Log>>> = const { RefCell::new(None) };
+}
+
+/// Sends the thread's events to one log until it drops.
+#[must_use]
+pub struct Receiving<'a> {
+    _inside: &'a Context,
+    outer: Option<Arc<Log>>,
+}
+
+impl Drop for Receiving<'_> {
+    fn drop(&mut self) {
+        RECEIVER.set(self.outer.take());
+    }
 }
 
 #[derive(Default)]
@@ -76,6 +95,24 @@ impl Log {
         Self { is_noise, ..self }
     }
 
+    /// Takes for noise what `other` does.
+    pub fn with_noise_of(self, other: &Self) -> Self {
+        self.with_noise(other.is_noise)
+    }
+
+    /// Takes the calling thread's events, whichever capsule it enters. So each user of one can have a log of its own.
+    pub fn receive<'a>(self: &Arc<Self>, context: &'a Context) -> Receiving<'a> {
+        Receiving { _inside: context, outer: RECEIVER.replace(Some(self.clone())) }
+    }
+
+    /// Gives `work` the log that is receiving the calling thread's events, or else this one.
+    pub(crate) fn or_receiver<R>(&self, work: impl FnOnce(&Self) -> R) -> R {
+        // Outside a call, a thread-local would be libc's.
+        let receiver =
+            with_current_context(|context| context.and_then(|_| RECEIVER.with_borrow(Option::clone)));
+        work(receiver.as_deref().unwrap_or(self))
+    }
+
     /// The most detailed level that was asked for.
     pub fn level(&self) -> Option<Level> {
         self.level
@@ -85,7 +122,8 @@ impl Log {
         self.listener.as_ref()?.upgrade()
     }
 
-    pub(crate) fn keeps(&self, level: Level) -> bool {
+    /// Whether it keeps events of this level.
+    pub fn keeps(&self, level: Level) -> bool {
         level <= self.level.unwrap_or(Level::ERROR)
     }
 

@@ -27,7 +27,10 @@ impl Subscriber for Router {
     }
 
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        with_current_scope(|scope| scope.is_some_and(|scope| scope.state.log.keeps(*metadata.level())))
+        let level = *metadata.level();
+        with_current_scope(|scope| {
+            scope.is_some_and(|scope| scope.state.log.or_receiver(|log| log.keeps(level)))
+        })
     }
 
     fn event(&self, event: &Event<'_>) {
@@ -37,7 +40,8 @@ impl Subscriber for Router {
             event.record(&mut |_: &Field, value: &dyn fmt::Debug| {
                 let _ = write!(message, "{value:?}");
             });
-            scope.state.log.push(*event.metadata().level(), event.metadata().target(), message);
+            let metadata = event.metadata();
+            scope.state.log.or_receiver(|log| log.push(*metadata.level(), metadata.target(), message));
         });
     }
 

@@ -54,6 +54,10 @@ impl State {
         }
     }
 
+    pub fn has_added_libraries(&self) -> bool {
+        self.images.iter().nth(1).is_some()
+    }
+
     /// Runs the handlers that `module` has registered, or else all, newest first.
     ///
     /// # Safety

@@ -2,6 +2,7 @@
 //! which can fail, need not wait until the library asks.
 
 use crate::heap::SubHeap;
+use crate::home::Home;
 use ebb_guest::{Context, lock};
 use ebb_sys::thread::{self, ThreadId};
 use std::ffi::{CStr, c_void};
@@ -98,7 +99,10 @@ pub struct Worker {
     thread: ebb_guest::Thread,
     inbox: Arc<Inbox>,
     stage: Stage,
+    /// Whether it is known to work only for a call, and to end with the first library.
+    is_resident: bool,
     sub_heap: Arc<SubHeap>,
+    home: Arc<Home>,
 }
 
 impl Worker {
@@ -108,6 +112,7 @@ impl Worker {
         name: &CStr,
         least_stack: usize,
         sub_heap: &Arc<SubHeap>,
+        home: &Arc<Home>,
         main: impl FnOnce(&Context, &Inbox) -> *mut c_void + Send + 'static,
     ) -> io::Result<Self> {
         let inbox = Arc::<Inbox>::default();
@@ -118,7 +123,15 @@ impl Worker {
             result
         })?;
         sub_heap.threads.fetch_add(1, Relaxed);
-        Ok(Self { thread, inbox, stage: Stage::Spare, sub_heap: sub_heap.clone() })
+        home.add_thread();
+        Ok(Self {
+            thread,
+            inbox,
+            stage: Stage::Spare,
+            is_resident: false,
+            sub_heap: sub_heap.clone(),
+            home: home.clone(),
+        })
     }
 
     pub fn id(&self) -> ThreadId {
@@ -133,6 +146,11 @@ impl Worker {
         }
     }
 
+    /// Waits until it has taken the job that it was given.
+    pub fn wait_for_start(&self) {
+        self.inbox.wait_until_taken();
+    }
+
     pub fn join(&mut self) -> *mut c_void {
         // A spare worker is still waiting for a job.
         let do_nothing = ptr::null_mut;
@@ -145,18 +163,20 @@ impl Drop for Worker {
     fn drop(&mut self) {
         self.join();
         self.sub_heap.threads.fetch_sub(1, Relaxed);
+        self.home.remove_thread();
     }
 }
 
 /// The library's threads, and those that were started ahead for it.
 pub struct Threads {
     pub scheduling: Scheduling,
+    pub home: Arc<Home>,
     workers: Mutex<Vec<Worker>>,
 }
 
 impl Threads {
     pub fn new(scheduling: Scheduling) -> Self {
-        Self { scheduling, workers: Mutex::default() }
+        Self { scheduling, home: Arc::new(Home::here()), workers: Mutex::default() }
     }
 
     pub fn add_spare(&self, worker: Worker) {
@@ -199,9 +219,13 @@ impl Threads {
         self.wait_for(|worker| worker.stage == Stage::Detached, patience);
     }
 
-    /// The same, for every thread.
+    /// The same, for every thread that is not resident.
     pub fn wait_for_all(&self, patience: Duration) {
-        self.wait_for(|_| true, patience);
+        self.wait_for(|worker| !worker.is_resident, patience);
+    }
+
+    pub fn make_all_resident(&self) {
+        lock(&self.workers).iter_mut().for_each(|worker| worker.is_resident = true);
     }
 
     fn wait_for(&self, wanted: impl Fn(&&Worker) -> bool, patience: Duration) {
@@ -222,7 +246,7 @@ impl Threads {
     }
 
     pub fn is_any_running(&self) -> bool {
-        lock(&self.workers).iter().any(|worker| !worker.inbox.is_done())
+        lock(&self.workers).iter().any(|worker| !worker.is_resident && !worker.inbox.is_done())
     }
 
     pub fn is_any_detached(&self) -> bool {

@@ -5,7 +5,7 @@ use crate::locals::Locals;
 use crate::scope::{Scope, with_current_scope};
 use crate::state::State;
 use crate::threads::{Inbox, Worker};
-use ebb_guest::Context;
+use ebb_guest::{AtWork, Context};
 use std::ffi::CStr;
 use std::sync::Arc;
 use std::{hint, io};
@@ -24,7 +24,10 @@ pub fn start(
         let state = state.clone();
         let sub_heap = sub_heap.clone();
         let locals = Locals::new();
+        // The first library's threads work only for a call. Nothing is known of those of one that was added.
+        let at_work = state.has_added_libraries().then(|| AtWork::begin(context));
         move |context: &Context, inbox: &Inbox| {
+            let _at_work = at_work;
             let work = || {
                 state.threads.scheduling.apply_to_this_thread();
                 warm_up_heaps();
@@ -34,7 +37,7 @@ pub fn start(
             unsafe { live_in(context, &state, &sub_heap, &locals, work) }
         }
     };
-    Worker::start(context, name, least_stack, sub_heap, main)
+    Worker::start(context, name, least_stack, sub_heap, &state.threads.home, main)
 }
 
 /// A thread's first block of each heap takes locks, which a fork could leave held. So that is over by the time that it

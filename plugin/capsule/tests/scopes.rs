@@ -4,7 +4,7 @@
 use ebb_capsule::{
     Capsule, Fault, Limit, Log, Options, Profile, Purpose, Request, Scheduling, Shortage, Watcher,
 };
-use ebb_guest::{Refusal, call};
+use ebb_guest::{AtWork, Refusal, call};
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -176,6 +176,7 @@ fn a_thread_that_is_refused_a_call_keeps_blocks_and_thread_locals_apart_from_lib
             (probe.usable_size)(block) >= size && (probe.realloc)(block, 4 * size).add(size - 1).read() == 7
         }
     };
+    let _as_if_in_a_call = call(AtWork::begin).unwrap();
     // SAFETY: no other test is at work, and the child leaves without running this process's exit handlers.
     let status = unsafe {
         let child = libc::fork();

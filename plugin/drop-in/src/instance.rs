@@ -64,9 +64,10 @@ impl Instance {
             runtime_path: None,
             memory_limit: variables.memory_limit.unwrap_or(0),
             scheduling: Scheduling::default(),
+            pool: None,
             log: log.clone(),
         };
-        let engine = context.in_standard_modes(|| Engine::start(context, options))?;
+        let engine = context.in_standard_modes(|| Engine::start(context, &options))?;
         // An operator library that is linked against the runtime must see the same tables as the host.
         // SAFETY: the export gives what the runtime's does, and the capsule goes before this library.
         unsafe { engine.capsule().interpose_entry(get_api_base) };

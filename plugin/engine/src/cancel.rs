@@ -3,13 +3,15 @@
 //! Each context has a slot, where its work can be found by whoever wants to stop it, so callers share no lock.
 //! The runtime looks at its flag between nodes, and the heap at each allocation that could be refused.
 //!
-//! Shutdown raises its flag and then visits every slot. Work looks at that flag under its slot's lock as it
+//! Shutdown closes its tenant's gate and then visits every slot. Work looks at that gate under its slot's lock as it
 //! begins. So one of the two always sees the other.
 
 use crate::error::{Error, Result};
+use crate::gate::Gate;
 use crate::sync::{AtomicBool, Mutex, lock};
 use crate::token::StopFlag;
 use ebb_capsule::Shortage;
+use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -49,8 +51,11 @@ pub trait RunFlag: StopFlag {
     fn lower(&self);
 }
 
-/// What a slot's context is doing.
+/// What a slot's context is doing, or did last. To stop work that has ended does no harm, so an end takes no lock.
+#[derive(Default)]
 struct Work {
+    /// The address of the gate that it came through, which tells whose it is.
+    gate: usize,
     deadline: Option<Deadline>,
     /// That of the load under way.
     load_flag: Option<Arc<dyn StopFlag>>,
@@ -58,8 +63,7 @@ struct Work {
 }
 
 pub struct CancelSlot<R> {
-    /// `None` while idle.
-    work: Mutex<Option<Work>>,
+    work: Mutex<Work>,
     is_stopped: AtomicBool,
     pub runner: R,
 }
@@ -73,10 +77,10 @@ impl<R: RunFlag> StopFlag for CancelSlot<R> {
 }
 
 impl<R: RunFlag> CancelSlot<R> {
-    /// Stops the work, if there is any and `reason` gives a reason. The first reason stands.
+    /// Stops the work if `reason` gives a reason. The first reason stands.
     fn stop_if(&self, reason: impl FnOnce(&Work) -> Option<Stop>) {
-        if let Some(work) = &mut *lock(&self.work)
-            && !self.is_stopped()
+        let work = &mut *lock(&self.work);
+        if !self.is_stopped()
             && let Some(stop) = reason(work)
         {
             work.stop = Some(stop);
@@ -85,6 +89,21 @@ impl<R: RunFlag> CancelSlot<R> {
                 load_flag.raise();
             }
         }
+    }
+
+    /// Begins work, unless the gate is closed. The slot must be idle, and no token may have it.
+    #[inline]
+    pub fn begin(&self, gate: &Gate, deadline: Option<Deadline>) -> Result<()> {
+        let mut work = lock(&self.work);
+        if gate.is_closed() {
+            return Err(Stop::Shutdown.into());
+        }
+        *work = Work { gate: ptr::from_ref(gate).addr(), deadline, load_flag: None, stop: None };
+        if self.is_stopped() {
+            self.is_stopped.store(false, Relaxed);
+            self.runner.lower();
+        }
+        Ok(())
     }
 
     pub fn stop(&self, stop: Stop) {
@@ -100,37 +119,24 @@ impl<R: RunFlag> CancelSlot<R> {
     /// The reason, unless that is a token.
     #[inline]
     pub fn stopped_by(&self) -> Option<Stop> {
-        lock(&self.work).as_ref()?.stop
+        if self.is_stopped() { lock(&self.work).stop } else { None }
     }
 
     /// Names the flag of the load under way, so that a stop reaches it. The caller keeps it alive until it is
     /// replaced: freeing it under the lock could report a shortage to this slot.
     pub fn set_load_flag(&self, flag: Option<Arc<dyn StopFlag>>) {
-        if let Some(work) = &mut *lock(&self.work) {
-            work.load_flag = flag;
-        }
-    }
-
-    /// No token may have the slot any more.
-    #[inline]
-    pub fn end(&self) {
-        *lock(&self.work) = None;
-        if self.is_stopped() {
-            self.is_stopped.store(false, Relaxed);
-            self.runner.lower();
-        }
+        lock(&self.work).load_flag = flag;
     }
 }
 
 /// The slots of one engine.
 pub struct CancelSlots<R> {
     slots: Mutex<Vec<Arc<CancelSlot<R>>>>,
-    is_closed: AtomicBool,
 }
 
 impl<R: RunFlag> CancelSlots<R> {
     pub fn new() -> Self {
-        Self { slots: Mutex::default(), is_closed: AtomicBool::new(false) }
+        Self { slots: Mutex::default() }
     }
 
     pub fn add(&self, runner: R) -> Arc<CancelSlot<R>> {
@@ -140,46 +146,26 @@ impl<R: RunFlag> CancelSlots<R> {
         slot
     }
 
-    /// Begins work in an idle slot of these, unless they are closed.
-    #[inline]
-    pub fn begin(&self, slot: &CancelSlot<R>, deadline: Option<Deadline>) -> Result<()> {
-        let mut work = lock(&slot.work);
-        if self.is_closed() {
-            return Err(Stop::Shutdown.into());
-        }
-        *work = Some(Work { deadline, load_flag: None, stop: None });
-        Ok(())
+    pub fn remove(&self, slot: &Arc<CancelSlot<R>>) {
+        lock(&self.slots).retain(|listed| !Arc::ptr_eq(listed, slot));
     }
 
-    fn stop_each_if(&self, mut reason: impl FnMut(&Work) -> Option<Stop>) {
+    fn stop_each_if(&self, reason: impl Fn(&Work) -> Option<Stop>) {
         for slot in lock(&self.slots).iter() {
-            slot.stop_if(&mut reason);
+            slot.stop_if(&reason);
         }
     }
 
-    /// Stops all work, and any that has yet to begin.
-    pub fn close(&self) {
-        self.is_closed.store(true, Relaxed);
-        self.stop_each_if(|_| Some(Stop::Shutdown));
+    /// Stops the work that came through a gate which is now closed.
+    pub fn stop_behind(&self, gate: &Gate) {
+        self.stop_each_if(|work| (work.gate == ptr::from_ref(gate).addr()).then_some(Stop::Shutdown));
     }
 
-    #[inline]
-    pub fn is_closed(&self) -> bool {
-        self.is_closed.load(Relaxed)
-    }
-
-    /// Stops the work whose deadline has passed, and gives the next deadline of the rest.
-    pub fn stop_overdue(&self, now: Instant) -> Option<Instant> {
-        let mut next: Option<Instant> = None;
+    pub fn stop_overdue(&self, now: Instant) {
         self.stop_each_if(|work| {
-            let deadline = work.deadline?;
-            if deadline.at <= now {
-                return Some(Stop::TimedOut(deadline.timeout));
-            }
-            next = Some(next.map_or(deadline.at, |earlier| earlier.min(deadline.at)));
-            None
+            let passed = work.deadline.filter(|deadline| deadline.at <= now)?;
+            Some(Stop::TimedOut(passed.timeout))
         });
-        next
     }
 }
 
@@ -200,20 +186,27 @@ mod tests {
     type Slots = CancelSlots<AtomicBool>;
 
     #[test]
-    fn work_that_begins_during_a_shutdown_is_refused_or_stopped() {
+    fn work_that_begins_during_its_shutdown_is_refused_or_stopped_and_another_tenants_goes_on() {
         model(|| {
             let slots = Arc::new(Slots::new());
+            let gate = Arc::new(Gate::default());
             let closer = spawn({
-                let slots = slots.clone();
-                move || slots.close()
+                let (slots, gate) = (slots.clone(), gate.clone());
+                move || {
+                    assert!(gate.close().is_some());
+                    slots.stop_behind(&gate);
+                }
             });
-            let slot = slots.add(AtomicBool::new(false));
-            let begun = slots.begin(&slot, None);
+            let other_gate = Gate::default();
+            let [slot, others] = [(); 2].map(|()| slots.add(AtomicBool::new(false)));
+            others.begin(&other_gate, None).unwrap();
+            let begun = slot.begin(&gate, None);
             closer.join().unwrap();
             match begun {
                 Ok(()) => assert!(slot.stopped_by().is_some() && slot.runner.load(Relaxed)),
                 Err(error) => assert_eq!(error.status(), Status::Cancelled),
             }
+            assert!(!others.is_stopped());
         });
     }
 
@@ -223,28 +216,27 @@ mod tests {
             let slots = Slots::new();
             let token = Arc::new(Token::default());
             let slot = slots.add(AtomicBool::new(false));
-            slots.begin(&slot, None).unwrap();
+            slot.begin(&Gate::default(), None).unwrap();
             let link = token.link(slot.clone());
             let canceller = spawn(move || token.cancel());
             drop(link);
-            slot.end();
-            slots.begin(&slot, None).unwrap();
+            slot.begin(&Gate::default(), None).unwrap();
             canceller.join().unwrap();
             assert!(!slot.is_stopped() && !slot.runner.load(Relaxed));
         });
     }
 
     #[test]
-    fn only_overdue_work_times_out_and_the_earliest_other_deadline_is_next() {
+    fn only_overdue_work_times_out() {
         model(|| {
             let slots = Slots::new();
             let now = Instant::now();
             let work = [0, 9, 5].map(Duration::from_secs).map(|timeout| {
                 let slot = slots.add(AtomicBool::new(false));
-                slots.begin(&slot, Some(Deadline { at: now + timeout, timeout })).unwrap();
+                slot.begin(&Gate::default(), Some(Deadline { at: now + timeout, timeout })).unwrap();
                 slot
             });
-            assert_eq!(slots.stop_overdue(now), Some(now + Duration::from_secs(5)));
+            slots.stop_overdue(now);
             assert_eq!(work.map(|slot| slot.stopped_by().is_some()), [true, false, false]);
         });
     }

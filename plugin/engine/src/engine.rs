@@ -1,77 +1,54 @@
 //! An engine: one private runtime, and what its models share.
 
-use crate::bail;
+use crate::crew::Crew;
 use crate::error::{During, Error, Result};
-use crate::locate::locate;
-use crate::machine;
+use crate::loaded::Loaded;
+use crate::model_key::ModelKey;
 use crate::operation::Operations;
+use crate::registry::Registry;
+use crate::start_options::{Configuration, Pool, StartOptions};
 use crate::usage::{ModelUsage, Transient, report};
-use ebb_capsule::{Capsule, Fault, Limit, Log, Module, Purpose, Scheduling, Shortage};
+use ebb_capsule::{Capsule, Fault, Limit, Module, Purpose, Shortage};
 use ebb_ffi::ebb_memory;
 use ebb_guest::{Context, SelfReference, lock};
 use ebb_ort::{Driver, Runtime};
-use ebb_weights::Stamp;
 use std::ffi::CStr;
-use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
-/// What `ebb_engine_options` asks for. As there, zero means the default.
-#[expect(missing_docs)]
-pub struct StartOptions<'a> {
-    /// The host, for the drop-in.
-    pub driver: Driver,
-    pub threads: u32,
-    pub runtime_path: Option<&'a Path>,
-    pub memory_limit: u64,
-    pub scheduling: Scheduling,
-    pub log: Arc<Log>,
-}
-
-/// One private runtime, and what its models share. It is ended with [`shut_down`](crate::shut_down).
+/// One private runtime, and what its models share. It ends with the last [`Tenant`](crate::Tenant).
 pub struct Engine {
     pub(crate) operations: Operations,
     pub(crate) runtime: Arc<Runtime>,
-    /// The state of the runtime's file when it was linked.
-    pub(crate) runtime_stamp: Option<Stamp>,
+    pub(crate) configuration: Configuration,
+    /// The models that a later load can share.
+    pub(crate) loaded: Registry<ModelKey, Loaded>,
+    /// The threads for submitted runs, while any binding has them.
+    pub(crate) crew: Mutex<Weak<Crew>>,
     /// The bytes of the values that the caller holds and that no model made.
     pub(crate) own_result_bytes: Arc<AtomicUsize>,
     models: Mutex<Vec<Weak<ModelUsage>>>,
-    threads: usize,
     /// Last, so that the plugin stays loaded until the rest is gone. A host that drives the runtime itself knows of
     /// no shutdown, so there it is unloading that ends the engine.
     _plugin: Option<SelfReference>,
 }
 
-fn check_scheduling(scheduling: &Scheduling) -> Result<()> {
-    if !(-20..=19).contains(&scheduling.nice) {
-        bail!(InvalidArgument, "thread_nice is {}; it must be from -20 to 19", scheduling.nice);
-    }
-    if let Some(cpu) = scheduling.cpus.iter().find(|&&cpu| cpu >= Scheduling::MAX_CPUS) {
-        bail!(InvalidArgument, "cpus names CPU {cpu}; the highest allowed is {}", Scheduling::MAX_CPUS - 1);
-    }
-    Ok(())
-}
-
 impl Engine {
     /// Finds a runtime, links it and starts it.
-    pub fn start(context: &Context, options: StartOptions) -> Result<Arc<Self>> {
+    pub fn start(context: &Context, options: &StartOptions) -> Result<Arc<Self>> {
         let driver = options.driver;
         let plugin = (driver == Driver::Ebb).then(|| SelfReference::new(context));
-        let threads = machine::threads_asked_for(options.threads)?.unwrap_or_else(machine::cores);
-        check_scheduling(&options.scheduling)?;
-        let memory_limit =
-            if options.memory_limit == 0 { machine::memory() } else { options.memory_limit } as usize;
-        let path = locate(options.runtime_path)?.path;
-        let runtime_stamp = Stamp::at(&path).ok();
+        let configuration = Configuration::of(options)?;
+        let Configuration { runtime_path: ref path, memory_limit, threads, pool, .. } = configuration;
 
         let options = ebb_capsule::Options {
             memory_limit,
-            scheduling: options.scheduling,
-            log: options.log,
+            scheduling: options.scheduling.clone(),
+            log: options.log.clone(),
             may_print: driver == Driver::Host,
         };
-        let runtime = Runtime::start(context, &path, driver, options)
+        let pool_workers = if pool == Pool::PerEngine { threads - 1 } else { 0 };
+        let runtime = Runtime::start(context, path, driver, pool_workers, options)
             .map_err(Error::of_runtime(During::Start))
             .map_err(|error| error.about(format_args!("cannot use {} as ONNX Runtime", path.display())))?;
         // The runtime cannot be refused memory while it starts, so the limit is checked afterwards.
@@ -87,13 +64,15 @@ impl Engine {
                 path.display()
             );
         });
+        runtime.capsule().wait_for_threads_to_start();
         Ok(Arc::new(Self {
             operations: Operations::new(&runtime),
             runtime,
-            runtime_stamp,
+            configuration,
+            loaded: Registry::default(),
+            crew: Mutex::default(),
             own_result_bytes: Arc::default(),
             models: Mutex::default(),
-            threads,
             _plugin: plugin,
         }))
     }
@@ -112,7 +91,7 @@ impl Engine {
 
     /// The number of threads of a model that does not choose its own.
     pub fn threads(&self) -> usize {
-        self.threads
+        self.configuration.threads
     }
 
     /// Such as "1.32.0".

@@ -27,6 +27,7 @@ pub enum Status {
     Busy = EBB_BUSY,
     Internal = EBB_INTERNAL,
     RunFailed = EBB_RUN_FAILED,
+    Pending = EBB_PENDING,
 }
 
 impl Status {
@@ -35,12 +36,14 @@ impl Status {
         match refusal {
             Refusal::Forked => (
                 Self::Forked,
-                "this process was forked while Ebb was in use; fork before start, or exec first",
+                "this process was forked during a call of Ebb's, so no engine from before works here; start a new one",
             ),
             Refusal::Unloaded => {
                 (Self::InvalidHandle, "the process is exiting, and the plugin has already been torn down")
             }
-            Refusal::InCallback => (Self::Busy, "a callback may call nothing of Ebb's but cancel"),
+            Refusal::InCallback => {
+                (Self::Busy, "a callback may call nothing of Ebb's but cancel, submit and poll")
+            }
             Refusal::TooManyThreads => (Self::Busy, "too many threads are inside Ebb at once"),
             Refusal::OutOfMemory => {
                 (Self::OutOfMemory, "the system refused the memory that the plugin itself needs")
@@ -54,7 +57,7 @@ impl Status {
 }
 
 /// A status for programs, and a message for people.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Error {
     status: Status,
     message: String,

@@ -2,7 +2,7 @@
 
 use crate::engine::Engine;
 use crate::error::Error;
-use crate::model::TrimOnDrop;
+use crate::usage::TrimOnDrop;
 use ebb_capsule::{Purpose, Request, Shortage, Watcher};
 use ebb_ffi::ebb_memory;
 use ebb_guest::Context;

@@ -1,68 +1,30 @@
-//! A loaded model, and running it.
+//! One handle's model, and running it.
 
 use crate::bail;
 use crate::engine::Engine;
 use crate::error::{During, Error, Result, Status};
+use crate::loaded::Loaded;
+use crate::operation::{Caller, Operation};
 use crate::outputs::{Output, Outputs};
-use crate::ports::{check_inputs, check_outputs};
-use crate::stacks::RunStacks;
-use crate::token::Token;
-use crate::usage::ModelUsage;
+use crate::ports::{check_inputs, check_outputs, check_overlaps, is_empty_optional};
+use crate::run_options::RunOptions;
+use crate::usage::TrimOnDrop;
 use crate::value::{HeldValue, Maker};
 use ebb_capsule::Purpose;
 use ebb_ffi::ebb_memory;
 use ebb_guest::Context;
-use ebb_ort::{Code, Fetch, Few, Input, Metadata, Port, Session};
+use ebb_ort::{Fetch, Few, Input, Value};
 use ebb_sys::arch::FloatMode;
 use std::ffi::CString;
-use std::ops::Deref;
 use std::sync::Arc;
-use std::time::Duration;
 
-/// An operator set that a model imports.
-pub struct Opset {
-    /// "ai.onnx" for ONNX's own operators.
-    pub domain: CString,
-    /// The version of the set.
-    pub version: i64,
-}
-
-/// A loaded model. Any number of threads may run it at once.
+/// A loaded model, and the account that its runs are charged to. Any number of threads may run it at once.
+#[derive(Clone)]
 pub struct Model {
-    pub(crate) session: Session,
-    /// Those that a run must give, then those that have a default.
-    pub(crate) inputs: Vec<Port>,
-    pub(crate) required_inputs: usize,
-    pub(crate) outputs: Arc<[Port]>,
-    pub(crate) stacks: RunStacks,
-    /// What it says about itself.
-    pub metadata: Metadata,
-    /// The operator sets that it imports.
-    pub opsets: Vec<Opset>,
-    /// Whether it came from the cache of prepared models.
-    pub is_prepared: bool,
-    pub(crate) code: Code,
-    pub(crate) is_profiled: bool,
-    pub(crate) flushes_denormals: bool,
-    /// After the session, so that it gives back what that has freed.
-    pub(crate) usage: TrimOnDrop,
+    /// What other handles may share.
+    pub loaded: Arc<Loaded>,
+    pub(crate) usage: Arc<TrimOnDrop>,
     pub(crate) engine: Arc<Engine>,
-}
-
-pub(crate) struct TrimOnDrop(pub Arc<ModelUsage>);
-
-impl Deref for TrimOnDrop {
-    type Target = Arc<ModelUsage>;
-
-    fn deref(&self) -> &Arc<ModelUsage> {
-        &self.0
-    }
-}
-
-impl Drop for TrimOnDrop {
-    fn drop(&mut self) {
-        self.account.trim(&[Purpose::Lasting, Purpose::Scratch]);
-    }
 }
 
 /// What one run is given.
@@ -72,26 +34,15 @@ pub struct RunRequest<'a> {
     pub inputs: Few<Input<'a>>,
     /// Empty for all.
     pub outputs: Few<Fetch<'a>>,
-    /// Stops the run when it is cancelled.
-    pub token: Option<Arc<Token>>,
-    /// Stops the run after this long.
-    pub timeout: Option<Duration>,
+    /// The rest.
+    pub options: RunOptions<'a>,
 }
 
 impl Model {
-    /// The inputs that have no default.
-    pub fn inputs(&self) -> &[Port] {
-        &self.inputs[..self.required_inputs]
-    }
-
-    /// All of its outputs.
-    pub fn outputs(&self) -> &[Port] {
-        &self.outputs
-    }
-
     /// What it uses.
     pub fn memory(&self) -> ebb_memory {
-        self.usage.memory()
+        let first = &self.loaded.usage;
+        if Arc::ptr_eq(&self.usage, first) { self.usage.memory() } else { self.usage.memory_beside(first) }
     }
 
     /// Sets the peak to what is live now.
@@ -101,10 +52,10 @@ impl Model {
 
     /// Stops the profiler, and gives the path of the file that it wrote.
     pub fn end_profiling(&self) -> Result<CString> {
-        if !self.is_profiled {
+        if !self.loaded.is_profiled {
             bail!(InvalidArgument, "the model is not being profiled; load it with profile_prefix");
         }
-        let path = self.session.end_profiling().map_err(Error::of_runtime(During::WritingProfile))?;
+        let path = self.loaded.session.end_profiling().map_err(Error::of_runtime(During::WritingProfile))?;
         if path.is_empty() {
             bail!(InvalidArgument, "profiling has already ended");
         }
@@ -112,40 +63,70 @@ impl Model {
     }
 
     /// Runs it once. The request is used up; it is borrowed only because it is too large to move cheaply.
-    pub fn run<'a>(&'a self, context: &Context, request: &mut RunRequest<'a>) -> Result<Outputs> {
-        check_inputs(&self.inputs, self.required_inputs, &mut request.inputs)?;
-        let chosen_ports = check_outputs(&self.outputs, &request.inputs, &request.outputs)?;
+    pub fn run<'a>(&'a self, caller: Caller, request: &mut RunRequest<'a>) -> Result<Outputs> {
+        let RunRequest { inputs, outputs: fetches, options } = request;
+        let loaded = &*self.loaded;
+        check_inputs(&loaded.inputs, loaded.required_inputs, inputs)?;
+        // That is how the runtime is told of them.
+        inputs.retain(|input| !is_empty_optional(&input.feed));
+        let chosen_ports = check_outputs(&loaded.outputs, fetches)?;
+        check_overlaps(inputs, fetches, options.in_place)?;
         if chosen_ports.is_empty() {
-            request.outputs.extend(self.outputs.iter().map(|port| Fetch { name: &port.name, buffer: None }));
+            fetches.extend(loaded.outputs.iter().map(|port| Fetch { name: &port.name, buffer: None }));
         }
-        let engine = &self.engine;
+
+        let operations = &self.engine.operations;
+        let own_slot;
+        let slot = if options.needs_own_runner() {
+            own_slot = operations.add_slot(options.runner(&self.engine.runtime)?);
+            &*own_slot
+        } else {
+            operations.slot_of(caller.context)?
+        };
         let operation =
-            engine.operations.begin(context, self.code, request.token.as_ref(), request.timeout)?;
+            operations.begin_in(slot, caller, loaded.code, options.token.as_ref(), options.timeout)?;
+        let mut values = Few::new();
+        self.perform(caller.context, &operation, &chosen_ports, &mut values, |keep| {
+            loaded.session.run(operation.runner(), inputs, fetches, keep)
+        })?;
+        Ok(Outputs { ports: loaded.outputs.clone(), values })
+    }
+
+    /// Has `run` call the runtime, at this handle's charge, and adds the outputs that it keeps to `values`.
+    /// `chosen_ports` has the port of each fetch, or nothing if all are fetched in order.
+    #[inline]
+    pub(crate) fn perform(
+        &self,
+        context: &Context,
+        operation: &Operation,
+        chosen_ports: &[usize],
+        values: &mut Few<Output>,
+        run: impl FnOnce(&mut dyn FnMut(usize, Value)) -> std::result::Result<(), ebb_ort::Error>,
+    ) -> Result<()> {
         // The runtime applies this setting to its own threads, and only once to a caller's. The end of the call
         // puts the host's mode back.
-        if self.flushes_denormals {
+        if self.loaded.flushes_denormals {
             FloatMode::FLUSH_DENORMALS.install();
         }
-
-        let mut values = Few::new();
-        let keep = |fetch: usize, value| {
+        let mut keep = |fetch: usize, value| {
             let port = chosen_ports.get(fetch).copied().unwrap_or(fetch);
-            values.push(Output { port, value: HeldValue::new(value, Maker::Model(self.usage.clone())) });
+            values.push(Output { port, value: HeldValue::new(value, Maker::Model(self.usage.0.clone())) });
         };
-        let run = || self.session.run(operation.runner(), &request.inputs, &request.outputs, keep);
-        let run = || self.stacks.with_room(context, run);
-        let outcome =
-            engine.capsule().charge(context, Some(&self.usage.account), Purpose::Scratch, &operation, run);
+        let run = || self.loaded.stacks.with_room(context, || run(&mut keep));
+        let account = &self.usage.account;
+        let outcome = self.engine.capsule().charge(context, Some(account), Purpose::Scratch, operation, run);
 
         if let Err(stopped) = operation.check() {
-            drop(values);
+            values.clear();
             if stopped.status() == Status::OutOfMemory {
-                engine.trim();
+                self.engine.trim();
             }
             return Err(stopped);
         }
-        outcome?
-            .map_err(|error| self.usage.account.take_refusal_of_worker().map_or(error.into(), Error::from))?;
-        Ok(Outputs { ports: self.outputs.clone(), values })
+        outcome?.map_err(|error| {
+            let refusal =
+                [account, &self.loaded.usage.account].into_iter().find_map(|of| of.take_refusal_of_worker());
+            refusal.map_or(error.into(), Error::from)
+        })
     }
 }

@@ -2,12 +2,13 @@
 
 use crate::cancel::{CancelSlot, CancelSlots, Deadline, RunFlag, Stop};
 use crate::error::Result;
-use crate::timer::Timer;
+use crate::gate::Gate;
+use crate::timer::{Reminder, Timer};
 use crate::token::{Link, StopFlag, Token};
 use ebb_capsule::{Request, Shortage, Watcher};
-use ebb_guest::{Context, PerContext};
+use ebb_guest::{Context, PerContext, lock};
 use ebb_ort::{Code, Refusals, Runner, Runtime, SessionOptions};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 impl StopFlag for Runner {
@@ -28,64 +29,128 @@ impl StopFlag for SessionOptions {
     }
 }
 
+/// A thread that is doing something for a tenant.
+#[derive(Clone, Copy)]
+pub struct Caller<'a> {
+    /// The thread's.
+    pub context: &'a Context,
+    /// The tenant's. Once it is closed, what the caller does is stopped.
+    pub gate: &'a Gate,
+}
+
+pub type Slot = Arc<CancelSlot<Runner>>;
+
 pub struct Operations {
     /// First, so that its thread is joined before the slots go, and so is not the one to release them.
-    timer: Timer,
-    slot_of_context: PerContext<Arc<CancelSlot<Runner>>>,
+    timer: OnceLock<Timer>,
+    starting_timer: Mutex<()>,
+    slot_of_context: PerContext<Slot>,
     slots: Arc<CancelSlots<Runner>>,
     runtime: Arc<Runtime>,
+}
+
+/// A slot for runs that have a runner of their own.
+pub struct OwnSlot {
+    slot: Slot,
+    slots: Arc<CancelSlots<Runner>>,
+}
+
+impl std::ops::Deref for OwnSlot {
+    type Target = Slot;
+
+    #[inline]
+    fn deref(&self) -> &Slot {
+        &self.slot
+    }
+}
+
+impl Drop for OwnSlot {
+    fn drop(&mut self) {
+        self.slots.remove(&self.slot);
+    }
 }
 
 impl Operations {
     pub fn new(runtime: &Arc<Runtime>) -> Self {
         Self {
-            timer: Timer::default(),
+            timer: OnceLock::new(),
+            starting_timer: Mutex::default(),
             slot_of_context: PerContext::default(),
             slots: Arc::new(CancelSlots::new()),
             runtime: runtime.clone(),
         }
     }
 
-    /// A context has one operation at a time.
+    pub fn add_slot(&self, runner: Runner) -> OwnSlot {
+        OwnSlot { slot: self.slots.add(runner), slots: self.slots.clone() }
+    }
+
+    /// The slot that a context has for work without settings.
     #[inline]
+    pub fn slot_of<'a>(&'a self, context: &'a Context) -> Result<&'a Slot> {
+        let new_slot = || Runner::new(&self.runtime).map(|runner| self.slots.add(runner));
+        Ok(self.slot_of_context.get_or_try_init(context, new_slot)?)
+    }
+
+    /// Starts it, unless it is running. That must happen on a host's thread.
+    pub fn timer(&self, context: &Context) -> Result<&Timer> {
+        if let Some(timer) = self.timer.get() {
+            return Ok(timer);
+        }
+        let _alone = lock(&self.starting_timer);
+        match self.timer.get() {
+            Some(timer) => Ok(timer),
+            None => {
+                let timer = Timer::start(context, self.runtime.capsule(), &self.slots)?;
+                Ok(self.timer.get_or_init(|| timer))
+            }
+        }
+    }
+
+    /// Begins one that has no timeout, in the context's slot.
     pub fn begin<'a>(
         &'a self,
-        context: &'a Context,
+        caller: Caller<'a>,
+        code: Code,
+        token: Option<&Arc<Token>>,
+    ) -> Result<Operation<'a>> {
+        self.begin_in(self.slot_of(caller.context)?, caller, code, token, None)
+    }
+
+    /// A slot has one operation at a time.
+    #[inline]
+    pub fn begin_in<'a>(
+        &'a self,
+        slot: &'a Slot,
+        caller: Caller,
         code: Code,
         token: Option<&Arc<Token>>,
         timeout: Option<Duration>,
     ) -> Result<Operation<'a>> {
-        let new_slot = || Runner::new(&self.runtime).map(|runner| self.slots.add(runner));
-        let slot = self.slot_of_context.get_or_try_init(context, new_slot)?;
         let deadline = timeout.map(|timeout| Deadline { at: Instant::now() + timeout, timeout });
-        self.slots.begin(slot, deadline)?;
+        slot.begin(caller.gate, deadline)?;
         let link = token.map(|token| token.link(slot.clone()));
-        let operation = Operation { slot, link, refusals: Refusals::new(&self.runtime, code) };
+        let mut operation =
+            Operation { slot, link, _reminder: None, refusals: Refusals::new(&self.runtime, code) };
         operation.check_token()?;
         if let Some(deadline) = deadline {
-            self.timer.wake_by(deadline.at, context, self.runtime.capsule(), &self.slots)?;
+            operation._reminder = Some(self.timer(caller.context)?.remind_at(deadline.at));
         }
         Ok(operation)
     }
 
-    /// Stops every operation under way, and any that has yet to begin.
-    pub fn close(&self) {
-        self.slots.close();
-        self.timer.wake();
+    /// Stops the operations of a tenant whose gate has been closed.
+    pub fn stop_behind(&self, gate: &Gate) {
+        self.slots.stop_behind(gate);
     }
 }
 
-impl Drop for Operations {
-    fn drop(&mut self) {
-        self.close();
-    }
-}
-
-/// Work that can be stopped. It ends on drop.
+/// Work that can be stopped. Once it has dropped, no token has its slot, and that can begin other work.
 pub struct Operation<'a> {
     slot: &'a CancelSlot<Runner>,
     /// From the caller's token to the slot.
     link: Option<Link>,
+    _reminder: Option<Reminder<'a>>,
     pub refusals: Refusals<'a>,
 }
 
@@ -101,12 +166,19 @@ impl Operation<'_> {
         options: SessionOptions,
         load: impl FnOnce(&SessionOptions) -> Result<T>,
     ) -> Result<T> {
+        struct Forget<'a>(&'a CancelSlot<Runner>);
+
+        impl Drop for Forget<'_> {
+            fn drop(&mut self) {
+                self.0.set_load_flag(None);
+            }
+        }
+
         let options = Arc::new(options);
         let _link = self.link.as_ref().map(|link| link.token().link(options.clone()));
         self.slot.set_load_flag(Some(options.clone()));
-        let outcome = self.check().and_then(|()| load(&options));
-        self.slot.set_load_flag(None);
-        outcome
+        let _forget = Forget(self.slot);
+        self.check().and_then(|()| load(&options))
     }
 
     /// Fails with the reason, if it has been stopped. That outranks whatever the runtime made of being stopped.
@@ -133,14 +205,5 @@ impl Watcher for Operation<'_> {
 
     fn refuses(&self, request: &Request) -> bool {
         self.refusals.refuses(request)
-    }
-}
-
-impl Drop for Operation<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        // First, so that the token cannot stop the slot's next work.
-        self.link = None;
-        self.slot.end();
     }
 }

@@ -7,6 +7,7 @@ use ebb_ort::{Few, Port};
 use std::ffi::CStr;
 use std::sync::Arc;
 
+#[derive(Clone)]
 pub(crate) struct Output {
     /// An index of the model's outputs.
     pub port: usize,

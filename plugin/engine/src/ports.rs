@@ -26,7 +26,7 @@ pub fn listed(names: impl Iterator<Item = impl Debug>) -> String {
 }
 
 /// The index of the port called `name`. Callers mostly keep the model's order, so `guess` is tried first.
-fn find(ports: &[Port], name: &CStr, guess: usize, role: &str) -> Result<usize> {
+pub fn find(ports: &[Port], name: &CStr, guess: usize, role: &str) -> Result<usize> {
     if ports.get(guess).is_some_and(|port| *port.name == *name) {
         return Ok(guess);
     }
@@ -47,7 +47,7 @@ fn admits(declared: &Type, given: Layout) -> bool {
     }
 }
 
-fn is_empty_optional(feed: &Feed) -> bool {
+pub fn is_empty_optional(feed: &Feed) -> bool {
     matches!(feed, Feed::Value(value) if value.kind() == EBB_KIND_NONE)
 }
 
@@ -67,9 +67,8 @@ fn check_feed(port: &Port, feed: &Feed) -> Result<()> {
     bail!(InvalidArgument, "input {:?}: the model expects {}, and got {got}", port.name, port.value_type)
 }
 
-/// Checks `inputs` against `ports`, of which the first `required` have no default. Empty optionals are taken
-/// out, since that is how the runtime is told of them.
-pub fn check_inputs(ports: &[Port], required: usize, inputs: &mut Few<Input>) -> Result<()> {
+/// Checks `inputs` against `ports`, of which the first `required` have no default.
+pub fn check_inputs(ports: &[Port], required: usize, inputs: &[Input]) -> Result<()> {
     let mut is_given = SmallVec::<[bool; 64]>::from_elem(false, ports.len());
     for (position, Input { name, feed }) in inputs.iter().enumerate() {
         let port = find(ports, name, position, "input")?;
@@ -84,27 +83,38 @@ pub fn check_inputs(ports: &[Port], required: usize, inputs: &mut Few<Input>) ->
             bail!(InvalidArgument, "input {:?} is missing; the model expects {}", port.name, port.value_type);
         }
     }
-    inputs.retain(|input| !is_empty_optional(&input.feed));
     Ok(())
 }
 
-/// The name of an input, or of an `earlier` output, whose memory overlaps `addresses`.
-fn overlapping<'a>(addresses: Range<usize>, inputs: &[Input<'a>], earlier: &[Fetch<'a>]) -> Option<&'a CStr> {
-    let overlaps = |other: Range<usize>| addresses.start.max(other.start) < addresses.end.min(other.end);
-    for input in inputs {
-        if matches!(&input.feed, Feed::Tensor(tensor) if overlaps(tensor.addresses())) {
-            return Some(input.name);
+/// Checks that no buffer overlaps another, or an input. If the run is `in_place`, one may be the very memory of an input.
+#[inline]
+pub fn check_overlaps(inputs: &[Input], fetches: &[Fetch], in_place: bool) -> Result<()> {
+    for (position, Fetch { name, buffer }) in fetches.iter().enumerate() {
+        let Some(written) = buffer.as_ref().map(OutputBuffer::addresses) else { continue };
+        let overlaps = |other: &Range<usize>| written.start.max(other.start) < written.end.min(other.end);
+        for input in inputs {
+            let Feed::Tensor(tensor) = &input.feed else { continue };
+            let is_very_memory = tensor.addresses() == written;
+            if overlaps(&tensor.addresses()) && !(in_place && is_very_memory) {
+                let remedy =
+                    if is_very_memory { "; to update that in place, set EBB_RUN_IN_PLACE" } else { "" };
+                bail!(
+                    InvalidArgument,
+                    "the buffer of output {name:?} overlaps the memory of {:?}{remedy}",
+                    input.name
+                );
+            }
+        }
+        let is_overlapped =
+            |other: &&Fetch| other.buffer.as_ref().is_some_and(|other| overlaps(&other.addresses()));
+        if let Some(other) = fetches[..position].iter().find(is_overlapped) {
+            bail!(InvalidArgument, "the buffer of output {name:?} overlaps the memory of {:?}", other.name);
         }
     }
-    for fetch in earlier {
-        if fetch.buffer.as_ref().is_some_and(|buffer| overlaps(buffer.addresses())) {
-            return Some(fetch.name);
-        }
-    }
-    None
+    Ok(())
 }
 
-fn check_buffer(port: &Port, buffer: &OutputBuffer, inputs: &[Input], earlier: &[Fetch]) -> Result<()> {
+fn check_buffer(port: &Port, buffer: &OutputBuffer) -> Result<()> {
     let Port { name, value_type } = port;
     let layout = buffer.layout();
     if layout.dtype == EBB_STRING || !admits(value_type, layout) {
@@ -114,14 +124,11 @@ fn check_buffer(port: &Port, buffer: &OutputBuffer, inputs: &[Input], earlier: &
             "output {name:?}: the model gives {value_type}, but the buffer is {layout}{note}"
         );
     }
-    if let Some(other) = overlapping(buffer.addresses(), inputs, earlier) {
-        bail!(InvalidArgument, "the buffer of output {name:?} overlaps the memory of {other:?}");
-    }
     Ok(())
 }
 
 /// Checks `fetches` against `ports`, and gives the index of the port of each.
-pub fn check_outputs(ports: &[Port], inputs: &[Input], fetches: &[Fetch]) -> Result<Few<usize>> {
+pub fn check_outputs(ports: &[Port], fetches: &[Fetch]) -> Result<Few<usize>> {
     let mut chosen = Few::new();
     for (position, Fetch { name, buffer }) in fetches.iter().enumerate() {
         let port = find(ports, name, position, "output")?;
@@ -130,7 +137,7 @@ pub fn check_outputs(ports: &[Port], inputs: &[Input], fetches: &[Fetch]) -> Res
         }
         chosen.push(port);
         if let Some(buffer) = buffer {
-            check_buffer(&ports[port], buffer, inputs, &fetches[..position])?;
+            check_buffer(&ports[port], buffer)?;
         }
     }
     Ok(chosen)

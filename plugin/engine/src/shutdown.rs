@@ -1,28 +1,25 @@
-//! Shutting an engine down.
+//! The end of an engine.
 
 use crate::engine::Engine;
-use crate::gate::ClosedGate;
 use ebb_guest::lock;
 use ebb_ort::Holder;
 use std::mem;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-/// Stops and awaits the engine's calls, has the caller release all that it holds of the engine, and drops it.
-///
-/// An engine whose runtime an operator library may still call stays, until a later shutdown finds that it no
-/// longer can.
-pub fn shut_down(engine: Arc<Engine>, gate: ClosedGate<'_>, release_all: impl FnOnce()) {
-    engine.operations.close();
-    gate.wait_until_empty();
+/// Says that the engine is about to end, before what is left in it is released.
+pub fn prepare(engine: &Engine) {
     // With an operator library the engine may have to stay, and so should give its memory back piece by piece.
-    let libraries = engine.runtime.operator_libraries();
-    if libraries.is_empty() {
+    if engine.runtime.operator_libraries().is_empty() {
         engine.capsule().skip_frees();
     }
-    release_all();
-    debug_assert_eq!(Arc::strong_count(&engine), 1, "something still holds the engine");
+}
 
+/// Drops an engine that has no call and no handle left.
+///
+/// One whose runtime an operator library may still call stays, until a later shutdown finds that it no longer can.
+pub fn end(engine: Arc<Engine>) {
+    let libraries = engine.runtime.operator_libraries();
     if libraries.close() && engine.capsule().has_added_libraries() {
         engine.capsule().wait_for_threads();
     }

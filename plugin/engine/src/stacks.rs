@@ -5,6 +5,7 @@ use crate::error::{Error, Result};
 use ebb_guest::{Context, catch_panic, lock};
 use ebb_sys::stack::Stack;
 use ebb_weights::Depths;
+use std::io;
 use std::panic::resume_unwind;
 use std::sync::Mutex;
 
@@ -21,8 +22,11 @@ const FOR_A_BRANCH: usize = 2 << 10;
 fn map_stack(depths: Depths) -> Result<Stack> {
     let size =
         BASE + depths.subgraphs * FOR_A_SUBGRAPH + depths.calls * FOR_A_CALL + depths.branches * FOR_A_BRANCH;
-    Stack::new(size)
-        .map_err(|cause| Error::io(format_args!("cannot map {} KiB of stack for it", size >> 10), cause))
+    // Only the kind is shown: `strerror` can call libc's `malloc`, which would leave an arena on a thread of Ebb's.
+    let refused = |cause: io::Error| {
+        Error::io(format_args!("cannot map {} KiB of stack for it", size >> 10), cause.kind().into())
+    };
+    Stack::new(size).map_err(refused)
 }
 
 /// The switch catches panics in the ordinary way, which would also swallow the reason for a fatal C++ exception.

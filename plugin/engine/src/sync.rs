@@ -1,5 +1,5 @@
-//! What `gate`, `cancel` and `token` synchronize with. In this crate's unit tests these are loom's, so whatever uses
-//! them is tested inside `model`.
+//! What the modules that have loom models synchronize with. In this crate's unit tests these are loom's, so whatever
+//! uses them is tested inside `model`.
 
 #[cfg(test)]
 use loom::sync;

@@ -1,7 +1,9 @@
 //! How live memory divides into weights, scratch and results.
 
-use ebb_capsule::{Account, Usage};
+use ebb_capsule::{Account, Purpose, Usage};
 use ebb_ffi::ebb_memory;
+use std::ops::Deref;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// The live bytes that are not weights.
@@ -36,14 +38,46 @@ impl ModelUsage {
         self.weight_bytes.store(self.account.usage().live, Relaxed);
     }
 
+    /// For a further handle to a model: its weights count here as if this one had loaded them too.
+    pub fn note_weights_are_shared_with(&self, first: &Self) {
+        self.account.count_as_own(first.weight_bytes.load(Relaxed));
+        self.note_load_ended();
+    }
+
     pub fn memory(&self) -> ebb_memory {
         let usage = self.account.usage();
+        report(&usage, self.transient(&usage))
+    }
+
+    /// The same, with the threads and the mapped files of the handle that loaded the model.
+    pub fn memory_beside(&self, first: &Self) -> ebb_memory {
+        let (mut usage, shared) = (self.account.usage(), first.account.usage());
+        usage.threads += shared.threads;
+        usage.mapped += shared.mapped;
+        usage.reserved += shared.reserved - shared.live;
         report(&usage, self.transient(&usage))
     }
 
     pub fn transient(&self, usage: &Usage) -> Transient {
         let results = self.result_bytes.load(Relaxed).min(usage.live);
         Transient { scratch: (usage.live - results).saturating_sub(self.weight_bytes.load(Relaxed)), results }
+    }
+}
+
+/// A model's hold on its figures. Whatever was freed before this drops goes back to the system.
+pub struct TrimOnDrop(pub Arc<ModelUsage>);
+
+impl Deref for TrimOnDrop {
+    type Target = Arc<ModelUsage>;
+
+    fn deref(&self) -> &Arc<ModelUsage> {
+        &self.0
+    }
+}
+
+impl Drop for TrimOnDrop {
+    fn drop(&mut self) {
+        self.account.trim(&[Purpose::Lasting, Purpose::Scratch]);
     }
 }
 

@@ -3,10 +3,10 @@
 use crate::bail;
 use crate::engine::Engine;
 use crate::error::{During, Error, Result};
+use crate::operation::Caller;
 use crate::usage::ModelUsage;
 use ebb_capsule::Purpose;
 use ebb_ffi::*;
-use ebb_guest::Context;
 use ebb_ort::{Code, Fetch, Runner, Runtime, Session, SessionOptions, Tensor, Value};
 use std::ops::Deref;
 use std::sync::Arc;
@@ -61,30 +61,31 @@ impl HeldValue {
 
     /// Makes a value within the engine's limit.
     fn make(
-        context: &Context,
+        caller: Caller,
         engine: &Engine,
         make: impl FnOnce(&Arc<Runtime>) -> std::result::Result<Value, ebb_ort::Error>,
     ) -> Result<Arc<Self>> {
-        let operation = engine.operations.begin(context, Code::RuntimeOnly, None, None)?;
-        let made =
-            engine.capsule().charge(context, None, Purpose::Scratch, &operation, || make(&engine.runtime));
+        let operation = engine.operations.begin(caller, Code::RuntimeOnly, None)?;
+        let made = engine
+            .capsule()
+            .charge(caller.context, None, Purpose::Scratch, &operation, || make(&engine.runtime));
         operation.check()?;
         let value = made.map_err(Error::of_runtime(During::MakingValue))?;
         Ok(Self::new(value, Maker::Engine(engine.own_result_bytes.clone())))
     }
 
     /// A copy of a tensor.
-    pub fn copy_of(context: &Context, engine: &Engine, tensor: &Tensor) -> Result<Arc<Self>> {
-        Self::make(context, engine, |runtime| Value::copy_of(runtime, tensor))
+    pub fn copy_of(caller: Caller, engine: &Engine, tensor: &Tensor) -> Result<Arc<Self>> {
+        Self::make(caller, engine, |runtime| Value::copy_of(runtime, tensor))
     }
 
     /// A copy of a sequence's element, or of a map's keys (0) or values (1).
-    pub fn element_of(context: &Context, engine: &Engine, whole: &Self, index: u64) -> Result<Arc<Self>> {
-        Self::make(context, engine, |_| whole.element(index))
+    pub fn element_of(caller: Caller, engine: &Engine, whole: &Self, index: u64) -> Result<Arc<Self>> {
+        Self::make(caller, engine, |_| whole.element(index))
     }
 
     /// A map from one tensor's elements to the other's.
-    pub fn map(context: &Context, engine: &Engine, keys: &Tensor, values: &Tensor) -> Result<Arc<Self>> {
+    pub fn map(caller: Caller, engine: &Engine, keys: &Tensor, values: &Tensor) -> Result<Arc<Self>> {
         if keys.layout().shape.len() != 1 || keys.layout().shape != values.layout().shape {
             bail!(
                 InvalidArgument,
@@ -99,12 +100,12 @@ impl HeldValue {
                 "a map goes from int64 or string to int64, float32, float64 or string, not from {keys} to {values}"
             );
         }
-        Self::make(context, engine, |runtime| Value::map(runtime, keys, values))
+        Self::make(caller, engine, |runtime| Value::map(runtime, keys, values))
     }
 
     /// A sequence of tensors or of maps. `dtype` is the element type of an empty one, and is otherwise ignored.
     pub fn sequence(
-        context: &Context,
+        caller: Caller,
         engine: &Engine,
         dtype: i32,
         elements: &[Arc<Self>],
@@ -116,7 +117,7 @@ impl HeldValue {
                     "an empty sequence needs a dtype, and {dtype} is not an ONNX element type"
                 );
             }
-            return Self::make(context, engine, |runtime| empty_sequence(runtime, dtype));
+            return Self::make(caller, engine, |runtime| empty_sequence(runtime, dtype));
         };
         if !matches!(first.kind(), EBB_KIND_TENSOR | EBB_KIND_MAP) {
             bail!(
@@ -132,7 +133,7 @@ impl HeldValue {
             bail!(InvalidArgument, "element {index} of a sequence differs in kind or type from element 0");
         }
         let elements: Vec<&Value> = elements.iter().map(|element| &element.value).collect();
-        Self::make(context, engine, |runtime| Value::sequence(runtime, &elements))
+        Self::make(caller, engine, |runtime| Value::sequence(runtime, &elements))
     }
 }
 

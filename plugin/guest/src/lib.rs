@@ -18,6 +18,7 @@ mod owner;
 mod panics;
 mod per_context;
 mod reserve;
+mod restart;
 mod self_reference;
 mod sync;
 mod thread;
@@ -30,16 +31,19 @@ pub use append_list::{AppendList, AppendTable};
 pub use call::{call, call_as_is, call_or_nest, call_without_context, in_context, unload};
 pub use context::{Context, with_current_context};
 pub use global_allocator::{GuestAllocator, is_exhausted};
+pub use owner::process_number;
 pub use panics::catch_panic;
 pub use per_context::PerContext;
+pub use restart::{forbid_restart, has_restarted, restart_if_forked};
 pub use self_reference::SelfReference;
 pub use sync::{lock, read, write};
-pub use thread::Thread;
+pub use thread::{AtWork, Thread};
 pub use users::Refusal;
 
 /// What [`install!`] refers to.
 #[doc(hidden)]
 pub mod installed {
+    pub use crate::restart::remember_first_values;
     pub use crate::thread_locals::{get_specific, ignore, key_create, set_specific, tls_get_addr};
     pub use ebb_sys::hidden_symbols;
     pub use ebb_sys::process::getrandom;

@@ -14,6 +14,20 @@ pub struct Thread {
     _user: User<'static>,
 }
 
+/// Counts as a call under way, as far as a fork is concerned. A [`Thread`] needs one whenever it may take a lock of the
+/// library's or of its allocator, unless a call is waiting for it.
+#[must_use]
+pub struct AtWork {
+    _user: User<'static>,
+}
+
+impl AtWork {
+    /// Counts until it drops.
+    pub fn begin(_inside: &Context) -> Self {
+        Self { _user: USERS.add_call() }
+    }
+}
+
 /// What a new thread starts with. Its creator gathers all that can fail.
 struct Start {
     guard: Option<ContextGuard>,

@@ -1,8 +1,8 @@
 //! The count of the library's users: calls under way, and whatever outlives a call and needs its memory.
 //!
 //! The count decides two things. The library's memory is unmapped only while it is zero. And a forked child
-//! may take the state over only if it was zero at the fork: otherwise threads that the child does not have
-//! may hold locks and contexts.
+//! may take the state over only if no call was under way at the fork: otherwise a thread that the child does not
+//! have may hold any lock.
 
 use crate::owner::Ownership;
 use crate::sync::AtomicUsize;
@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 /// Why a call may not begin.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Refusal {
-    /// This process is the child of a fork that was made while the library was in use.
+    /// This process is the child of a fork that was made while a call was under way.
     Forked,
     /// The library's destructor has run, as it does when the process exits.
     Unloaded,
@@ -23,6 +23,10 @@ pub enum Refusal {
     OutOfMemory,
 }
 
+/// What a call adds to the count.
+const CALL: usize = 1;
+/// What any other user adds.
+const HOLDER: usize = 1 << 32;
 /// Added to the count once the library's memory is to be unmapped.
 const CLOSED: usize = 1 << 63;
 
@@ -38,7 +42,10 @@ loom::lazy_static! { pub static ref USERS: Users = Users::default(); }
 
 /// Keeps the library's memory from being unmapped.
 #[must_use]
-pub struct User<'a>(&'a Users);
+pub struct User<'a> {
+    users: &'a Users,
+    weight: usize,
+}
 
 impl Users {
     #[inline]
@@ -46,27 +53,38 @@ impl Users {
         if !owner.is_ours() {
             self.take_over(owner)?;
         }
-        let before = self.count.fetch_add(1, AcqRel);
-        let user = User(self);
+        let before = self.count.fetch_add(CALL, AcqRel);
+        let user = User { users: self, weight: CALL };
         if before & CLOSED == 0 { Ok(user) } else { Err(Refusal::Unloaded) }
     }
 
     #[cold]
     fn take_over(&self, owner: &impl Ownership) -> Result<(), Refusal> {
-        let has_users = self.count.load(Acquire) & !CLOSED != 0;
-        // A thread of this process is counted only after it has claimed the state. So if there are users and
+        let has_calls = !self.count.load(Acquire).is_multiple_of(HOLDER);
+        // A thread of this process is counted only after it has claimed the state. So if there are calls and
         // still no claim, they are the parent's.
-        if has_users && !owner.is_ours() {
+        if has_calls && !owner.is_ours() {
             return Err(Refusal::Forked);
         }
         owner.claim();
         Ok(())
     }
 
-    /// One more user, for a caller that is inside a call and so is counted itself.
+    /// One more user that takes no lock outside a call, for a caller that is counted itself.
     pub fn add(&self) -> User<'_> {
-        self.count.fetch_add(1, Relaxed);
-        User(self)
+        self.count.fetch_add(HOLDER, Relaxed);
+        User { users: self, weight: HOLDER }
+    }
+
+    /// One more user that is as good as a call, for a caller that is counted itself.
+    pub fn add_call(&self) -> User<'_> {
+        self.count.fetch_add(CALL, AcqRel);
+        User { users: self, weight: CALL }
+    }
+
+    /// For the child of a fork that has thrown its parent's state away.
+    pub fn forget_all(&self) {
+        self.count.fetch_and(CLOSED, Release);
     }
 
     /// Refuses every later user, unless there is one now. True only the first time that it succeeds.
@@ -78,7 +96,7 @@ impl Users {
 impl Drop for User<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.0.count.fetch_sub(1, Release);
+        self.users.count.fetch_sub(self.weight, Release);
     }
 }
 
@@ -157,7 +175,7 @@ mod tests {
     }
 
     #[test]
-    fn a_child_is_refused_for_good_if_any_user_was_counted_at_the_fork() {
+    fn a_child_is_refused_if_a_call_was_under_way_at_the_fork() {
         model(|| {
             let process = Process::new();
             let _of_the_parent = process.users.enter(&process.claimed).unwrap();
@@ -165,6 +183,31 @@ mod tests {
             let other = Process::call_on_another_thread(&process);
             assert_eq!(process.call(), Err(Refusal::Forked));
             assert_eq!(other.join().unwrap(), Err(Refusal::Forked));
+        });
+    }
+
+    #[test]
+    fn a_child_takes_over_from_a_parent_whose_users_were_all_at_rest() {
+        model(|| {
+            let process = Process::new();
+            let _of_the_parent = process.users.add();
+            let other = Process::call_on_another_thread(&process);
+            assert_eq!(process.call(), Ok(()));
+            assert_eq!(other.join().unwrap(), Ok(()));
+            assert!(!process.users.close());
+        });
+    }
+
+    #[test]
+    fn no_call_gets_in_before_a_restart_has_finished() {
+        model(|| {
+            let process = Process::new();
+            std::mem::forget(process.users.add_call());
+            let other = Process::call_on_another_thread(&process);
+            process.memory.with_mut(|_| ());
+            process.users.forget_all();
+            assert_eq!(process.call(), Ok(()));
+            assert!(matches!(other.join().unwrap(), Ok(()) | Err(Refusal::Forked)));
         });
     }
 }

@@ -7,7 +7,9 @@
 #[macro_use]
 mod api;
 
+mod adapter;
 mod allocator;
+mod binding;
 mod error;
 mod internals;
 mod operator_libraries;
@@ -23,6 +25,8 @@ mod tensor;
 mod types;
 mod value;
 
+pub use adapter::Adapter;
+pub use binding::{Binding, BoundFeed, BoundInput, BoundOutput};
 pub use error::{Error, ErrorKind};
 pub use operator_libraries::{ENTRY as OPERATOR_ENTRY, Holder, OperatorLibraries, OperatorLibrary};
 pub use options::SessionOptions;
@@ -31,6 +35,6 @@ pub use run::{Feed, Fetch, Input, Runner};
 pub use runtime::{Driver, Runtime};
 pub use session::Session;
 pub use signature::{Metadata, Port, Type};
-pub use tensor::{OutputBuffer, Tensor};
+pub use tensor::{LentBuffer, LentTensor, OutputBuffer, Tensor};
 pub use types::{Few, Layout};
 pub use value::Value;

@@ -104,6 +104,9 @@ impl OperatorLibraries {
         }
         tracing::info!("operator library {name:?} is left to the system linker: {reason}");
         lock(&self.of_system).insert(name.into());
+        // Its threads are not seen, and its destructors may call this runtime as a child exits.
+        self.capsule.home().keep_from_children();
+        ebb_guest::forbid_restart();
         Ok(OperatorLibrary { name: name.into(), entry, claimed: Some(library), _in_use: in_use })
     }
 

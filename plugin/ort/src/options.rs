@@ -141,6 +141,8 @@ impl SessionOptions {
     setters! {
         /// The number of threads that share an operator's work, the caller's included.
         threads(count: usize) => SetIntraOpNumThreads(count as i32);
+        /// Has the session use the runtime's pool, which it must have, and start no threads.
+        use_pool() => DisablePerSessionThreads();
         /// Fixes the size of a named free dimension.
         dimension(name: &CStr, size: i64) => AddFreeDimensionOverrideByName(name.as_ptr(), size);
         /// Profiles the session, into a file whose path starts with `prefix`.

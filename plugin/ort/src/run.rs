@@ -1,11 +1,12 @@
 //! Running a session.
 
+use crate::adapter::Adapter;
 use crate::api::{Api, Owned};
 use crate::error::{Result, bail};
 use crate::runtime::Runtime;
 use crate::tensor::{OutputBuffer, Tensor};
-use crate::types::{Layout, OwnedLayout, dtype_to_runtime};
-use crate::value::{Value, copy_tensor};
+use crate::types::{Layout, OwnedLayout};
+use crate::value::{Value, copy_tensor, wrap_tensor};
 use ebb_ffi::EBB_STRING;
 use ebb_guest::lock;
 use ort_sys::{OrtRunOptions, OrtSession, OrtValue};
@@ -60,6 +61,8 @@ struct Arguments {
 pub struct Runner {
     options: *mut OrtRunOptions,
     arguments: Mutex<Arguments>,
+    /// Those that the options point to.
+    adapters: Vec<Arc<Adapter>>,
     runtime: Arc<Runtime>,
 }
 
@@ -73,7 +76,32 @@ impl Runner {
     pub fn new(runtime: &Arc<Runtime>) -> Result<Self> {
         // SAFETY: takes no argument but the place for the answer.
         let options = runtime.enter(|api| unsafe { get!(api, CreateRunOptions()) })?;
-        Ok(Self { options, arguments: Mutex::default(), runtime: runtime.clone() })
+        Ok(Self { options, arguments: Mutex::default(), adapters: Vec::new(), runtime: runtime.clone() })
+    }
+
+    /// Adds one of the runtime's configuration entries for runs.
+    pub fn setting(&mut self, key: &CStr, value: &CStr) -> Result<()> {
+        // SAFETY: both are C strings, which the runtime copies.
+        self.runtime
+            .enter(|api| unsafe { call!(api, AddRunConfigEntry(self.options, key.as_ptr(), value.as_ptr())) })
+    }
+
+    /// Makes an adapter active in its runs. Panics on another runtime's.
+    pub fn adapter(&mut self, adapter: &Arc<Adapter>) -> Result<()> {
+        let raw = adapter.as_raw(&self.runtime);
+        self.adapters.push(adapter.clone());
+        // SAFETY: the adapter is kept for as long as the options.
+        self.runtime.enter(|api| unsafe { call!(api, RunOptionsAddActiveLoraAdapter(self.options, raw)) })
+    }
+
+    #[inline]
+    pub(crate) fn has_adapters(&self) -> bool {
+        !self.adapters.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn options(&self) -> *const OrtRunOptions {
+        self.options
     }
 
     /// Whether its runs stop at their next node. Any thread may set this.
@@ -94,7 +122,7 @@ impl Runner {
     }
 
     /// # Safety
-    /// `session` is a live session of this runner's runtime.
+    /// `session` is a live session of this runner's runtime. If the runner has adapters, no fetch names an input.
     #[inline]
     pub(crate) unsafe fn run(
         &self,
@@ -248,23 +276,8 @@ impl Arguments {
 impl Wrapper {
     fn new(runtime: &Runtime, api: Api, tensor: &Tensor) -> Result<Self> {
         let Layout { dtype, shape } = tensor.layout();
-        let data = tensor.data();
-        // SAFETY: `Tensor` has checked that its type, shape and size agree. The data is not touched yet.
-        let value = unsafe {
-            get!(
-                api,
-                CreateTensorWithDataAsOrtValue(
-                    runtime.cpu(),
-                    data.cast_mut(),
-                    tensor.size(),
-                    shape.as_ptr(),
-                    shape.len(),
-                    dtype_to_runtime(dtype)
-                )
-            )
-        };
-        let value = value.map_err(|error| error.while_making(tensor))?;
-        Ok(Self { layout: OwnedLayout { dtype, shape: shape.into() }, data, value })
+        let value = wrap_tensor(runtime, api, tensor)?.into_raw();
+        Ok(Self { layout: OwnedLayout { dtype, shape: shape.into() }, data: tensor.data(), value })
     }
 
     fn release(self, api: Api) {

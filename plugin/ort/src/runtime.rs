@@ -40,6 +40,7 @@ pub struct Runtime {
     version: CString,
     minor: u32,
     env: AtomicPtr<OrtEnv>,
+    has_pool: bool,
     default_allocator: *mut OrtAllocator,
     cpu: *const OrtMemoryInfo,
     tensor_allocator: *mut OrtAllocator,
@@ -53,8 +54,14 @@ unsafe impl Send for Runtime {}
 unsafe impl Sync for Runtime {}
 
 impl Runtime {
-    /// Links the library at `path` and starts it.
-    pub fn start(context: &Context, path: &Path, driver: Driver, options: Options) -> Result<Arc<Self>> {
+    /// Links the library at `path` and starts it. If Ebb drives it, it gets a pool of up to `pool_workers` threads.
+    pub fn start(
+        context: &Context,
+        path: &Path,
+        driver: Driver,
+        pool_workers: usize,
+        options: Options,
+    ) -> Result<Arc<Self>> {
         let severity = severity_for(options.log.level());
         // SAFETY: to name a runtime is to trust its code, as the crate's documentation says.
         let capsule = unsafe { Capsule::open(context, path, &PROFILE, options) }?;
@@ -63,8 +70,11 @@ impl Runtime {
             capsule.enter(|scope| {
                 // SAFETY: the table is this capsule's.
                 let api = unsafe { Api::new(scope, runtime.table) };
-                runtime.create_environment(api, severity)
+                capsule.with_spare_workers(pool_workers, |workers| {
+                    runtime.create_environment(api, severity, workers)
+                })
             })?;
+            capsule.make_threads_resident();
         }
         // Neither the code nor the memory that only linking and starting needed should stay.
         capsule.drop_clean_pages();
@@ -103,6 +113,7 @@ impl Runtime {
             version,
             minor,
             env: AtomicPtr::default(),
+            has_pool: false,
             default_allocator: ptr::null_mut(),
             cpu: ptr::null(),
             tensor_allocator: ptr::null_mut(),
@@ -111,11 +122,11 @@ impl Runtime {
         })
     }
 
-    fn create_environment(&mut self, api: Api, severity: OrtLoggingLevel) -> Result<()> {
-        // SAFETY: `log` needs no argument of its own, and each later call is given what an earlier one made.
+    fn create_environment(&mut self, api: Api, severity: OrtLoggingLevel, pool_workers: usize) -> Result<()> {
+        self.env = new_environment(api, severity, pool_workers)?.into();
+        self.has_pool = pool_workers != 0;
+        // SAFETY: each call is given what an earlier one made.
         unsafe {
-            self.env =
-                get!(api, CreateEnvWithCustomLogger(log, ptr::null_mut(), severity, c"ebb".as_ptr()))?.into();
             call!(api, DisableTelemetryEvents(self.env()))?;
             self.default_allocator = get!(api, GetAllocatorWithDefaultOptions())?;
             self.cpu = get!(api, AllocatorGetInfo(self.default_allocator))?;
@@ -133,6 +144,20 @@ impl Runtime {
     /// The driver is the host. `env` is its environment, and lives while any session is opened or run.
     pub unsafe fn lend_environment(&self, env: *mut OrtEnv) {
         self.env.store(env, Relaxed);
+    }
+
+    /// Whether it has a pool of workers that sessions can share.
+    pub fn has_pool(&self) -> bool {
+        self.has_pool
+    }
+
+    /// Sets the most detailed level that the sessions which are opened from now on log. Ebb must be the driver.
+    pub fn set_log_level(&self, level: Level) -> Result<()> {
+        assert!(self.driver == Driver::Ebb, "the environment is the host's");
+        // SAFETY: the environment lives as long as `self`.
+        self.enter(|api| unsafe {
+            call!(api, UpdateEnvWithCustomLogLevel(self.env(), severity_for(Some(level))))
+        })
     }
 
     /// Who calls it.
@@ -245,6 +270,23 @@ impl Drop for Runtime {
             // SAFETY: everything that was made from the environment held `self`, so it is gone. Null is allowed.
             self.enter(|api| unsafe { function!(api.table(), ReleaseEnv)(self.env()) });
         }
+    }
+}
+
+fn new_environment(api: Api, severity: OrtLoggingLevel, pool_workers: usize) -> Result<*mut OrtEnv> {
+    let (user, name) = (ptr::null_mut(), c"ebb".as_ptr());
+    if pool_workers == 0 {
+        // SAFETY: `log` needs no argument of its own.
+        return unsafe { get!(api, CreateEnvWithCustomLogger(log, user, severity, name)) };
+    }
+    // SAFETY: `log` needs no argument of its own, and the runtime copies what it keeps of the pool's options.
+    unsafe {
+        let pool = own!(api, CreateThreadingOptions(), ReleaseThreadingOptions)?;
+        call!(api, SetGlobalIntraOpNumThreads(pool.get(), pool_workers as i32 + 1))?;
+        call!(api, SetGlobalInterOpNumThreads(pool.get(), 1))?;
+        // Unlike a session's own workers, these could not be stopped from spinning when a run ends.
+        call!(api, SetGlobalSpinControl(pool.get(), 0))?;
+        get!(api, CreateEnvWithCustomLoggerAndGlobalThreadPools(log, user, severity, name, pool.get()))
     }
 }
 

@@ -1,6 +1,6 @@
 //! A model that the runtime has loaded.
 
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::operator_libraries::OperatorLibrary;
 use crate::options::SessionOptions;
 use crate::run::{Fetch, Input, Runner};
@@ -9,11 +9,13 @@ use crate::signature::{self, Metadata, Port};
 use crate::value::Value;
 use ort_sys::OrtSession;
 use std::ffi::{CStr, CString};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// A model that the runtime has loaded.
 pub struct Session {
     raw: *mut OrtSession,
+    /// The names of all of its inputs, once a run has had an adapter.
+    input_names: OnceLock<Vec<CString>>,
     _operator_libraries: Vec<OperatorLibrary>,
     runtime: Arc<Runtime>,
 }
@@ -77,6 +79,7 @@ impl Session {
     pub unsafe fn from_raw(options: &SessionOptions, raw: *mut OrtSession) -> Self {
         Self {
             raw,
+            input_names: OnceLock::new(),
             _operator_libraries: options.operator_libraries.clone(),
             runtime: options.runtime().clone(),
         }
@@ -85,6 +88,11 @@ impl Session {
     /// What the runtime knows it as.
     pub fn as_raw(&self) -> *mut OrtSession {
         self.raw
+    }
+
+    #[inline]
+    pub(crate) fn runtime(&self) -> &Arc<Runtime> {
+        &self.runtime
     }
 
     ports!(
@@ -122,8 +130,31 @@ impl Session {
         keep: impl FnMut(usize, Value),
     ) -> Result<()> {
         assert!(runner.is_of(&self.runtime), "another runtime's runner");
-        // SAFETY: the session is live, and is of the runner's runtime.
+        if runner.has_adapters() {
+            self.check_none_is_an_input(fetches)?;
+        }
+        // SAFETY: the session is live, and is of the runner's runtime. No output can be an adapter's parameter.
         self.runtime.enter(|api| unsafe { runner.run(api, self.raw, inputs, fetches, keep) })
+    }
+
+    /// An adapter may give any input, and an output that is that input would point into the adapter.
+    fn check_none_is_an_input(&self, fetches: &[Fetch]) -> Result<()> {
+        let names = match self.input_names.get() {
+            Some(names) => names,
+            None => {
+                let ports = self.inputs()?.into_iter().chain(self.optional_inputs()?);
+                self.input_names.get_or_init(|| ports.map(|port| port.name).collect())
+            }
+        };
+        match fetches.iter().find(|fetch| names.iter().any(|name| **name == *fetch.name)) {
+            Some(Fetch { name, .. }) => {
+                bail!(
+                    InvalidArgument,
+                    "output {name:?} is also an input, so a run with an adapter cannot give it"
+                )
+            }
+            None => Ok(()),
+        }
     }
 
     /// Ends profiling, and gives the path of the file written. That is empty if profiling was not on.

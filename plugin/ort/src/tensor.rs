@@ -1,7 +1,7 @@
-//! A caller's memory as a tensor, checked: one to read, or one to write an output to.
+//! A caller's memory as a tensor, checked: one to read, or one to write an output to. It is lent for a call, or for longer.
 
 use crate::error::{Result, bail};
-use crate::types::{Layout, dtype_name};
+use crate::types::{Layout, OwnedLayout, dtype_name};
 use ebb_ffi::*;
 use std::ffi::c_void;
 use std::ops::Range;
@@ -172,5 +172,48 @@ impl<'a> OutputBuffer<'a> {
             unsafe { self.0.data.cast_mut().copy_from(from.data, self.0.size) };
         }
         is_same
+    }
+}
+
+/// A [`Tensor`] whose elements are lent for as long as this lives.
+pub struct LentTensor {
+    layout: OwnedLayout,
+    data: *const c_void,
+    size: usize,
+}
+
+// SAFETY: the memory is lent to whichever thread has this.
+unsafe impl Send for LentTensor {}
+
+impl LentTensor {
+    /// # Safety
+    /// The elements, and what any strings among them point to, stay valid until the result drops.
+    pub unsafe fn new(tensor: &Tensor) -> Self {
+        let Layout { dtype, shape } = tensor.layout;
+        Self { layout: OwnedLayout { dtype, shape: shape.into() }, data: tensor.data, size: tensor.size }
+    }
+
+    /// Borrows it.
+    #[inline]
+    pub fn view(&self) -> Tensor<'_> {
+        Tensor { layout: self.layout.borrow(), data: self.data, size: self.size }
+    }
+}
+
+/// An [`OutputBuffer`] whose elements are lent for as long as this lives.
+pub struct LentBuffer(LentTensor);
+
+impl LentBuffer {
+    /// # Safety
+    /// The elements stay writable until the result drops, and no Rust reference points to them during a run.
+    pub unsafe fn new(buffer: &OutputBuffer) -> Self {
+        // SAFETY: what may be written may be read.
+        Self(unsafe { LentTensor::new(&buffer.0) })
+    }
+
+    /// Borrows it.
+    #[inline]
+    pub fn view(&self) -> OutputBuffer<'_> {
+        OutputBuffer(self.0.view())
     }
 }

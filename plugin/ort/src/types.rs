@@ -21,7 +21,7 @@ pub struct Layout<'a> {
 impl Layout<'_> {
     /// The bytes that the tensor takes, if the type is known and nothing is negative or overflows.
     #[inline]
-    pub(crate) fn size(&self) -> Option<usize> {
+    pub fn size(&self) -> Option<usize> {
         let (_, element_bits) = element_type(self.dtype)?;
         let mut bits = i64::from(element_bits);
         for &size in self.shape {

@@ -39,6 +39,27 @@ struct Strings {
     _text: Vec<u8>,
 }
 
+/// A value that points to the tensor's elements, which are not strings. They are not touched yet.
+pub fn wrap_tensor<'a>(runtime: &Runtime, api: Api<'a>, tensor: &Tensor) -> Result<Owned<'a, OrtValue>> {
+    let Layout { dtype, shape } = tensor.layout();
+    // SAFETY: `Tensor` has checked that its type, shape and size agree.
+    let value = unsafe {
+        own!(
+            api,
+            CreateTensorWithDataAsOrtValue(
+                runtime.cpu(),
+                tensor.data().cast_mut(),
+                tensor.size(),
+                shape.as_ptr(),
+                shape.len(),
+                dtype_to_runtime(dtype)
+            ),
+            ReleaseValue
+        )
+    };
+    value.map_err(|error| error.while_making(tensor))
+}
+
 /// A value of the runtime's own, with a copy of the tensor's elements.
 pub fn copy_tensor<'a>(runtime: &Runtime, api: Api<'a>, tensor: &Tensor) -> Result<Owned<'a, OrtValue>> {
     let Layout { dtype, shape } = tensor.layout();

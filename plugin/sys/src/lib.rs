@@ -17,3 +17,4 @@ pub mod own_image;
 pub mod process;
 pub mod stack;
 pub mod thread;
+pub mod wake;

@@ -5,6 +5,7 @@ use crate::linker;
 use crate::memory::{self, Protection, page_size};
 use object::LittleEndian;
 use object::elf::{self, Dyn64, FileHeader64, ProgramHeader64, Rela64};
+use std::ops::Range;
 use std::{io, mem, ptr, slice};
 
 const LE: LittleEndian = LittleEndian;
@@ -53,6 +54,25 @@ unsafe fn array<T>(address: usize, count: usize) -> &'static [T] {
 pub fn is_main_program() -> bool {
     // SAFETY: reads the auxiliary vector.
     unsafe { libc::getauxval(libc::AT_PHDR) as usize == program_headers().as_ptr().addr() }
+}
+
+/// Where the image's variables are.
+pub struct Variables {
+    /// Those that get their first values from the file.
+    pub initialized: Range<usize>,
+    /// Those that start as zeros, which come directly after.
+    pub zeroed: Range<usize>,
+}
+
+/// Where the image's variables are, given one of them. They follow what is read-only once it is relocated.
+pub fn variables_around<T>(one: &'static T) -> Option<Variables> {
+    let end_of = |segment: &ProgramHeader| address_of(segment) + segment.p_memsz.get(LE) as usize;
+    let mut loaded = program_headers().iter().filter(|header| header.p_type.get(LE) == elf::PT_LOAD);
+    let data =
+        loaded.find(|segment| (address_of(segment)..end_of(segment)).contains(&ptr::from_ref(one).addr()))?;
+    let start = address_of(data).max(segment(elf::PT_GNU_RELRO).map_or(0, end_of));
+    let zeros = start.max(address_of(data) + data.p_filesz.get(LE) as usize);
+    Some(Variables { initialized: start..zeros, zeroed: zeros..end_of(data) })
 }
 
 /// The shape of the image's own thread-locals.

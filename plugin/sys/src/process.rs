@@ -4,7 +4,7 @@ use crate::memory::page_size;
 use rustix::process::{Resource, getrlimit};
 use std::ffi::{CStr, OsStr, c_char, c_uint, c_void};
 use std::os::unix::ffi::OsStrExt;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU32;
 
 unsafe extern "C" {
     fn secure_getenv(name: *const c_char) -> *const c_char;
@@ -45,16 +45,22 @@ pub fn random() -> u64 {
     value ^ std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64)
 }
 
-/// A flag, at first false, that the kernel clears in the child of a fork. `None` where it cannot.
+/// Whether the calling thread is the process's first. In the child of a fork, that is the one that forked.
+pub fn is_first_thread() -> bool {
+    rustix::thread::gettid() == rustix::process::getpid()
+}
+
+/// A number, at first zero, that the kernel clears in the child of a fork. `None` where it cannot.
 ///
-/// Every call gives the same flag. It lies in this library's own zeroed data, so it needs no unmapping.
-pub fn flag_cleared_by_fork() -> Option<&'static AtomicBool> {
+/// Every call gives the same one. It lies in this library's own zeroed data, so it needs no unmapping.
+pub fn number_cleared_by_fork() -> Option<&'static AtomicU32> {
     const LARGEST_PAGE: usize = 64 << 10;
+    const WORD: usize = size_of::<AtomicU32>();
     /// Holds a whole page, wherever it starts.
-    static ROOM: [AtomicBool; 2 * LARGEST_PAGE] = [const { AtomicBool::new(false) }; _];
-    let page = ROOM.get(ROOM.as_ptr().align_offset(page_size())..)?.get(..page_size())?;
-    // SAFETY: the page holds nothing but `ROOM`'s flags, and zero is a valid value for them.
+    static ROOM: [AtomicU32; 2 * LARGEST_PAGE / WORD] = [const { AtomicU32::new(0) }; _];
+    let page = ROOM.get(ROOM.as_ptr().align_offset(page_size())..)?.get(..page_size() / WORD)?;
+    // SAFETY: the page holds nothing but `ROOM`'s numbers, and zero is a valid value for them.
     let advised =
-        unsafe { libc::madvise(page.as_ptr().cast_mut().cast(), page.len(), libc::MADV_WIPEONFORK) };
+        unsafe { libc::madvise(page.as_ptr().cast_mut().cast(), page_size(), libc::MADV_WIPEONFORK) };
     (advised == 0).then_some(&page[0])
 }

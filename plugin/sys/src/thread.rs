@@ -126,6 +126,12 @@ pub fn set_niceness(extra: i32) -> io::Result<()> {
     if code == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
+/// Keeps the calling thread from taking the processor away from a thread that wakes it. Its share stays the same.
+pub fn never_preempt_on_waking() {
+    // SAFETY: the parameters are plain data, and only the calling thread changes.
+    unsafe { libc::sched_setscheduler(0, libc::SCHED_BATCH, &mem::zeroed()) };
+}
+
 /// Confines the calling thread to these CPUs. Panics on one that is not below [`MAX_CPUS`].
 pub fn set_affinity(cpus: &[u32]) -> io::Result<()> {
     // SAFETY: the set is plain data, `CPU_SET` checks its index, and only the calling thread changes.

@@ -55,6 +55,8 @@ pub fn survey(file: &[u8], quirks: Quirks) -> Result<Survey> {
     if let Some(graph) = model.table(MODEL_GRAPH)? {
         survey.declared = declared(graph)?;
         survey.depths = from_flatbuffer::depths(&buffer, graph, quirks)?;
+        // A buffer allows for one walk of the nodes.
+        survey.has_seed = from_flatbuffer::has_seed(Buffer::new(file).table_at(graph.position()))?;
     }
     Ok(survey)
 }

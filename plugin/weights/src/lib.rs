@@ -7,6 +7,7 @@
 //! A [`Survey`] has what else a load needs to know, and refuses a model that nests or grows past the limits.
 #![forbid(unsafe_code)]
 
+pub mod adapter;
 mod declared;
 mod error;
 mod external;

@@ -124,3 +124,6 @@ pub mod shape {
     /// In a dimension.
     pub const DIMENSION_NAME: u64 = 2;
 }
+
+/// The attribute that fixes the sequence of a random operator.
+pub const SEED: &[u8] = b"seed";

@@ -149,7 +149,8 @@ impl<'a> Plan<'a> {
             let read_at = |position, to: &mut [u8]| served.read_exact(position, to);
             depths = from_protobuf::depths(&mut Reader::new(&read_at, self.skeleton.parts.size()), quirks)?;
         }
-        Ok(Survey { opsets: self.skeleton.opsets.clone(), declared: self.skeleton.declared.clone(), depths })
+        let Skeleton { opsets, declared, has_seed, .. } = &self.skeleton;
+        Ok(Survey { opsets: opsets.clone(), declared: declared.clone(), depths, has_seed: *has_seed })
     }
 
     /// Whether it has two weights of one name that may be stored in different ways. The runtime would save both

@@ -171,6 +171,7 @@ pub struct Skeleton {
     pub has_duplicate_weights: bool,
     /// Whether it has a subgraph, a function or a decision tree.
     pub may_nest: bool,
+    pub has_seed: bool,
 }
 
 /// The name by which a skeleton refers to one of its `files`.

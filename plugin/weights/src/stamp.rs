@@ -76,12 +76,22 @@ impl Stamp {
         change_time::finish_writes(file).is_ok()
     }
 
+    /// How long ago the file changed. `None` if that is in the future.
+    pub fn age(&self) -> Option<Duration> {
+        let changed = Duration::new(self.changed.seconds.max(0) as u64, self.changed.nanoseconds as u32);
+        UNIX_EPOCH.elapsed().ok()?.checked_sub(changed)
+    }
+
+    /// Whether both are of one file, in any state.
+    pub fn is_of_same_file(&self, other: &Self) -> bool {
+        (self.device, self.inode) == (other.device, other.inode)
+    }
+
     /// Waits until the clock that file times come from has moved on from this stamp.
     pub fn wait_for_clock_tick(&self) {
         /// File times advance in ticks of up to 10 ms.
         const TWO_TICKS: Duration = Duration::from_millis(20);
-        let changed = Duration::new(self.changed.seconds.max(0) as u64, self.changed.nanoseconds as u32);
-        if let Some(age) = UNIX_EPOCH.elapsed().ok().and_then(|now| now.checked_sub(changed)) {
+        if let Some(age) = self.age() {
             std::thread::sleep(TWO_TICKS.saturating_sub(age));
         }
     }

@@ -13,4 +13,6 @@ pub struct Survey {
     pub declared: Declared,
     /// How deep it nests.
     pub depths: Depths,
+    /// Whether a node has a `seed`. What such a node gives depends on how often its session has run.
+    pub has_seed: bool,
 }

@@ -82,6 +82,10 @@ impl<'a> Table<'a> {
         (1..=count).map(|nth| self.buffer.follow(vector + WORD * nth)).collect()
     }
 
+    pub fn has(self, index: usize) -> Result<bool> {
+        Ok(self.field(index)?.is_some())
+    }
+
     pub fn scalar<const N: usize>(self, index: usize) -> Result<[u8; N]> {
         self.field(index)?.map_or(Ok([0; N]), |position| self.buffer.read(position))
     }

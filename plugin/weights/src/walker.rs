@@ -4,7 +4,7 @@ use crate::declared::{Declared, Direction};
 use crate::error::{Error, Result};
 use crate::names::{FIRST_IR_WITH_DEFAULT_INPUTS, weight_name};
 use crate::nesting::from_protobuf::may_be_forest;
-use crate::onnx::{attribute, function, graph, model, node, opset, sparse_tensor};
+use crate::onnx::{SEED, attribute, function, graph, model, node, opset, sparse_tensor};
 use crate::skeleton::{MODEL_FILE, Opset, Parts, Skeleton, Threshold};
 use crate::tensor::Mover;
 use crate::wire::{self, Content, Field, Reader, check_depth};
@@ -61,6 +61,7 @@ struct Walker<'a> {
     weight_names: BTreeSet<Vec<u8>>,
     has_duplicate_weights: bool,
     may_nest: bool,
+    has_seed: bool,
     has_graph: bool,
     is_before_ir_4: bool,
 }
@@ -82,6 +83,7 @@ pub fn skeleton_of(
         weight_names: BTreeSet::new(),
         has_duplicate_weights: false,
         may_nest: false,
+        has_seed: false,
         has_graph: false,
         is_before_ir_4: false,
     };
@@ -106,6 +108,7 @@ pub fn skeleton_of(
         declared: walker.declared,
         has_duplicate_weights: walker.has_duplicate_weights,
         may_nest: walker.may_nest,
+        has_seed: walker.has_seed,
     })
 }
 
@@ -158,6 +161,9 @@ impl Walker<'_> {
             (Message::Model, model::FUNCTIONS, _) | (Message::Graph { .. }, ..) => self.may_nest = true,
             (Message::Node { .. }, node::OP_TYPE, Content::Bytes(operator)) => {
                 self.may_nest |= may_be_forest(self.reader.text(operator)?);
+            }
+            (Message::Attribute { .. }, attribute::NAME, Content::Bytes(name)) => {
+                self.has_seed |= self.reader.equals(name, SEED)?;
             }
             _ => {}
         }

@@ -22,7 +22,8 @@ unsafe extern "C" {
 
 unsafe extern "C" fn write(log: *const c_void, from: *const u8, len: usize) -> isize {
     // SAFETY: the cookie is the console's log, and libc passes `len` bytes of a buffer.
-    unsafe { (*log.cast::<Log>()).print(slice::from_raw_parts(from, len)) };
+    let (log, text) = unsafe { (&*log.cast::<Log>(), slice::from_raw_parts(from, len)) };
+    log.or_receiver(|log| log.print(text));
     len as isize
 }
 

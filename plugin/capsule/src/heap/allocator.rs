@@ -118,7 +118,8 @@ impl<'a> Allocator<'a> {
             stack_position: (&raw const size).addr(),
             used: self.sub_heap.meter.live(),
             crosses_limit: self.heap.shortage(self.sub_heap, size).is_some(),
-            has_workers: self.sub_heap.threads.load(Relaxed) != 0,
+            has_workers: self.sub_heap.threads.load(Relaxed) != 0
+                || self.sub_heap.borrows_workers.load(Relaxed),
         };
         self.activity.watcher().is_some_and(|watcher| watcher.refuses(&request))
     }

@@ -22,6 +22,12 @@ impl Meter {
         self.reset_peak();
     }
 
+    /// Counts `bytes` that were never added, until the next restart.
+    pub fn assume(&self, bytes: usize) {
+        self.zero.fetch_sub(bytes as isize, Relaxed);
+        self.note_peak();
+    }
+
     #[inline]
     pub fn live(&self) -> usize {
         (self.total.load(Relaxed) - self.zero.load(Relaxed)).max(0) as usize

@@ -27,6 +27,8 @@ pub struct SubHeap {
     /// Bytes of served files that are mapped.
     pub mapped: AtomicUsize,
     pub threads: AtomicUsize,
+    /// Whether threads that are charged elsewhere do work for it.
+    pub borrows_workers: AtomicBool,
     /// The size of a block that the system refused to a thread that has no watcher, or 0.
     pub unreported_refusal: AtomicUsize,
     first_fault: AtomicU64,
@@ -43,6 +45,7 @@ impl SubHeap {
             meter: Meter::new(usize::MAX),
             mapped: 0.into(),
             threads: 0.into(),
+            borrows_workers: false.into(),
             unreported_refusal: 0.into(),
             first_fault: 0.into(),
             fault_repeats: false.into(),
@@ -54,6 +57,7 @@ impl SubHeap {
     pub(super) fn restart(&self, limit: usize, fault: Fault) {
         self.meter.restart();
         self.meter.set_limit(limit);
+        self.borrows_workers.store(false, Relaxed);
         self.unreported_refusal.store(0, Relaxed);
         self.refusable_requests.store(0, Relaxed);
         self.first_fault.store(fault.first, Relaxed);

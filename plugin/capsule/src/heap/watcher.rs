@@ -30,7 +30,7 @@ pub struct Request {
     pub used: usize,
     /// Whether it would cross a limit. Otherwise it is asked about only because the work is stopped.
     pub crosses_limit: bool,
-    /// Whether that account has threads of its own.
+    /// Whether other threads do work for that account.
     pub has_workers: bool,
 }
 

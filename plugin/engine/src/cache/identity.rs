@@ -73,7 +73,12 @@ impl<'a> Part<'a> {
     pub fn all_of(plan: &'a Plan) -> Result<Vec<Self>> {
         let data = plan.origins().filter(|origin| origin.is_data);
         let data = data.filter_map(|origin| Some(Self::file(Role::Data, origin.path?, origin.stamp)));
-        [Self::new(Role::Model, Place::Open(plan.source()))].into_iter().chain(data).collect()
+        [Self::model(plan.source())].into_iter().chain(data).collect()
+    }
+
+    /// A model's own bytes.
+    pub fn model(source: &'a Source<'a>) -> Result<Self> {
+        Self::new(Role::Model, Place::Open(source))
     }
 
     /// A whole file, which must stay in the state `stamp`.
@@ -105,7 +110,7 @@ impl<'a> Part<'a> {
         }
     }
 
-    fn with_source<T>(&self, work: impl FnOnce(&Source) -> Result<T>) -> Result<T> {
+    pub fn with_source<T>(&self, work: impl FnOnce(&Source) -> Result<T>) -> Result<T> {
         match self.place {
             Place::Open(source) => work(source),
             Place::File(path, stamp) => {

@@ -20,6 +20,14 @@ pub fn unwritable(cause: io::Error) -> Error {
     Error::io("cannot write to it", cause)
 }
 
+/// Counts a use of the entry in `folder` by a load that did not need to open it. False if the entry has gone.
+pub fn use_again(folder: &Path) -> bool {
+    if folder.parent().is_some_and(is_writable) {
+        manifest::note_use(folder, None);
+    }
+    folder.exists()
+}
+
 /// The entries that a model could have, going by what is known without reading it: the recipe, and the sizes of
 /// its parts. Their names start alike.
 pub struct Candidates<'a> {
@@ -73,7 +81,7 @@ impl<'a> Candidates<'a> {
 /// The place of one model, prepared in one way, in a cache.
 pub struct EntryLocation<'a> {
     cache: &'a Path,
-    folder: PathBuf,
+    pub folder: PathBuf,
     key: String,
     pub identity: Identity<'a>,
 }

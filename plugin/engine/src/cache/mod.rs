@@ -23,4 +23,4 @@ mod manifest;
 
 pub(crate) use format::{SAVING_SETTINGS, WEIGHTS_FILE};
 pub use listing::{Entry, entries};
-pub(crate) use location::{Candidates, Draft, EntryLocation, unwritable};
+pub(crate) use location::{Candidates, Draft, EntryLocation, unwritable, use_again};

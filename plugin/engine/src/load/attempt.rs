@@ -2,7 +2,8 @@
 
 use super::options::LoadOptions;
 use super::progress::{Reporter, Stage};
-use super::session_options::{Goal, Method, session_options};
+use super::session_options::{Goal, Method, Workers, session_options};
+use crate::cache::identity::Reading;
 use crate::engine::Engine;
 use crate::error::{During, Error, Result, Status};
 use crate::operation::Operation;
@@ -21,6 +22,8 @@ pub struct Load<'a> {
     /// The host's own options for the session, if it has made any. Every one of `options` is in them already.
     pub template: Option<&'a SessionOptions>,
     pub threads: usize,
+    /// Whether those are the engine's pool, and not workers of its own.
+    pub uses_pool: bool,
     pub operator_libraries: Vec<OperatorLibrary>,
     pub account: &'a Account,
     pub operation: Operation<'a>,
@@ -42,6 +45,23 @@ impl Watcher for Load<'_> {
 
     fn served(&self, bytes: u64) {
         self.progress.advance(bytes);
+    }
+}
+
+/// Reading the model, which is the progress of the first stage.
+impl Reading for Load<'_> {
+    fn advance(&self, bytes: u64) -> Result<()> {
+        self.progress.advance(bytes);
+        self.operation.check()
+    }
+}
+
+/// Reading that a stop ends, but that is no progress.
+pub struct Unreported<'a>(pub &'a Load<'a>);
+
+impl Reading for Unreported<'_> {
+    fn advance(&self, _: u64) -> Result<()> {
+        self.0.operation.check()
     }
 }
 
@@ -89,11 +109,13 @@ impl Load<'_> {
             return Err(shortage.into());
         }
         let capsule = self.engine.capsule();
-        let wanted_workers = if let Goal::Save(_) = method.goal { 0 } else { self.threads - 1 };
+        let is_saving = matches!(method.goal, Goal::Save(_));
+        let uses_pool = self.uses_pool && !is_saving;
+        let wanted_workers = if is_saving || uses_pool { 0 } else { self.threads - 1 };
         let opened = capsule.charge(self.context, Some(self.account), Purpose::Lasting, self, || {
-            capsule.with_spare_workers(wanted_workers, |workers| {
-                let mut options =
-                    session_options(self.engine, self.options, self.template, method, workers + 1)?;
+            capsule.with_spare_workers(wanted_workers, |started| {
+                let workers = if uses_pool { Workers::Pool } else { Workers::Own(started) };
+                let mut options = session_options(self.engine, self.options, self.template, method, workers)?;
                 self.register_operators(&mut options)?;
                 self.operation.loading(options, open)
             })

@@ -6,16 +6,17 @@
 use super::attempt::Load;
 use super::model::head_of;
 use super::options::LoadOptions;
-use super::prepared::{Cache, open_from_cache};
+use super::prepared::{Cache, Prepared, open_from_cache};
 use super::progress::Reporter;
 use super::recipe::Recipe;
 use super::session_options::{Goal, Method};
 use crate::bail;
 use crate::engine::Engine;
 use crate::error::{Result, Status};
+use crate::gate::Gate;
 use crate::hosted::HostedModel;
-use crate::model::TrimOnDrop;
-use crate::operation::Operations;
+use crate::operation::{Caller, Operations};
+use crate::usage::TrimOnDrop;
 use ebb_capsule::Fault;
 use ebb_guest::Context;
 use ebb_ort::{Code, Session, SessionOptions};
@@ -46,6 +47,7 @@ pub fn load_hosted(context: &Context, engine: &Arc<Engine>, asked: HostedLoad) -
     let usage = TrimOnDrop(engine.add_model(context, usize::MAX, Fault::default())?);
     // A context has one operation at a time in each of these, and a host's operator may load a model inside a load.
     let operations = Operations::new(&engine.runtime);
+    let never_closed = Gate::default();
     let load = Load {
         context,
         engine,
@@ -53,9 +55,10 @@ pub fn load_hosted(context: &Context, engine: &Arc<Engine>, asked: HostedLoad) -
         template: Some(template),
         // No worker is started ahead, as the template says how many the runtime starts.
         threads: 1,
+        uses_pool: false,
         operator_libraries: Vec::new(),
         account: &usage.account,
-        operation: operations.begin(context, code, None, None)?,
+        operation: operations.begin(Caller { context, gate: &never_closed }, code, None)?,
         progress: Reporter::new(options.progress),
     };
     load.operation.refusals.note_load(source.as_ref().map_or(0, |source| source.size() as usize));
@@ -111,7 +114,7 @@ fn open_lean(load: &Load, mut source: Source, suits_cache: bool) -> Result<Optio
         Recipe::new(engine, options)
     };
     let cache = options.cache_dir.map(|folder| Cache { folder, recipe: recipe() });
-    if let Some(session) = open_from_cache(load, &plan, cache)? {
+    if let Some(Prepared { session, .. }) = open_from_cache(load, &plan, cache)? {
         return Ok(Some(Opened { session, is_prepared: true }));
     }
     if !plan.moves_tensors() {

@@ -1,4 +1,4 @@
-//! Loading a model: from the prepared cache, else as a skeleton, else as a plain load would.
+//! Loading a model: by sharing one that the engine has, else from the prepared cache, else as a skeleton, else as a plain load would.
 
 mod attempt;
 mod hosted;
@@ -8,9 +8,10 @@ mod prepared;
 mod progress;
 mod recipe;
 mod session_options;
+mod sharing;
 mod signature;
 
 pub use hosted::{HostedLoad, load_hosted};
 pub use model::load;
-pub use options::{Dimension, LoadOptions, Setting};
+pub use options::{Dimension, LoadOptions};
 pub use progress::{Progress, Stage};

@@ -2,25 +2,31 @@
 
 use super::attempt::Load;
 use super::options::LoadOptions;
-use super::prepared::{Cache, open_from_cache};
+use super::prepared::{Cache, Prepared, open_from_cache};
 use super::progress::{Reporter, Stage};
 use super::recipe::Recipe;
 use super::session_options::Goal;
+use super::sharing;
 use super::signature::{restore_unknown_ranks, warn_of_ignored_sizes};
+use crate::cache::identity::Part;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
-use crate::model::{Model, Opset, TrimOnDrop};
+use crate::loaded::{Loaded, Opset};
+use crate::model::Model;
+use crate::operation::Caller;
+use crate::registry::Found;
 use crate::stacks::{RunStacks, load_with_room};
+use crate::usage::TrimOnDrop;
 use crate::{bail, machine};
-use ebb_guest::Context;
 use ebb_ort::{Code, Port, Session};
 use ebb_weights::{Plan, Quirks, Source, Survey, Threshold, flatbuffer};
 use std::ffi::{CStr, CString};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-/// Loads a model into `engine`.
+/// Loads a model into `engine`, unless that has it already.
 pub fn load(
-    context: &Context,
+    caller: Caller,
     engine: &Arc<Engine>,
     source: &mut Source,
     options: &LoadOptions,
@@ -29,15 +35,16 @@ pub fn load(
         source.data_dir = Some(folder.into());
     }
     // Only events from inside the capsule reach the engine's log.
-    engine.capsule().enter(|_| load_in_capsule(context, engine, source, options))
+    engine.capsule().enter(|_| load_in_capsule(caller, engine, source, options))
 }
 
 fn load_in_capsule(
-    context: &Context,
+    caller: Caller,
     engine: &Arc<Engine>,
     source: &Source,
     options: &LoadOptions,
 ) -> Result<Model> {
+    let context = caller.context;
     let own_settings = options.read_settings()?;
     let threads = machine::threads_asked_for(options.threads)?.unwrap_or(engine.threads());
     options.check_dimensions()?;
@@ -55,22 +62,69 @@ fn load_in_capsule(
 
     let limit = if options.memory_limit == 0 { usize::MAX } else { options.memory_limit as usize };
     // Made before the session, so that after a failure it drops last.
-    let usage = TrimOnDrop(engine.add_model(context, limit, own_settings.fault)?);
+    let usage = Arc::new(TrimOnDrop(engine.add_model(context, limit, own_settings.fault)?));
     let load = Load {
         context,
         engine,
         options,
         template: None,
         threads,
+        uses_pool: engine.runtime.has_pool() && threads == engine.threads() && !options.needs_own_workers(),
         operator_libraries,
         account: &usage.account,
-        operation: engine.operations.begin(context, code, options.token.as_ref(), None)?,
+        operation: engine.operations.begin(caller, code, options.token.as_ref())?,
         progress: Reporter::new(options.progress),
     };
+    if load.uses_pool {
+        usage.account.note_borrowed_workers();
+    }
 
-    let Opened { session, mut inputs, survey, is_prepared } =
-        open(&load, source, own_settings.threshold, cache)?;
-    warn_of_ignored_sizes(&options.dimensions, &inputs, &survey.declared);
+    let plan = scan(&load, source, own_settings.threshold)?;
+    let load_anew = || Ok(Arc::new(describe(&load, open(&load, source, plan.as_ref(), cache)?, &usage)?));
+    let loaded = share_or(&load, source, plan.as_ref(), load_anew)?;
+    warn_of_ignored_sizes(&options.dimensions, loaded.inputs(), &loaded.declared);
+    if Arc::ptr_eq(&loaded.usage, &usage) {
+        load.trim();
+    } else {
+        tracing::info!("the engine has this model with these options already, so it is shared");
+        usage.note_weights_are_shared_with(&loaded.usage);
+        if threads > 1 {
+            usage.account.note_borrowed_workers();
+        }
+    }
+    // A server may fork as soon as it has its models.
+    engine.capsule().wait_for_threads_to_start();
+    load.operation.check()?;
+    load.progress.finish(source.size());
+    drop(load);
+    Ok(Model { loaded, usage, engine: engine.clone() })
+}
+
+/// The model that the engine has for this load, or else the one that `load_anew` gives, which later loads may share.
+fn share_or(
+    load: &Load,
+    source: &Source,
+    plan: Option<&Plan>,
+    load_anew: impl FnOnce() -> Result<Arc<Loaded>>,
+) -> Result<Arc<Loaded>> {
+    if sharing::needs_own_load(load.options) {
+        return load_anew();
+    }
+    let parts = plan.map_or_else(|| Ok(vec![Part::model(source)?]), Part::all_of)?;
+    let reservation = match sharing::find(load, &parts)? {
+        Found::Made(loaded) => return Ok(loaded),
+        Found::Missing(reservation) => reservation,
+    };
+    let own = load_anew()?;
+    let is_unchanged = plan.map_or_else(|| source.check_unchanged(), Plan::check_unchanged).is_ok();
+    // Each handle to a seeded model must get the sequence from its start.
+    let earlier = if is_unchanged && !own.has_seed { reservation.publish(&own) } else { None };
+    Ok(earlier.unwrap_or(own))
+}
+
+fn describe(load: &Load, opened: Opened, usage: &Arc<TrimOnDrop>) -> Result<Loaded> {
+    let Opened { session, mut inputs, survey, entry } = opened;
+    let Load { engine, options, .. } = load;
     let required_inputs = inputs.len();
     inputs.extend(session.optional_inputs()?);
     let mut outputs = session.outputs()?;
@@ -78,25 +132,22 @@ fn load_in_capsule(
         restore_unknown_ranks(&engine.runtime, ports, &survey.declared);
     }
     let metadata = session.metadata()?;
-    load.trim();
     usage.note_load_ended();
-    load.operation.check()?;
-    load.progress.finish(source.size());
-    drop(load);
-    Ok(Model {
-        session,
+    Ok(Loaded {
+        session: Arc::new(session),
         inputs,
         required_inputs,
         outputs: outputs.into(),
         stacks: RunStacks::new(survey.depths),
         metadata,
         opsets: survey.opsets.into_iter().map(named).collect(),
-        is_prepared,
-        code,
+        declared: survey.declared,
+        entry,
+        code: Code::with(&load.operator_libraries),
+        has_seed: survey.has_seed,
         is_profiled: options.profile_prefix.is_some(),
         flushes_denormals: options.flushes_denormals(),
-        usage,
-        engine: engine.clone(),
+        usage: usage.clone(),
     })
 }
 
@@ -114,7 +165,7 @@ struct Opened {
     /// Those that have no default.
     inputs: Vec<Port>,
     survey: Survey,
-    is_prepared: bool,
+    entry: Option<PathBuf>,
 }
 
 /// Enough of a model's first bytes to tell the kinds of file apart.
@@ -124,7 +175,8 @@ pub fn head_of(source: &Source) -> Result<Vec<u8>> {
     Ok(head)
 }
 
-fn open(load: &Load, source: &Source, threshold: Threshold, cache: Option<Cache>) -> Result<Opened> {
+/// Reads the model's structure. `None` if it is in the runtime's own format.
+fn scan<'a>(load: &Load, source: &'a Source, threshold: Threshold) -> Result<Option<Plan<'a>>> {
     if source.size() == 0 {
         bail!(InvalidModel, "it is empty");
     }
@@ -133,25 +185,27 @@ fn open(load: &Load, source: &Source, threshold: Threshold, cache: Option<Cache>
     if head.starts_with(b"version https://git-lfs") {
         bail!(InvalidModel, "it is a Git LFS pointer, not the model itself; run `git lfs pull`");
     }
+    if flatbuffer::is_ort(&head) { Ok(None) } else { Ok(Some(Plan::scan(source, threshold)?)) }
+}
+
+fn open(load: &Load, source: &Source, plan: Option<&Plan>, cache: Option<Cache>) -> Result<Opened> {
     let runtime = &load.engine.runtime;
     let quirks = Quirks {
         unrolls_large_sets: !runtime.is_at_least(23),
         ignores_overloads: !runtime.is_at_least(27),
         revisits_subgraphs: !runtime.is_at_least(29),
     };
-    if flatbuffer::is_ort(&head) {
+    let Some(plan) = plan else {
         let (session, survey) = load.open_ort(source, quirks)?;
-        return Ok(Opened { inputs: session.inputs()?, session, survey, is_prepared: false });
-    }
-
-    let plan = Plan::scan(source, threshold)?;
+        return Ok(Opened { inputs: session.inputs()?, session, survey, entry: None });
+    };
     let survey = plan.survey(quirks)?;
-    let (session, is_prepared) =
-        load_with_room(load.context, survey.depths, || match open_from_cache(load, &plan, cache)? {
-            Some(session) => Ok((session, true)),
-            None => Ok((load.open_onnx(&plan, Goal::Session)?, false)),
+    let (session, entry) =
+        load_with_room(load.context, survey.depths, || match open_from_cache(load, plan, cache)? {
+            Some(Prepared { session, entry }) => Ok((session, Some(entry))),
+            None => Ok((load.open_onnx(plan, Goal::Session)?, None)),
         })?;
     let mut inputs = session.inputs()?;
     inputs.retain(|input| !plan.is_false_input(input.name.as_bytes()));
-    Ok(Opened { session, inputs, survey, is_prepared })
+    Ok(Opened { session, inputs, survey, entry })
 }

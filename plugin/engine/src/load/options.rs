@@ -2,6 +2,7 @@
 
 use super::progress::Progress;
 use crate::error::Result;
+use crate::run_options::Setting;
 use crate::token::Token;
 use crate::{bail, error};
 use ebb_capsule::Fault;
@@ -19,19 +20,12 @@ const DATA_FOLDER: &CStr = c"session.model_external_initializers_file_folder_pat
 const SAVE_PATH: &CStr = c"session.optimized_model_filepath";
 
 /// A size for a free dimension.
+#[derive(Debug)]
 pub struct Dimension<'a> {
     /// As the model calls it.
     pub name: &'a CStr,
     /// It must not be negative.
     pub size: i64,
-}
-
-/// One of the runtime's configuration entries, or of Ebb's own.
-#[derive(Clone, Copy)]
-#[expect(missing_docs)]
-pub struct Setting<'a> {
-    pub key: &'a CStr,
-    pub value: &'a CStr,
 }
 
 /// What `ebb_model_options` asks for. As there, zero means the default for threads and for the limit.
@@ -84,6 +78,15 @@ impl<'a> LoadOptions<'a> {
         self.setting(c"session.set_denormal_as_zero") == Some(c"1")
     }
 
+    /// A pool for all models cannot be tuned for one. And it outlasts the operator libraries, whose thread-locals must
+    /// be destroyed before they are.
+    pub(super) fn needs_own_workers(&self) -> bool {
+        let is_for_workers = |setting: &Setting| setting.key.to_bytes().starts_with(b"session.intra_op");
+        self.flushes_denormals()
+            || self.settings.iter().any(is_for_workers)
+            || !self.operator_libraries.is_empty()
+    }
+
     /// Checks every setting that can be checked without the runtime, and reads those that are Ebb's own.
     pub(super) fn read_settings(&self) -> Result<OwnSettings> {
         let mut own = OwnSettings { threshold: Threshold::Large, fault: Fault::default() };
@@ -100,6 +103,8 @@ impl<'a> LoadOptions<'a> {
                     own.fault =
                         Fault { first: number(text.trim_end_matches('+'))?, repeats: text.ends_with('+') };
                 }
+                // It only makes the options differ from those of another load.
+                Some(b"instance") => {}
                 Some(_) => bail!(Unsupported, "this plugin has no setting {key:?}"),
             }
         }

@@ -1,9 +1,9 @@
 //! Loading through the cache of prepared models.
 
-use super::attempt::{Load, check_files};
+use super::attempt::{Load, Unreported, check_files};
 use super::recipe::Recipe;
 use super::session_options::{Goal, Saving};
-use crate::cache::identity::{Part, Reading, Role};
+use crate::cache::identity::{Part, Role};
 use crate::cache::{Candidates, Draft, EntryLocation, format_1, unwritable};
 use crate::error;
 use crate::error::{Error, Result, Status};
@@ -11,24 +11,7 @@ use ebb_ort::Session;
 use ebb_sys::process::variable;
 use ebb_weights::{Inventory, Plan, Source, Threshold};
 use std::ffi::OsString;
-use std::path::Path;
-
-/// Reading the model, which is the progress of the first stage.
-impl Reading for Load<'_> {
-    fn advance(&self, bytes: u64) -> Result<()> {
-        self.progress.advance(bytes);
-        self.operation.check()
-    }
-}
-
-/// Reading that a stop ends, but that is no progress.
-struct Unreported<'a>(&'a Load<'a>);
-
-impl Reading for Unreported<'_> {
-    fn advance(&self, _: u64) -> Result<()> {
-        self.0.operation.check()
-    }
-}
+use std::path::{Path, PathBuf};
 
 /// The cache that a load is asked to use.
 pub struct Cache<'a> {
@@ -36,8 +19,15 @@ pub struct Cache<'a> {
     pub recipe: Result<Recipe<'a>>,
 }
 
+/// A session that came from a cache.
+pub struct Prepared {
+    pub session: Session,
+    /// The folder of its entry.
+    pub entry: PathBuf,
+}
+
 /// `None` if there is no cache, or it cannot be used. That is no error, unless the load itself was stopped.
-pub fn open_from_cache(load: &Load, plan: &Plan, cache: Option<Cache>) -> Result<Option<Session>> {
+pub fn open_from_cache(load: &Load, plan: &Plan, cache: Option<Cache>) -> Result<Option<Prepared>> {
     let Some(Cache { folder, recipe }) = cache else { return Ok(None) };
     let opened = if load.options.saves_model() {
         Err(error!(Unsupported, "a setting asks the runtime to save the optimized model"))
@@ -52,7 +42,7 @@ pub fn open_from_cache(load: &Load, plan: &Plan, cache: Option<Cache>) -> Result
         recipe.and_then(|recipe| open_through_cache(load, plan, folder, &recipe))
     };
     match opened {
-        Ok(session) => Ok(Some(session)),
+        Ok(prepared) => Ok(Some(prepared)),
         Err(error) => {
             load.operation.check()?;
             tracing::warn!("loading without the cache in {}: {}", folder.display(), error.message());
@@ -62,7 +52,7 @@ pub fn open_from_cache(load: &Load, plan: &Plan, cache: Option<Cache>) -> Result
 }
 
 /// Opens the model's entry in `cache`, and prepares that first if need be.
-fn open_through_cache(load: &Load, plan: &Plan, cache: &Path, recipe: &Recipe) -> Result<Session> {
+fn open_through_cache(load: &Load, plan: &Plan, cache: &Path, recipe: &Recipe) -> Result<Prepared> {
     let cache = &std::path::absolute(cache).unwrap_or_else(|_| cache.into());
     let mut parts = Part::all_of(plan)?;
     for library in recipe.libraries() {
@@ -73,19 +63,19 @@ fn open_through_cache(load: &Load, plan: &Plan, cache: &Path, recipe: &Recipe) -
 
     if candidates.has_other_formats
         && !candidates.knows(&parts)
-        && let Some(session) = open_format_1(load, plan, cache, recipe, &parts)?
+        && let Some(prepared) = open_format_1(load, plan, cache, recipe, &parts)?
     {
-        return Ok(session);
+        return Ok(prepared);
     }
 
     let location = candidates.locate(parts, load)?;
     if let Some(graph) = location.open(&Unreported(load))? {
         match open_entry(load, &graph)? {
-            Some(session) => return Ok(session),
+            Some(prepared) => return Ok(prepared),
             None => location.discard().map_err(unwritable)?,
         }
     }
-    prepare(load, plan, &location)
+    Ok(Prepared { session: prepare(load, plan, &location)?, entry: location.folder })
 }
 
 fn open_format_1(
@@ -94,7 +84,7 @@ fn open_format_1(
     cache: &Path,
     recipe: &Recipe,
     parts: &[Part],
-) -> Result<Option<Session>> {
+) -> Result<Option<Prepared>> {
     let Some(recipe) = &recipe.text_of_format_1() else { return Ok(None) };
     let parses_in_locale = !load.engine.runtime.is_at_least(32);
     let wanted = format_1::Wanted { plan, parts, recipe, parses_in_locale };
@@ -102,13 +92,14 @@ fn open_format_1(
 }
 
 /// `None` if the entry is damaged.
-fn open_entry(load: &Load, graph: &Source) -> Result<Option<Session>> {
+fn open_entry(load: &Load, graph: &Source) -> Result<Option<Prepared>> {
+    let entry = graph.path().and_then(Path::parent).expect("the graph is a file of its entry");
     match open_prepared(load, graph) {
         Err(error) if matches!(error.status(), Status::InvalidModel | Status::Io) => {
             tracing::warn!("preparing the model again, as its entry does not load: {}", error.message());
             Ok(None)
         }
-        outcome => outcome.map(Some),
+        outcome => Ok(Some(Prepared { session: outcome?, entry: entry.into() })),
     }
 }
 

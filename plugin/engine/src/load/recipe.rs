@@ -49,8 +49,10 @@ impl<'a> Recipe<'a> {
         let runtime = engine.library();
         let mut libraries = Vec::new();
         if runtime.build_id().is_empty() {
-            let stamp =
-                engine.runtime_stamp.ok_or_else(|| error!(Io, "the runtime's file cannot be read"))?;
+            let stamp = engine
+                .configuration
+                .runtime_stamp
+                .ok_or_else(|| error!(Io, "the runtime's file cannot be read"))?;
             libraries.push((runtime.path().into(), stamp));
         }
         for name in &options.operator_libraries {

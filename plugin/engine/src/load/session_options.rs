@@ -1,9 +1,10 @@
 //! What the runtime is told for one attempt at a load.
 
-use super::options::{LoadOptions, Setting};
+use super::options::LoadOptions;
 use crate::cache;
 use crate::engine::Engine;
 use crate::error::{During, Error, Result};
+use crate::run_options::Setting;
 use ebb_ffi::EBB_OPTIMIZE_NONE;
 use ebb_ort::{Runtime, SessionOptions};
 use std::ffi::{CStr, CString};
@@ -36,6 +37,15 @@ pub struct Method<'a> {
     pub packs_in_parallel: bool,
 }
 
+/// Who helps the thread that runs a session.
+#[derive(Clone, Copy)]
+pub enum Workers {
+    /// This many of its own.
+    Own(usize),
+    /// The engine's.
+    Pool,
+}
+
 /// The settings that apply unless the caller gives the same key.
 fn default_settings(runtime: &Runtime, method: Method) -> Vec<Setting<'static>> {
     let mut defaults = Vec::new();
@@ -60,10 +70,13 @@ fn without_settings(
     engine: &Engine,
     options: &LoadOptions,
     goal: Goal,
-    threads: usize,
+    workers: Workers,
 ) -> std::result::Result<SessionOptions, ebb_ort::Error> {
     let mut session = SessionOptions::new(&engine.runtime)?;
-    session.threads(threads)?;
+    match workers {
+        Workers::Own(count) => session.threads(count + 1)?,
+        Workers::Pool => session.use_pool()?,
+    }
     session.optimization(if let Goal::Prepared = goal { EBB_OPTIMIZE_NONE } else { options.optimization })?;
     if let Goal::Save(Saving { path, .. }) = goal {
         session.save_to(&CString::new(path.as_os_str().as_bytes()).unwrap_or_default())?;
@@ -91,7 +104,7 @@ pub fn session_options(
     options: &LoadOptions,
     template: Option<&SessionOptions>,
     method: Method,
-    threads: usize,
+    workers: Workers,
 ) -> Result<SessionOptions> {
     let refused = Error::of_runtime(During::SettingOptions);
     let is_saving = matches!(method.goal, Goal::Save(_));
@@ -99,7 +112,7 @@ pub fn session_options(
     let template = template.filter(|_| !is_saving);
     let mut session = match template {
         Some(template) => from_template(template, method.goal),
-        None => without_settings(engine, options, method.goal, threads),
+        None => without_settings(engine, options, method.goal, workers),
     }
     .map_err(&refused)?;
 

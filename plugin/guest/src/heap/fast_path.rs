@@ -68,7 +68,7 @@ impl<'a> MallocFastPath<'a> {
         self.context
     }
 
-    /// Lets it serve `allocate`. This is left until needed, as it gives the context a part of the heap.
+    /// Lets it serve `allocate`. That gives the context a part of the heap, so it is not done for every scope.
     #[inline]
     pub fn open(&self) {
         if self.theap.get().is_null() && !self.skip_frees.get() {

@@ -5,6 +5,7 @@ use super::measure::{check_subgraph_depth, measure};
 use super::outline::{Attribute, Attributes, Graph, Node, Outline};
 use super::{Depths, Quirks};
 use crate::error::Result;
+use crate::onnx::SEED;
 use crate::table::{Buffer, Table};
 
 // The indices of fields in the runtime's schema.
@@ -24,6 +25,19 @@ const TENSOR_RAW_DATA: usize = 4;
 pub fn depths(buffer: &Buffer, graph: Table, quirks: Quirks) -> Result<Depths> {
     let outline = Outline { graph: read_graph(graph, 0, quirks)?, functions: Vec::new() };
     measure(&outline, &mut |place| read_list(buffer.table_at(place.start as usize)), quirks)
+}
+
+/// Whether a node has a seed, in a graph whose [`depths`] are within the limits.
+pub fn has_seed(graph: Table) -> Result<bool> {
+    for node in graph.tables(GRAPH_NODES)? {
+        for attribute in node.tables(NODE_ATTRIBUTES)? {
+            let subgraph = attribute.table(ATTRIBUTE_GRAPH)?;
+            if attribute.bytes(ATTRIBUTE_NAME)? == SEED || subgraph.map_or(Ok(false), has_seed)? {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
 fn read_graph(graph: Table, depth: usize, quirks: Quirks) -> Result<Graph> {

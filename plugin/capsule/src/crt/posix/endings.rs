@@ -3,7 +3,7 @@
 //! On a host's thread the log's listener is told. It must not run on any other, so those write to stderr.
 
 use super::output::{is_standard_stream, print};
-use crate::log::{Listener, LogLine};
+use crate::log::{Listener, Log, LogLine};
 use crate::scope::with_current_scope;
 use crate::state::{State, find_in_any};
 use ebb_guest::{Context, Thread};
@@ -58,7 +58,8 @@ pub unsafe extern "C" fn assert_fail(
 fn say_last_words(call: &str) {
     with_current_scope(|scope| {
         // When several threads throw at once, libstdc++ lets the first say why, and aborts on the others.
-        if scope.is_some_and(|scope| scope.state.log.has_just_printed("terminate called recursively")) {
+        let came_second = |log: &Log| log.has_just_printed("terminate called recursively");
+        if scope.is_some_and(|scope| scope.state.log.or_receiver(came_second)) {
             thread::sleep(PATIENCE / 10);
         }
         static IS_TAKEN: AtomicBool = AtomicBool::new(false);
@@ -76,7 +77,7 @@ fn say_last_words(call: &str) {
         };
         let lines = last_words(scope.state, call);
         let context = scope.allocator.context();
-        match scope.state.log.listener().filter(|_| context.is_on_host_thread()) {
+        match scope.state.log.or_receiver(Log::listener).filter(|_| context.is_on_host_thread()) {
             Some(listener) => tell(context, &*listener, lines),
             None => write_to_stderr(&lines),
         }
@@ -85,10 +86,8 @@ fn say_last_words(call: &str) {
 
 fn last_words(state: &State, call: &str) -> Vec<LogLine> {
     let library = state.images.modules().next().and_then(|module| module.path().file_name());
-    state.log.last_words(&format!(
-        "{} or one of its libraries called {call}",
-        library.unwrap_or_default().display()
-    ))
+    let reason = format!("{} or one of its libraries called {call}", library.unwrap_or_default().display());
+    state.log.or_receiver(|log| log.last_words(&reason))
 }
 
 /// The listener may be waiting for a thread that waits for this one. So another thread stands by to abort.

@@ -1,6 +1,7 @@
 //! Functions that keep state in libc between calls. The host must not see the library's use of them, so the
 //! capsules have that state apart, and share it with each other as libraries would.
 
+use super::dates;
 use ebb_guest::lock;
 use libc::{time_t, tm};
 use std::cell::UnsafeCell;
@@ -36,12 +37,12 @@ static DATE_TEXT: Shared<[c_char; 26]> = Shared::new();
 
 pub extern "C" fn gmtime(time: &time_t) -> *mut tm {
     // SAFETY: there is room for the date.
-    unsafe { libc::gmtime_r(time, DATE.get()) }
+    unsafe { dates::gmtime_r(time, DATE.get()) }
 }
 
 pub extern "C" fn localtime(time: &time_t) -> *mut tm {
     // SAFETY: there is room for the date.
-    unsafe { libc::localtime_r(time, DATE.get()) }
+    unsafe { dates::localtime_r(time, DATE.get()) }
 }
 
 pub unsafe extern "C" fn asctime(date: *const tm) -> *mut c_char {

@@ -2,6 +2,7 @@
 
 pub mod blocks;
 mod c11;
+mod dates;
 pub mod endings;
 mod entropy;
 pub mod files;
@@ -113,6 +114,10 @@ replacements! {
     "arc4random" => entropy::arc4random,
     "arc4random_buf" => entropy::arc4random_buf,
     "arc4random_uniform" => entropy::arc4random_uniform,
+
+    "gmtime_r" => dates::gmtime_r,
+    "localtime_r" => dates::localtime_r,
+    "mktime" => dates::mktime,
 
     "rand" | "random" => hidden_state::random,
     "srand" | "srandom" => hidden_state::srandom,

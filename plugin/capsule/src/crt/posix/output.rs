@@ -8,7 +8,7 @@ use std::slice;
 pub fn print(text: &[u8]) {
     with_current_scope(|scope| {
         if let Some(scope) = scope {
-            scope.state.log.print(text);
+            scope.state.log.or_receiver(|log| log.print(text));
         }
     });
 }

@@ -1,0 +1,53 @@
+//! What a run is given besides its inputs and outputs.
+
+use crate::error::{During, Error, Result};
+use crate::token::Token;
+use ebb_ort::{Adapter, Runner, Runtime};
+use std::ffi::CStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// One of the runtime's configuration entries, or of Ebb's own.
+#[derive(Clone, Copy, Debug)]
+#[expect(missing_docs)]
+pub struct Setting<'a> {
+    pub key: &'a CStr,
+    pub value: &'a CStr,
+}
+
+/// What `ebb_run_options` asks for, the outputs aside.
+#[derive(Default)]
+pub struct RunOptions<'a> {
+    /// Stops the run when it is cancelled.
+    pub token: Option<Arc<Token>>,
+    /// Stops the run after this long.
+    pub timeout: Option<Duration>,
+    /// Whether an output's buffer may be the very memory of an input.
+    pub in_place: bool,
+    /// The runtime's own.
+    pub settings: Vec<Setting<'a>>,
+    /// Those that are active.
+    pub adapters: Vec<Arc<Adapter>>,
+}
+
+impl RunOptions<'_> {
+    #[inline]
+    pub(crate) fn needs_own_runner(&self) -> bool {
+        !self.settings.is_empty() || !self.adapters.is_empty()
+    }
+
+    /// A runner that has the settings and the adapters.
+    pub(crate) fn runner(&self, runtime: &Arc<Runtime>) -> Result<Runner> {
+        let refused = Error::of_runtime(During::SettingOptions);
+        let mut runner = Runner::new(runtime)?;
+        for Setting { key, value } in &self.settings {
+            runner
+                .setting(key, value)
+                .map_err(|error| refused(error).about(format_args!("setting {key:?}")))?;
+        }
+        for adapter in &self.adapters {
+            runner.adapter(adapter).map_err(&refused)?;
+        }
+        Ok(runner)
+    }
+}

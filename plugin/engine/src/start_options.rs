@@ -1,0 +1,103 @@
+//! The options of an engine, and what those who share one must agree on.
+
+use crate::error::Result;
+use crate::locate::locate;
+use crate::{bail, error, machine};
+use ebb_capsule::{Log, Scheduling};
+use ebb_ort::Driver;
+use ebb_weights::Stamp;
+use std::fmt::Debug;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// Who has a pool of workers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[expect(missing_docs)]
+pub enum Pool {
+    PerModel,
+    PerEngine,
+}
+
+/// What `ebb_engine_options` asks for. As there, zero means the default.
+#[expect(missing_docs)]
+pub struct StartOptions<'a> {
+    /// The host, for the drop-in.
+    pub driver: Driver,
+    pub threads: u32,
+    pub runtime_path: Option<&'a Path>,
+    pub memory_limit: u64,
+    pub scheduling: Scheduling,
+    pub pool: Option<Pool>,
+    pub log: Arc<Log>,
+}
+
+/// The options that an engine was started with, each default filled in.
+pub(crate) struct Configuration {
+    pub threads: usize,
+    pub runtime_path: PathBuf,
+    /// The state of the runtime's file just before it was linked.
+    pub runtime_stamp: Option<Stamp>,
+    pub memory_limit: usize,
+    pub scheduling: Scheduling,
+    pub pool: Pool,
+}
+
+fn check_scheduling(scheduling: &Scheduling) -> Result<()> {
+    if !(-20..=19).contains(&scheduling.nice) {
+        bail!(InvalidArgument, "thread_nice is {}; it must be from -20 to 19", scheduling.nice);
+    }
+    if let Some(cpu) = scheduling.cpus.iter().find(|&&cpu| cpu >= Scheduling::MAX_CPUS) {
+        bail!(InvalidArgument, "cpus names CPU {cpu}; the highest allowed is {}", Scheduling::MAX_CPUS - 1);
+    }
+    Ok(())
+}
+
+fn conflict(option: &str, asked: impl Debug, in_force: impl Debug) -> crate::Error {
+    error!(
+        InvalidArgument,
+        "{option} is {asked:?}, but the engine has {in_force:?}; leave it unset to accept that"
+    )
+}
+
+fn agree<T: PartialEq + Debug>(option: &str, asked: Option<T>, in_force: T) -> Result<()> {
+    asked.filter(|asked| *asked != in_force).map_or(Ok(()), |asked| Err(conflict(option, asked, in_force)))
+}
+
+fn as_set(cpus: &[u32]) -> std::collections::BTreeSet<u32> {
+    cpus.iter().copied().collect()
+}
+
+impl Configuration {
+    pub fn of(options: &StartOptions) -> Result<Self> {
+        let threads = machine::threads_asked_for(options.threads)?.unwrap_or_else(machine::cores);
+        check_scheduling(&options.scheduling)?;
+        let memory_limit = if options.memory_limit == 0 { machine::memory() } else { options.memory_limit };
+        let runtime_path = locate(options.runtime_path)?.path;
+        Ok(Self {
+            threads,
+            runtime_stamp: Stamp::at(&runtime_path).ok(),
+            runtime_path,
+            memory_limit: memory_limit as usize,
+            scheduling: options.scheduling.clone(),
+            pool: options.pool.unwrap_or(Pool::PerModel),
+        })
+    }
+
+    /// Fails if `options` sets anything to another value than this has.
+    pub fn check_admits(&self, options: &StartOptions) -> Result<()> {
+        let StartOptions { threads, memory_limit, scheduling: Scheduling { nice, cpus }, pool, .. } = options;
+        agree("threads", machine::threads_asked_for(*threads)?, self.threads)?;
+        agree("memory_limit", (*memory_limit != 0).then_some(*memory_limit), self.memory_limit as u64)?;
+        agree("thread_nice", (*nice != 0).then_some(*nice), self.scheduling.nice)?;
+        agree("cpus", (!cpus.is_empty()).then(|| as_set(cpus)), as_set(&self.scheduling.cpus))?;
+        agree("pool", *pool, self.pool)?;
+        if options.runtime_path.is_some() {
+            let path = locate(options.runtime_path)?.path;
+            let stamps = Stamp::at(&path).ok().zip(self.runtime_stamp);
+            if !stamps.is_some_and(|(asked, in_use)| asked.is_of_same_file(&in_use)) {
+                return Err(conflict("runtime_path", path, &self.runtime_path));
+            }
+        }
+        Ok(())
+    }
+}
