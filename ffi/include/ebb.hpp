@@ -6,9 +6,9 @@
 //
 // - A call that can fail returns Expected<T>. Its value() throws ebb::Error, or prints the error and aborts
 //   under -fno-exceptions, where you test it first.
-// - Plugin, Engine, Model, Result, Value and Token are shared references, like std::shared_ptr. Each keeps
-//   its engine and the plugin alive, so they may be destroyed in any order, on any thread. Assign {} to drop
-//   one early. A call on an empty one gives EBB_INVALID_HANDLE.
+// - Plugin, Engine, Model, Binding, Result, Value, Token and Adapter are shared references, like
+//   std::shared_ptr. Each keeps its engine and the plugin alive, so they may be destroyed in any order, on
+//   any thread. Assign {} to drop one early. A call on an empty one gives EBB_INVALID_HANDLE.
 // - Const member functions may be called from many threads at once.
 // - A callback must not throw: that ends the process.
 // - It brings no GNU unique symbol, which would keep a library that includes it loaded for ever. So it does
@@ -34,6 +34,7 @@
 #include <iterator>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -144,11 +145,14 @@ struct Session {
 template <class Id>
 using ReleaseEntry = ebb_status (*ebb_api::*)(Id, ebb_error *);
 
+inline Error empty_object() {
+  return Error(EBB_INVALID_HANDLE, "this ebb object is empty: it was never set, or was moved from");
+}
+
 // Calls one entry of the table, adding the error argument.
 template <class Entry, class... Args>
 Expected<> call(const Library *library, Entry ebb_api::*entry, Args... args) {
-  if (!library)
-    return Error(EBB_INVALID_HANDLE, "this ebb object is empty: it was never set, or was moved from");
+  if (!library) return empty_object();
   ebb_error error;
   error.message[0] = '\0';
   const ebb_status status = (library->api->*entry)(args..., &error);
@@ -231,9 +235,15 @@ auto views(const Range &range, View view) {
   return all;
 }
 
-inline std::string decimal(int number) {
-  char digits[16];
-  std::snprintf(digits, sizeof digits, "%d", number);
+inline std::vector<ebb_pair> pairs(const std::map<std::string, std::string> &settings) {
+  return views(settings, [](auto &setting) {
+    return ebb_pair{setting.first.c_str(), setting.second.c_str()};
+  });
+}
+
+inline std::string decimal(long long number) {
+  char digits[24];
+  std::snprintf(digits, sizeof digits, "%lld", number);
   return digits;
 }
 
@@ -403,7 +413,7 @@ class Buffer {
   Tensor view_;
 };
 
-// ---- Values, results and tokens ----
+// ---- Values, results, tokens and adapters ----
 
 // A tensor, sequence, map or empty optional that an engine holds. It can be the input of a run.
 class Value : public detail::Handle<ebb_value> {
@@ -445,7 +455,10 @@ class Token : public detail::Handle<ebb_token> {
   Expected<> cancel() const { return call(&ebb_api::cancel); }
 };
 
-// ---- Models ----
+// LoRA weights, for RunOptions::adapters.
+class Adapter : public detail::Handle<ebb_adapter> {};
+
+// ---- The arguments of a run ----
 
 // One input of a run. To pass an empty optional, leave the input out.
 struct Input {
@@ -470,7 +483,152 @@ struct RunOptions {
   // A deadline that has passed, zero or less, counts as one millisecond.
   std::optional<std::chrono::milliseconds> timeout;
   Token token;
+  // As EBB_RUN_IN_PLACE: an output's Buffer may be the memory of an input's Tensor.
+  bool in_place = false;
+  std::map<std::string, std::string> settings;
+  std::vector<Adapter> adapters;
 };
+
+namespace detail {
+
+inline std::vector<ebb_input> raw_inputs(const std::vector<Input> &inputs) {
+  return views(inputs, [](const Input &input) {
+    return ebb_input{input.name.c_str(), input.tensor.get(), input.value.get()};
+  });
+}
+
+inline std::vector<ebb_output> raw_outputs(const std::vector<Output> &outputs) {
+  return views(outputs, [](const Output &output) {
+    return ebb_output{output.name.c_str(), output.buffer.get()};
+  });
+}
+
+// The C view of RunOptions, valid while both are.
+struct RawRunOptions : ebb_run_options {
+  explicit RawRunOptions(const RunOptions &from)
+      : ebb_run_options(),
+        output_list(raw_outputs(from.outputs)),
+        setting_list(pairs(from.settings)),
+        adapter_list(views(from.adapters, [](const Adapter &adapter) { return adapter.get(); })) {
+    struct_size = sizeof(ebb_run_options);
+    if (from.timeout)
+      timeout_ms = static_cast<uint32_t>(std::clamp<int64_t>(from.timeout->count(), 1, UINT32_MAX));
+    outputs = output_list.data();
+    output_count = output_list.size();
+    token = from.token.get();
+    flags = from.in_place ? EBB_RUN_IN_PLACE : 0;
+    settings = setting_list.data();
+    setting_count = setting_list.size();
+    adapters = adapter_list.data();
+    adapter_count = adapter_list.size();
+  }
+  RawRunOptions(const RawRunOptions &) = delete;
+
+  std::vector<ebb_output> output_list;
+  std::vector<ebb_pair> setting_list;
+  std::vector<ebb_adapter> adapter_list;
+};
+
+// Owns a binding, and keeps the inputs whose elements its runs read.
+struct Bound {
+  Bound(std::shared_ptr<Session> of, std::vector<Input> given)
+      : session(std::move(of)), inputs(std::move(given)) {}
+  Bound(const Bound &) = delete;
+  ~Bound() {
+    if (!session || !session->running || id.id == 0) return;
+    const ebb_api &api = *session->library->api;
+    api.release_binding(id, nullptr);
+    // Inside a callback that is refused, and a submitted run may still be reading the inputs.
+    while (api.poll(id, nullptr) == EBB_PENDING) usleep(200);
+  }
+
+  std::shared_ptr<Session> session;
+  ebb_binding id{};
+  std::recursive_mutex rebinding;  // So that a callback is refused, and does not wait for itself.
+  std::vector<Input> inputs;
+};
+
+}  // namespace detail
+
+// ---- Bindings ----
+
+// As ebb_feedback.
+struct Feedback {
+  std::string output, input;
+};
+
+// As ebb_bind_options.
+struct BindOptions {
+  RunOptions run;
+  std::vector<Feedback> feedback;
+  // As EBB_BIND_BACKGROUND: the binding can be submitted.
+  bool background = false;
+};
+
+// A run whose arguments were given once. Your memory behind its Tensors and Buffers must outlive it, or their
+// replacement. When the last copy goes, a submitted run is cancelled and awaited.
+class Binding : public detail::Handle<ebb_binding> {
+ public:
+  Binding() = default;
+
+  // Runs on the calling thread.
+  Expected<> run() const { return call(&ebb_api::run_bound); }
+
+  // Runs on one of the engine's threads. Leave the memory alone until the run has ended. This and poll()
+  // never wait, and allocate only if they fail.
+  Expected<> submit() const { return call(&ebb_api::submit); }
+
+  // False while the submitted run goes on. Then true, or that run's error.
+  Expected<bool> poll() const {
+    if (!session_) return detail::empty_object();
+    ebb_error error;
+    const ebb_status status = session_->library->api->poll(id_, &error);
+    if (status != EBB_OK && status != EBB_PENDING) return Error(status, error.message);
+    return status == EBB_OK;
+  }
+
+  // Waits for the submitted run, and gives its outcome.
+  Expected<> wait() const { return call(&ebb_api::wait); }
+
+  // For poll(2) or epoll: readable when a submitted run ends. The binding owns it.
+  Expected<int> descriptor() const {
+    int fd = -1;
+    if (auto done = call(&ebb_api::binding_descriptor, &fd); !done) return done.error();
+    return fd;
+  }
+
+  // The outputs that have no buffer, of the last run that succeeded.
+  Expected<Result> result() const {
+    return create<Result>(&ebb_api::release_result, &ebb_api::binding_result);
+  }
+
+  // Replaces the inputs and outputs that are named.
+  Expected<> rebind(std::vector<Input> inputs, const std::vector<Output> &outputs = {}) const {
+    if (!session_) return detail::empty_object();
+    const auto in = detail::raw_inputs(inputs);
+    const auto out = detail::raw_outputs(outputs);
+    const std::lock_guard<std::recursive_mutex> lock(bound_->rebinding);
+    if (auto done = call(&ebb_api::rebind, in.data(), in.size(), out.data(), out.size()); !done) return done;
+    for (Input &input : inputs) {
+      for (Input &kept : bound_->inputs) {
+        if (kept.name == input.name) std::swap(kept, input);
+      }
+    }
+    return {};
+  }
+
+ private:
+  friend class Model;
+
+  explicit Binding(std::shared_ptr<detail::Bound> bound) : bound_(std::move(bound)) {
+    id_ = bound_->id;
+    session_ = bound_->session;
+  }
+
+  std::shared_ptr<detail::Bound> bound_;
+};
+
+// ---- Models ----
 
 // As ebb_type.
 struct Type {
@@ -511,21 +669,27 @@ struct ModelInfo {
 class Model : public detail::Handle<ebb_model> {
  public:
   Expected<Result> run(const std::vector<Input> &inputs, const RunOptions &options = {}) const {
-    const auto in = detail::views(inputs, [](const Input &input) {
-      return ebb_input{input.name.c_str(), input.tensor.get(), input.value.get()};
-    });
-    const auto out = detail::views(options.outputs, [](const Output &output) {
-      return ebb_output{output.name.c_str(), output.buffer.get()};
-    });
-    ebb_run_options raw{};
-    raw.struct_size = sizeof raw;
-    if (options.timeout) {
-      raw.timeout_ms = static_cast<uint32_t>(std::clamp<int64_t>(options.timeout->count(), 1, UINT32_MAX));
-    }
-    raw.outputs = out.data();
-    raw.output_count = out.size();
-    raw.token = options.token.get();
+    const auto in = detail::raw_inputs(inputs);
+    const detail::RawRunOptions raw(options);
     return create<Result>(&ebb_api::release_result, &ebb_api::run, in.data(), in.size(), &raw);
+  }
+
+  // Checks the arguments of a run once. The binding keeps the model, and each Tensor that owns its elements.
+  Expected<Binding> bind(std::vector<Input> inputs, const BindOptions &options = {}) const {
+    const std::shared_ptr<detail::Bound> bound(new detail::Bound(session_, std::move(inputs)));
+    const auto in = detail::raw_inputs(bound->inputs);
+    const detail::RawRunOptions each_run(options.run);
+    const auto feedback = detail::views(options.feedback, [](const Feedback &pair) {
+      return ebb_feedback{pair.output.c_str(), pair.input.c_str()};
+    });
+    ebb_bind_options raw{};
+    raw.struct_size = sizeof raw;
+    raw.flags = options.background ? EBB_BIND_BACKGROUND : 0;
+    raw.run = &each_run;
+    raw.feedback = feedback.data();
+    raw.feedback_count = feedback.size();
+    if (auto done = call(&ebb_api::bind, in.data(), in.size(), &raw, &bound->id); !done) return done.error();
+    return Binding(bound);
   }
 
   Expected<ModelInfo> info() const {
@@ -590,7 +754,8 @@ struct EngineInfo {
   std::vector<Module> modules;
 };
 
-// One private ONNX Runtime. It shuts down when it and all that came from it are gone.
+// One private ONNX Runtime, or your place in a shared one. It shuts down when it and all that came from it
+// are gone.
 class Engine : public detail::Handle<ebb_engine> {
  public:
   Expected<Model> load_file(const std::string &path, const ModelOptions &options = {}) const {
@@ -628,6 +793,16 @@ class Engine : public detail::Handle<ebb_engine> {
     return create<Token>(&ebb_api::release_token, &ebb_api::create_token);
   }
 
+  // An .onnx_adapter file, which may change afterwards.
+  Expected<Adapter> load_adapter_file(const std::string &path) const {
+    return create<Adapter>(&ebb_api::release_adapter, &ebb_api::load_adapter_file, path.c_str());
+  }
+
+  // You may free the bytes on return.
+  Expected<Adapter> load_adapter_bytes(const void *bytes, size_t size) const {
+    return create<Adapter>(&ebb_api::release_adapter, &ebb_api::load_adapter_bytes, bytes, size);
+  }
+
   Expected<EngineInfo> info() const {
     const auto raw = report(&ebb_api::engine_info);
     if (!raw) return raw.error();
@@ -660,9 +835,7 @@ class Engine : public detail::Handle<ebb_engine> {
     const auto dimensions = views(options.dimensions, [](auto &d) {
       return ebb_number{d.first.c_str(), d.second};
     });
-    const auto settings = views(options.settings, [](auto &s) {
-      return ebb_pair{s.first.c_str(), s.second.c_str()};
-    });
+    const auto settings = detail::pairs(options.settings);
     const auto libraries = views(options.operator_libraries, [](auto &path) { return path.c_str(); });
     ebb_model_options raw{};
     raw.struct_size = sizeof raw;
@@ -698,6 +871,9 @@ struct EngineOptions {
   uint32_t log_level = EBB_LOG_WARN;
   int32_t thread_nice = 0;
   std::vector<uint32_t> cpus;
+  // Empty: an engine of your own.
+  std::string share;
+  uint32_t pool = 0;
 };
 
 // A copy of ebb_runtime_location.
@@ -747,6 +923,8 @@ class Plugin {
     raw.thread_nice = options.thread_nice;
     raw.cpus = options.cpus.data();
     raw.cpu_count = options.cpus.size();
+    raw.share = detail::or_null(options.share);
+    raw.pool = options.pool;
     if (auto done = detail::call(library_.get(), &ebb_api::start, &raw, &session.engine); !done)
       return done.error();
     session.running = true;

@@ -5,6 +5,7 @@ import sys
 
 import deep
 import numpy as np
+import onnxruntime as ort
 from onnx import TensorProto, helper
 from storage import field, inline_models, save_as_ort
 from suite import Suite, model, named, node, port, tensor
@@ -63,6 +64,26 @@ def heavy(scale):
     weights = [constant(f"w{i}", np.full((WIDTH, WIDTH), i * scale)) for i in (1, 2, 3, 4)]
     nodes = [node("MatMul", f"x w{i}", f"y{i}") for i in (1, 2, 3, 4)] + [node("Sum", "y1 y2 y3 y4", "y")]
     return model(nodes, [port("x", shape=[1, WIDTH])], [port("y")], weights)
+
+
+def adaptable(suite):
+    """y = x + x A B, where A and B have rank 0 by default. For an x of ones, adapter N makes y 1 + 8 N."""
+    nodes = [node("MatMul", "x a", "low"), node("MatMul", "low b", "change"), node("Add", "x change", "y")]
+    inputs = [port("x", shape=[1, 4]), port("a", shape=[4, "rank"]), port("b", shape=["rank", 4])]
+    defaults = [constant("a", np.zeros((4, 0))), constant("b", np.zeros((0, 4)))]
+    suite.save("adaptable", model(nodes, inputs, [port("y", shape=[1, 4])], defaults))
+    for scale in (1, 2):
+        arrays = {"a": np.ones((4, 2), np.float32), "b": np.full((2, 4), scale, np.float32)}
+        adapter = ort.AdapterFormat()
+        adapter.set_parameters({name: ort.OrtValue.ortvalue_from_numpy(a) for name, a in arrays.items()})
+        adapter.export_adapter(str(suite.folder / f"adapter{scale}.onnx_adapter"))
+
+
+def append():
+    """A state that grows: present is past and then x, and total is its sum."""
+    nodes = [node("Concat", "past x", "present", axis=0), node("ReduceSum", "present", "total")]
+    inputs = [port("past", shape=["before"]), port("x", shape=["new"])]
+    return model(nodes, inputs, [port("present", shape=["after"]), port("total", shape=[1])])
 
 
 def external(name, count, location, **keys):
@@ -194,6 +215,8 @@ def main(folder):
         "ranks": ranks(),
         "int4": dict(inline_models())["int4"],
         "counter": counter(),
+        "append": append(),
+        "seeded": model([node("RandomUniformLike", "x", "y", seed=7.0)], [x], [y]),
         "echo": model([], [x], [x]),
         "identity": model([node("Identity", "x", "y")], [x], [y]),
         "texts": model([node("Identity", "x", "y")], [port("x", T.STRING)], [port("y", T.STRING)]),
@@ -213,6 +236,7 @@ def main(folder):
         suite.save(f"external{scale}/model", heavy(scale), save_as_external_data=True, location="weights.bin")
     for name in ("arithmetic", "ranks"):
         save_as_ort(models[name], suite.folder / f"{name}.ort")
+    adaptable(suite)
     external_data(suite)
     stored(suite)
     deep.write(suite)

@@ -12,6 +12,7 @@ pub const CASES: &[Case] = &[
     case!(the_examples_classify_flowers),
     case!(the_wrapper_works_with_exceptions),
     case!(the_wrapper_works_without_exceptions).needs(&[Need::Clang]),
+    case!(an_on_demand_model_comes_and_goes),
     case!(a_users_library_unloads_when_built_with_gcc),
     case!(a_users_library_unloads_when_built_with_clang).needs(&[Need::Clang]),
     case!(a_users_library_that_hides_its_symbols_unloads_from_a_c_program),
@@ -32,13 +33,13 @@ fn compiles_alone(compiler: &str, header: &str, flags: &[&str]) {
 fn each_header_compiles_alone_with_gcc() {
     compiles_alone("gcc", "ebb.h", &["-xc", "-std=c99"]);
     compiles_alone("g++", "ebb.h", &["-xc++", "-std=c++11"]);
-    compiles_alone("g++", "ebb.hpp", &["-xc++", "-std=c++17", "-fno-exceptions", "-fno-rtti"]);
     compiles_alone("g++", "ebb.hpp", &["-xc++", "-std=c++20"]);
+    compiles_alone("g++", "ebb_on_demand.hpp", &["-xc++", "-std=c++17", "-fno-exceptions", "-fno-rtti"]);
 }
 
 fn each_header_compiles_alone_with_clang() {
     compiles_alone("clang", "ebb.h", &["-xc", "-std=c17"]);
-    compiles_alone("clang++", "ebb.hpp", &["-xc++", "-std=c++17", "-stdlib=libc++"]);
+    compiles_alone("clang++", "ebb_on_demand.hpp", &["-xc++", "-std=c++17", "-stdlib=libc++"]);
 }
 
 fn the_examples_classify_flowers() {
@@ -69,6 +70,11 @@ fn the_wrapper_works_with_exceptions() {
 
 fn the_wrapper_works_without_exceptions() {
     wrapper_works("clang++", "-fno-exceptions");
+}
+
+fn an_on_demand_model_comes_and_goes() {
+    let host = Build::host(source("headers/on_demand.cpp")).flag("-O0").compile();
+    command(host).arg("every_call").current_dir(generated("small")).succeeds();
 }
 
 fn users_library(compiler: &'static str, flags: &[&str]) -> PathBuf {

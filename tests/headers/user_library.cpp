@@ -1,7 +1,7 @@
-// A library of a user's, such as a plugin of some application, with every part of ebb.hpp in its code.
-// It uses nothing else of the standard library, so any symbol that pins it comes from the header.
+// A library of a user's, such as a plugin of some application, with every part of the C++ headers in its
+// code. It uses nothing else of the standard library, so any symbol that pins it comes from the header.
 
-#include <ebb.hpp>
+#include <ebb_on_demand.hpp>
 
 struct Half {
   uint16_t bits;
@@ -60,7 +60,7 @@ void use_engine(const ebb::Engine &engine, ebb::ModelOptions options, const ebb:
   keep(engine.load_fd(0, 0, 0, options), engine.load_bytes("", 0, options), ebb::ModelOptions(options));
   keep(engine.create_sequence({*engine.create_map(tensor, tensor), *engine.create_tensor(tensor)}));
   keep(engine.info(), engine.memory(), engine.reset_peak(), engine.trim(), engine.get(), engine.shutdown());
-  keep(options.token.cancel());
+  keep(options.token.cancel(), engine.load_adapter_file(""), engine.load_adapter_bytes("", 0));
 }
 
 void use_model(const ebb::Model &model, ebb::RunOptions options, const ebb::Value &state) {
@@ -69,4 +69,17 @@ void use_model(const ebb::Model &model, ebb::RunOptions options, const ebb::Valu
   const auto value = *model.run({{"state", state}}, options)->value("y");
   keep(value.info(), value.tensor(), value.element(0));
   keep(ebb::ModelInfo(*model.info()), model.memory(), model.reset_peak(), model.end_profiling());
+}
+
+void use_binding(const ebb::Model &model, ebb::BindOptions options, const ebb::Tensor &tensor) {
+  options.feedback = {{"y", "x"}};
+  const ebb::Binding binding = *model.bind({{"x", tensor}}, options);
+  keep(binding.run(), binding.submit(), binding.poll(), binding.wait(), binding.descriptor());
+  keep(binding.result(), binding.rebind({{"x", tensor}}, {"y"}), ebb::BindOptions(options));
+}
+
+void use_on_demand(const ebb::OnDemandOptions &options) {
+  const ebb::OnDemand model = *ebb::OnDemand::create("", options);
+  keep(model.get(), model.run({}), model.swap(""), model.unload_if_idle(), model.is_loaded());
+  keep(model.load_count(), model.path(), bool(model));
 }

@@ -172,6 +172,67 @@ static void values_and_tokens(const ebb::Engine &engine) {
   CHECK(options.token.cancel() && counter.run(inputs, options).status() == EBB_CANCELLED);
 }
 
+static float first_of(const ebb::Result &result, const char *name) {
+  return result.tensor(name)->as<float>().value()[0];
+}
+
+static void bindings(const ebb::Engine &engine) {
+  CHECK(ebb::Model().bind({}).status() == EBB_INVALID_HANDLE &&
+        ebb::Binding().poll().status() == EBB_INVALID_HANDLE);
+  CHECK(ebb::Binding().rebind({}).status() == EBB_INVALID_HANDLE);
+
+  // The binding alone keeps its model, and the vectors that were moved into its inputs.
+  const auto floats = [](float value) { return ebb::Tensor(std::vector<float>(64, value), {64}); };
+  ebb::BindOptions options;
+  options.feedback = {{"y", "x"}};
+  options.background = true;
+  const auto steps = *engine.load_file(folder + "/step.onnx")->bind({{"x", floats(10)}}, options);
+  CHECK(steps.run() && steps.submit() && steps.wait() && *steps.poll());
+  CHECK(first_of(*steps.result(), "y") == 12 && *steps.descriptor() > STDERR_FILENO);
+  steps.rebind({{"x", floats(20)}}).value();
+  CHECK(steps.rebind({{"missing", floats(30)}}).status() == EBB_INVALID_ARGUMENT);
+  CHECK(steps.run() && first_of(*steps.result(), "y") == 21);
+
+  float state[] = {1, 2};
+  options = {};
+  options.run.outputs = {{"y", ebb::Buffer(state, {2})}};
+  const auto step = *engine.load_file(folder + "/step.onnx");
+  CHECK(step.bind({{"x", ebb::Tensor(state, {2})}}, options).status() == EBB_INVALID_ARGUMENT);
+  options.run.in_place = true;
+  CHECK(step.bind({{"x", ebb::Tensor(state, {2})}}, options)->run() && state[1] == 3);
+
+  // The last copy cancels an endless run.
+  options = {};
+  options.background = true;
+  const ebb::Tensor for_ever(std::vector<int64_t>{INT64_MAX}, {});
+  const auto endless = *engine.load_file(folder + "/counter.onnx")->bind({{"steps", for_ever}}, options);
+  CHECK(endless.submit() && !*endless.poll() && endless.submit().status() == EBB_BUSY);
+}
+
+static void adapters_and_settings(const ebb::Engine &engine) {
+  const auto model = *engine.load_file(folder + "/adaptable.onnx");
+  const std::vector<ebb::Input> inputs{{"x", ebb::Tensor(std::vector<float>(4, 1), {1, 4})}};
+  ebb::RunOptions options;
+  options.adapters = {*engine.load_adapter_file(folder + "/adapter1.onnx_adapter")};
+  CHECK(first_of(*model.run(inputs), "y") == 1 && first_of(*model.run(inputs, options), "y") == 9);
+  CHECK(engine.load_adapter_bytes("text", 4).status() == EBB_INVALID_MODEL);
+  options.settings = {{"memory.enable_memory_arena_shrinkage", "no such device"}};
+  CHECK(strstr(model.run(inputs, options).message(), "no such device"));
+}
+
+static void shared_engines(const ebb::Plugin &plugin) {
+  ebb::EngineOptions options;
+  options.share = "neighbours";
+  options.threads = 2;
+  auto first = *plugin.start(options);
+  const auto model = *plugin.start(options)->load_file(iris_path());
+  CHECK(first.info()->modules.at(0).base == plugin.start(options)->info()->modules.at(0).base);
+  options.pool = EBB_POOL_PER_MODEL;
+  CHECK(strstr(plugin.start(options).message(), "cannot join engine"));
+  first = {};
+  classify(model);
+}
+
 static void sources_and_cache(const ebb::Plugin &plugin, const ebb::Engine &engine) {
   static char bytes[64 * KIB];
   const int fd = open(iris_path(), O_RDONLY);
@@ -197,6 +258,9 @@ SCENARIO(every_call) {
   engines_and_models(plugin);
   values_and_tokens(*plugin.start());
   type_names(*plugin.start());
+  bindings(*plugin.start());
+  adapters_and_settings(*plugin.start());
+  shared_engines(plugin);
   sources_and_cache(plugin, *plugin.start());
   plugin.unload().value();
   CHECK_BASELINE();

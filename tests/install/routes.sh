@@ -60,7 +60,7 @@ need_prefix() {
 
 try_prefix() {
     need_prefix
-    for file in include/ebb.{h,hpp} lib/libebb.so{,.1} lib/ebb/{LICENSE,ThirdPartyNotices.txt}; do
+    for file in include/ebb{.h,.hpp,_on_demand.hpp} lib/libebb.so{,.1} lib/ebb/{LICENSE,ThirdPartyNotices.txt}; do
         [[ -s $prefix/$file ]] || fail "$file was not installed"
     done
     expect 'soname: \[libebb.so.1\]' readelf -d "$prefix/lib/libebb.so"
