@@ -1,14 +1,36 @@
-//! The engines and models that Java has open, by number. A number is never used twice.
+//! What Java has open, by number: engines, and the things that came from them. A number is never used twice.
 
 use crate::failure::{Failure, Result};
-use ebb_host::{Engine, Error, ErrorKind, Model, Plugin, Unloaded};
+use ebb_host::{Adapter, CancelToken, Engine, Error, ErrorKind, Model, Plugin, Unloaded, Value};
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// Something that comes from an engine, and is closed with it.
+pub trait Child: Any + Send + Sync {
+    const NAME: &str;
+}
+
+impl Child for Model {
+    const NAME: &str = "model";
+}
+
+impl Child for Value {
+    const NAME: &str = "value";
+}
+
+impl Child for Adapter {
+    const NAME: &str = "adapter";
+}
+
+impl Child for CancelToken {
+    const NAME: &str = "token";
+}
 
 struct Table {
     last: i64,
     engines: BTreeMap<i64, OpenEngine>,
-    models: BTreeMap<i64, OpenModel>,
+    children: BTreeMap<i64, OpenChild>,
 }
 
 struct OpenEngine {
@@ -16,15 +38,15 @@ struct OpenEngine {
     engine: Arc<Engine>,
 }
 
-struct OpenModel {
+struct OpenChild {
     engine_number: i64,
-    model: Model,
+    child: Arc<dyn Any + Send + Sync>,
 }
 
-/// Never held during a call on the plugin.
+/// Never held during a call on the plugin, which dropping a child is.
 fn table() -> MutexGuard<'static, Table> {
     static TABLE: Mutex<Table> =
-        Mutex::new(Table { last: 0, engines: BTreeMap::new(), models: BTreeMap::new() });
+        Mutex::new(Table { last: 0, engines: BTreeMap::new(), children: BTreeMap::new() });
     TABLE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -46,13 +68,13 @@ pub fn add_engine(plugin: Plugin, engine: Engine) -> i64 {
     number
 }
 
-pub fn add_model(engine: i64, model: Model) -> Result<i64> {
+pub fn add(engine: i64, child: impl Child) -> Result<i64> {
     let mut table = table();
     if !table.engines.contains_key(&engine) {
         return Err(closed("the engine"));
     }
     let number = table.next();
-    table.models.insert(number, OpenModel { engine_number: engine, model });
+    table.children.insert(number, OpenChild { engine_number: engine, child: Arc::new(child) });
     Ok(number)
 }
 
@@ -60,27 +82,35 @@ pub fn engine(number: i64) -> Result<Arc<Engine>> {
     table().engines.get(&number).map(|open| open.engine.clone()).ok_or_else(|| closed("the engine"))
 }
 
-pub fn model(number: i64) -> Result<Model> {
-    table()
-        .models
-        .get(&number)
-        .map(|open| open.model.clone())
-        .ok_or_else(|| closed("the model or its engine"))
+/// A child, and the number of its engine.
+pub fn with_engine<T: Child>(number: i64) -> Result<(Arc<T>, i64)> {
+    let table = table();
+    let open = table.children.get(&number);
+    open.and_then(|open| Some((open.child.clone().downcast().ok()?, open.engine_number)))
+        .ok_or_else(|| closed(&format!("the {} or its engine", T::NAME)))
+}
+
+pub fn get<T: Child>(number: i64) -> Result<Arc<T>> {
+    Ok(with_engine(number)?.0)
+}
+
+/// A negative number means that none was given.
+pub fn optional<T: Child>(number: i64) -> Result<Option<Arc<T>>> {
+    (number >= 0).then(|| get(number)).transpose()
 }
 
 pub fn release(number: i64) {
-    let model = table().models.remove(&number);
-    // Releasing it calls the plugin, so that comes after the table is unlocked.
-    drop(model);
+    let child = table().children.remove(&number);
+    drop(child);
 }
 
-/// Closes the engine's models too.
+/// Closes the engine's children too.
 pub fn unload(number: i64) -> Result<Unloaded> {
     let mut table = table();
     let open = table.engines.remove(&number).ok_or_else(|| closed("the engine"))?;
-    let models: Vec<_> = table.models.extract_if(.., |_, open| open.engine_number == number).collect();
+    let children: Vec<_> = table.children.extract_if(.., |_, open| open.engine_number == number).collect();
     drop(table);
     let unloaded = open.plugin.unload();
-    drop(models);
+    drop(children);
     Ok(unloaded?)
 }

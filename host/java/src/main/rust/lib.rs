@@ -5,17 +5,16 @@
 
 mod failure;
 mod handles;
+mod loads;
+mod runs;
 mod tensors;
 mod zip_entry;
 
-use ebb_host::{EngineOptions, Memory, ModelOptions, Plugin};
+use ebb_host::{CancelToken, EngineOptions, Memory, Model, Plugin};
 use failure::{Failure, Result, guard};
-use jni::objects::{JClass, JLongArray, JObject, JObjectArray, JString};
+use jni::objects::{JClass, JLongArray, JObjectArray, JString};
 use jni::sys::{jboolean, jint, jlong};
 use jni::{Env, EnvUnowned};
-use std::fs::File;
-use std::time::Duration;
-use tensors::JavaTensor;
 
 fn optional(env: &Env, text: &JString) -> Result<Option<String>> {
     Ok((!text.is_null()).then(|| text.try_to_string(env)).transpose()?)
@@ -38,11 +37,12 @@ fn given(number: jlong) -> Option<u64> {
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_ebb_Native_start(
+extern "system" fn Java_ebb_Native_startEngine(
     env: EnvUnowned,
     _: JClass,
     plugin: JString,
     runtime: JString,
+    share: JString,
     threads: jint,
     memory_limit: jlong,
 ) -> jlong {
@@ -50,6 +50,9 @@ extern "system" fn Java_ebb_Native_start(
         let mut options = EngineOptions::new().threads(threads as u32);
         if let Some(path) = optional(env, &runtime)? {
             options = options.runtime(path);
+        }
+        if let Some(name) = optional(env, &share)? {
+            options = options.share(name);
         }
         if let Some(bytes) = given(memory_limit) {
             options = options.memory_limit(bytes);
@@ -98,51 +101,22 @@ extern "system" fn Java_ebb_Native_trim(env: EnvUnowned, _: JClass, engine: jlon
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_ebb_Native_load(
-    env: EnvUnowned,
-    _: JClass,
-    engine: jlong,
-    path: JString,
-    offset: jlong,
-    length: jlong,
-    map_weights: jboolean,
-    cache_dir: JString,
-    data_dir: JString,
-    threads: jint,
-    memory_limit: jlong,
-) -> jlong {
-    guard(env, |env| {
-        let mut options = ModelOptions::new().threads(threads as u32);
-        if let Some(folder) = optional(env, &cache_dir)? {
-            options = options.cache_dir(folder);
-        }
-        if let Some(folder) = optional(env, &data_dir)? {
-            options = options.data_dir(folder);
-        }
-        if let Some(bytes) = given(memory_limit) {
-            options = options.memory_limit(bytes);
-        }
-        if map_weights {
-            // SAFETY: `ModelOptions.mapWeights` passes the same duty on to its Java caller.
-            options = unsafe { options.map_weights() };
-        }
-        let owner = handles::engine(engine)?;
-        let path = path.try_to_string(env)?;
-        let model = match given(offset).zip(given(length)) {
-            None => owner.load_with(path, &options)?,
-            Some((offset, length)) => {
-                let file = File::open(&path).map_err(|error| failure::io(&path, &error))?;
-                owner.loader(&options).region(file, offset, length)?
-            }
-        };
-        handles::add_model(engine, model)
-    })
+extern "system" fn Java_ebb_Native_createToken(env: EnvUnowned, _: JClass, engine: jlong) -> jlong {
+    guard(env, |_| handles::add(engine, handles::engine(engine)?.cancel_token()?))
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_ebb_Native_release(env: EnvUnowned, _: JClass, model: jlong) {
+extern "system" fn Java_ebb_Native_cancel(env: EnvUnowned, _: JClass, token: jlong) {
+    guard(env, |_| match handles::get::<CancelToken>(token) {
+        Ok(token) => Ok(token.cancel()?),
+        Err(_closed) => Ok(()),
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_ebb_Native_release(env: EnvUnowned, _: JClass, handle: jlong) {
     guard(env, |_| {
-        handles::release(model);
+        handles::release(handle);
         Ok(())
     });
 }
@@ -156,7 +130,7 @@ extern "system" fn Java_ebb_Native_ports<'local>(
     inputs: jboolean,
 ) -> JObjectArray<'local> {
     guard(env, |env| {
-        let model = handles::model(model)?;
+        let model = handles::get::<Model>(model)?;
         let ports = if inputs { &model.info().inputs } else { &model.info().outputs };
         let texts = ports.iter().flat_map(|port| [port.name.clone(), port.value_type.to_string()]);
         strings(env, &texts.collect::<Vec<_>>())
@@ -169,53 +143,7 @@ extern "system" fn Java_ebb_Native_modelMemory<'local>(
     _: JClass,
     model: jlong,
 ) -> JLongArray<'local> {
-    guard(env, |env| figures(env, handles::model(model)?.memory()?))
-}
-
-/// `names` and `tensors` hold the inputs, then the chosen outputs, whose tensor is a buffer or null. Gives
-/// each chosen output's value, or null if it has a buffer.
-#[unsafe(no_mangle)]
-extern "system" fn Java_ebb_Native_run<'local>(
-    env: EnvUnowned<'local>,
-    _: JClass,
-    model: jlong,
-    names: JObjectArray<JString>,
-    tensors: JObjectArray,
-    input_count: jint,
-    timeout_nanos: jlong,
-) -> JObjectArray<'local> {
-    guard(env, |env| {
-        let model = handles::model(model)?;
-        let input_count = input_count as usize;
-        let mut ports = Vec::new();
-        for index in 0..names.len(env)? {
-            ports.push(env.with_local_frame(8, |env| -> Result<_> {
-                let name = names.get_element(env, index)?.try_to_string(env)?;
-                let tensor = tensors.get_element(env, index)?;
-                Ok((name, (!tensor.is_null()).then(|| JavaTensor::read(env, &tensor)).transpose()?))
-            })?);
-        }
-        tensors::check_disjoint(&ports, input_count)?;
-
-        let mut request = model.request();
-        for (index, (name, tensor)) in ports.iter().enumerate() {
-            match tensor {
-                // SAFETY: the array `tensors` keeps the Java buffers alive, and no output overlaps an input.
-                Some(tensor) if index < input_count => request.input(name, unsafe { tensor.view() }?),
-                // SAFETY: the array `tensors` keeps the Java buffer alive, and it overlaps no other.
-                Some(tensor) => request.output_into(name, unsafe { tensor.buffer() }?),
-                None => request.output(name),
-            };
-        }
-        if let Some(nanos) = given(timeout_nanos) {
-            request.timeout(Duration::from_nanos(nanos));
-        }
-        let outputs = request.run()?;
-        tensors::objects(env, ports[input_count..].iter(), |env, (name, buffer)| match buffer {
-            Some(_) => Ok(JObject::null()),
-            None => tensors::to_java(env, &outputs.value(name)?),
-        })
-    })
+    guard(env, |env| figures(env, handles::get::<Model>(model)?.memory()?))
 }
 
 /// The offset and the length of a stored entry.

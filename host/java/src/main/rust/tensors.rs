@@ -24,9 +24,7 @@ impl JavaTensor {
         let dtype = DType::from_code(code).ok_or_else(|| argument(format!("unknown element type {code}")))?;
         let sizes = env.get_field(tensor, jni_str!("shape"), jni_sig!("[J"))?.l()?;
         let sizes = env.cast_local::<JLongArray>(sizes)?;
-        let mut shape = vec![0; sizes.len(env)?];
-        sizes.get_region(env, 0, &mut shape)?;
-        let shape: Vec<_> = shape.into_iter().map(|size| size as usize).collect();
+        let shape: Vec<_> = read_longs(env, &sizes)?.into_iter().map(|size| size as usize).collect();
 
         if dtype == DType::String {
             let array = env.get_field(tensor, jni_str!("strings"), jni_sig!("[[B"))?.l()?;
@@ -49,6 +47,11 @@ impl JavaTensor {
             env.get_direct_buffer_address(&data)?
         };
         Ok(Self::Direct { dtype, shape, start, size })
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let (one, other) = (self.addresses(), other.addresses());
+        one.start.max(other.start) < one.end.min(other.end)
     }
 
     fn addresses(&self) -> Range<usize> {
@@ -83,19 +86,10 @@ impl JavaTensor {
     }
 }
 
-/// Refuses an output buffer that overlaps any other tensor of the run. In Rust, the borrow rules see to this.
-pub fn check_disjoint(ports: &[(String, Option<JavaTensor>)], input_count: usize) -> Result<()> {
-    let addresses = |tensor: &Option<JavaTensor>| tensor.as_ref().map_or(0..0, JavaTensor::addresses);
-    for (index, (output, buffer)) in ports.iter().enumerate().skip(input_count) {
-        for (other, tensor) in &ports[..index] {
-            let written = addresses(buffer);
-            let used = addresses(tensor);
-            if written.start.max(used.start) < written.end.min(used.end) {
-                return Err(argument(format!("the buffer of output {output:?} overlaps that of {other:?}")));
-            }
-        }
-    }
-    Ok(())
+pub fn read_longs(env: &Env, array: &JLongArray) -> Result<Vec<i64>> {
+    let mut numbers = vec![0; array.len(env)?];
+    array.get_region(env, 0, &mut numbers)?;
+    Ok(numbers)
 }
 
 pub fn longs<'local>(env: &mut Env<'local>, numbers: impl AsRef<[i64]>) -> Result<JLongArray<'local>> {

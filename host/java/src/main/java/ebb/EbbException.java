@@ -16,7 +16,7 @@ public final class EbbException extends RuntimeException {
         INVALID_MODEL,
         /** A memory limit was reached, or the system refused memory. */
         OUT_OF_MEMORY,
-        /** The engine was closed during the call. */
+        /** The call's token was cancelled, or the engine was closed during it. */
         CANCELLED,
         /** A file could not be opened, read or written. */
         IO,
@@ -24,7 +24,7 @@ public final class EbbException extends RuntimeException {
         UNSUPPORTED,
         /** The run took longer than its timeout. */
         TIMED_OUT,
-        /** The system refused a thread that the call needs. */
+        /** The call came from a progress listener, or the system refused a thread that it needs. */
         BUSY,
         /** An operator failed on these inputs. */
         RUN_FAILED,

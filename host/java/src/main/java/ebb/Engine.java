@@ -33,7 +33,8 @@ public final class Engine implements AutoCloseable {
     public static Engine start(EngineOptions options) {
         Native.loadLibrary();
         String plugin = Native.text(options.plugin);
-        return new Engine(Native.start(plugin, Native.text(options.runtime), options.threads, options.memoryLimit));
+        String runtime = Native.text(options.runtime);
+        return new Engine(Native.startEngine(plugin, runtime, options.share, options.threads, options.memoryLimit));
     }
 
     /** Loads an {@code .onnx} or {@code .ort} file, with default options. */
@@ -57,16 +58,40 @@ public final class Engine implements AutoCloseable {
     }
 
     private Model load(Path file, long offset, long length, ModelOptions options) {
-        return new Model(Native.load(
-                handle,
-                Native.text(file),
-                offset,
-                length,
-                options.mapWeights,
-                Native.text(options.cacheDir),
-                Native.text(options.dataDir),
-                options.threads,
-                options.memoryLimit));
+        ProgressRelay relay = new ProgressRelay(options.progress);
+        try {
+            long model = Native.loadModel(
+                    handle,
+                    Native.text(file),
+                    offset,
+                    length,
+                    options.mapWeights,
+                    Native.text(options.cacheDir),
+                    Native.text(options.dataDir),
+                    options.threads,
+                    options.memoryLimit,
+                    CancelToken.handleOf(options.token),
+                    options.progress == null ? null : relay);
+            if (!relay.hasFailed()) {
+                return new Model(model);
+            }
+            Native.close(model);
+        } catch (EbbException error) {
+            if (!relay.hasFailed()) {
+                throw error;
+            }
+        }
+        throw relay.rethrow();
+    }
+
+    /** Loads an {@code .onnx_adapter} file of LoRA weights, which may change afterwards. */
+    public Adapter loadAdapter(Path file) {
+        return new Adapter(Native.loadAdapter(handle, Native.text(Objects.requireNonNull(file, "file"))));
+    }
+
+    /** {@return a new token for this engine's loads and runs} */
+    public CancelToken cancelToken() {
+        return new CancelToken(Native.createToken(handle));
     }
 
     /** {@return the version of ONNX Runtime} */
@@ -84,12 +109,15 @@ public final class Engine implements AutoCloseable {
         Native.trim(handle);
     }
 
-    /** Cancels running calls, closes the engine's models, and unloads the plugin. A second call does nothing. */
+    /** Cancels running calls, closes all that came from the engine, and unloads the plugin. A second call does nothing. */
     @Override
-    public synchronized void close() {
-        if (!closed) {
-            closed = true;
-            pluginGone = Native.unload(handle);
+    public void close() {
+        ProgressRelay.refuseInListener();
+        synchronized (this) {
+            if (!closed) {
+                closed = true;
+                pluginGone = Native.unload(handle);
+            }
         }
     }
 

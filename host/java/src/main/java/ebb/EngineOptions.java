@@ -6,6 +6,7 @@ import java.nio.file.Path;
 public final class EngineOptions {
     Path plugin;
     Path runtime;
+    String share;
     int threads;
     long memoryLimit = Native.NONE;
 
@@ -21,6 +22,16 @@ public final class EngineOptions {
     /** The ONNX Runtime library. By default: {@code EBB_RUNTIME}, or one that is installed. */
     public EngineOptions runtime(Path library) {
         runtime = library;
+        return this;
+    }
+
+    /**
+     * Joins the engine of this name, or starts it. Its users have one runtime, one pool of workers and one copy of a
+     * model that several load, and closing ends only the user's own. The other options are the first user's, and a
+     * later user that sets one to something else is refused.
+     */
+    public EngineOptions share(String name) {
+        share = name;
         return this;
     }
 

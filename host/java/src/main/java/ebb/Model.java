@@ -5,7 +5,6 @@ import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
 
 /** A loaded model. Any number of threads may run it at once, on one copy of its weights. */
 public final class Model implements AutoCloseable {
@@ -39,30 +38,34 @@ public final class Model implements AutoCloseable {
     }
 
     /** Computes every output. Inputs are read in place, and must not change meanwhile. */
-    public Outputs run(Map<String, Tensor> inputs) {
+    public Outputs run(Map<String, ? extends Input> inputs) {
         return run(inputs, new RunOptions());
     }
 
     /** Returns the chosen outputs. Inputs are read in place, and must not change meanwhile. */
-    public Outputs run(Map<String, Tensor> inputs, RunOptions options) {
-        List<String> names = new ArrayList<>();
-        List<Tensor> tensors = new ArrayList<>();
-        inputs.forEach((name, tensor) -> {
-            names.add(Objects.requireNonNull(name, "an input's name"));
-            tensors.add(Objects.requireNonNull(tensor, name));
-        });
-        int first = names.size();
-        for (String name : (options.outputs.isEmpty() ? outputs : options.outputs).keySet()) {
-            names.add(name);
-            tensors.add(options.outputs.get(name));
+    public Outputs run(Map<String, ? extends Input> inputs, RunOptions options) {
+        List<Port> ports = new ArrayList<>();
+        inputs.forEach((name, input) -> ports.add(Port.of(name, input)));
+        int first = ports.size();
+        ports.addAll(options.outputs.values());
+        if (options.outputs.isEmpty()) {
+            outputs.keySet().forEach(name -> ports.add(Port.copied(name)));
         }
 
-        Object[] values = Native.run(
-                handle, names.toArray(String[]::new), tensors.toArray(Tensor[]::new), first, options.timeoutNanos);
+        Object[] values = Native.runModel(
+                handle,
+                ports.toArray(Port[]::new),
+                first,
+                options.timeoutNanos,
+                CancelToken.handleOf(options.token),
+                options.settings.keySet().toArray(String[]::new),
+                options.settings.values().toArray(String[]::new),
+                options.adapters.stream().mapToLong(adapter -> adapter.handle).toArray());
 
         Map<String, Object> named = new LinkedHashMap<>();
-        for (int i = first; i < names.size(); i++) {
-            named.put(names.get(i), tensors.get(i) != null ? tensors.get(i) : values[i - first]);
+        for (int i = 0; i < values.length; i++) {
+            Port output = ports.get(first + i);
+            named.put(output.name(), output.tensor() != null ? output.tensor() : values[i]);
         }
         return new Outputs(named);
     }
@@ -75,6 +78,6 @@ public final class Model implements AutoCloseable {
     /** Gives back the model's memory and threads, now or when its last run ends. A second call does nothing. */
     @Override
     public void close() {
-        Native.release(handle);
+        Native.close(handle);
     }
 }

@@ -1,6 +1,7 @@
 package ebb;
 
 import java.nio.file.Path;
+import java.util.function.Consumer;
 
 /** Options of a load. Each method changes this object and returns it. */
 public final class ModelOptions {
@@ -9,6 +10,8 @@ public final class ModelOptions {
     Path dataDir;
     int threads;
     long memoryLimit = Native.NONE;
+    Consumer<Progress> progress;
+    CancelToken token;
 
     /** The defaults. Weights are read once into native memory, so the file may change after the load. */
     public ModelOptions() {}
@@ -43,6 +46,22 @@ public final class ModelOptions {
     /** Bytes of native memory for this model's load and runs. */
     public ModelOptions memoryLimit(long bytes) {
         memoryLimit = Native.notNegative("memoryLimit", bytes);
+        return this;
+    }
+
+    /**
+     * Reports progress, on the loading thread. The listener may cancel a token; any other call that needs the
+     * plugin fails with {@link EbbException.Kind#BUSY}. If it throws, it is not called again, and the load
+     * ends with that.
+     */
+    public ModelOptions progress(Consumer<Progress> listener) {
+        progress = listener;
+        return this;
+    }
+
+    /** Stops the load when the token is cancelled. */
+    public ModelOptions token(CancelToken token) {
+        this.token = token;
         return this;
     }
 }

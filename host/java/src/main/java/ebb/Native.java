@@ -14,7 +14,10 @@ import java.util.List;
 import java.util.Map;
 import java.util.zip.ZipException;
 
-/** The boundary with {@code libebb_jni.so}: its methods, and those that it calls back. */
+/**
+ * The boundary with {@code libebb_jni.so}: its methods, and those that it calls back. A method whose arguments change
+ * gets a new name, so that the library of another release fails to link and does not crash.
+ */
 final class Native {
     /** Stands for a number that was not given. */
     static final long NONE = -1;
@@ -69,7 +72,13 @@ final class Native {
         return number;
     }
 
-    static native long start(String plugin, String runtime, int threads, long memoryLimit);
+    /** Closes a model, a value, an adapter or a token. */
+    static void close(long handle) {
+        ProgressRelay.refuseInListener();
+        release(handle);
+    }
+
+    static native long startEngine(String plugin, String runtime, String share, int threads, long memoryLimit);
 
     static native boolean unload(long engine);
 
@@ -82,7 +91,7 @@ final class Native {
 
     static native void trim(long engine);
 
-    static native long load(
+    static native long loadModel(
             long engine,
             String path,
             long offset,
@@ -91,15 +100,34 @@ final class Native {
             String cacheDir,
             String dataDir,
             int threads,
-            long memoryLimit);
+            long memoryLimit,
+            long token,
+            ProgressRelay relay);
 
-    static native void release(long model);
+    static native long loadAdapter(long engine, String path);
+
+    static native long createToken(long engine);
+
+    static native void cancel(long token);
+
+    private static native void release(long handle);
 
     static native Object[] ports(long model, boolean inputs);
 
     static native long[] modelMemory(long model);
 
-    static native Object[] run(long model, String[] names, Tensor[] tensors, int inputCount, long timeoutNanos);
+    /** The ports are the inputs, then the chosen outputs. Gives each of those outputs, or null if it has a buffer. */
+    static native Object[] runModel(
+            long model,
+            Port[] ports,
+            int inputCount,
+            long timeoutNanos,
+            long token,
+            String[] settingKeys,
+            String[] settingValues,
+            long[] adapters);
+
+    static native Object copyValue(long value);
 
     static native long[] findZipEntry(String zip, String name) throws ZipException;
 

@@ -7,7 +7,7 @@ import java.util.Arrays;
 import java.util.Locale;
 
 /** A dense, row-major tensor in a direct {@link ByteBuffer}, which a run reads or writes in place. */
-public final class Tensor {
+public final class Tensor implements Input {
     // The native code reads these four by name.
     final int code;
     final long[] shape;
