@@ -81,6 +81,12 @@ ENGINE_SCENARIO(is_each_engines_own) {
   }
 }
 
+ENGINE_SCENARIO(goes_with_an_engine_that_has_a_pool) {
+  restart(sharing("all"));
+  check_heavy(load(generated("heavy1")), 1);
+  CHECK_INT(count(load_counter(engine)), ==, 1);
+}
+
 ENGINE_SCENARIO(counts_against_the_limit) {
   auto options = engine_options();
   options.memory_limit = 20 * MIB;
@@ -145,6 +151,12 @@ ENGINE_SCENARIO(is_left_to_the_system) {
   check_refused(other, arguments[0], EBB_UNSUPPORTED, "another engine");
   check_refused(other, arguments[0], EBB_UNSUPPORTED, arguments[2]);
   OK(shutdown, other);
+  pid_t child;
+  if (forked(&child)) {
+    FAILS(EBB_FORKED, "fork", trim, engine);
+    _exit(0);
+  }
+  CHECK_INT(outcome_of(child), ==, 0);
   check_that_the_runtime_stays("-fno-gnu-unique");
 }
 

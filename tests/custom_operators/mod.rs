@@ -48,6 +48,7 @@ fn an_operator_runs_fails_and_unloads() {
 
 fn each_engine_has_its_own_copy_which_is_counted_and_unloads() {
     run("is_each_engines_own", &counter(), &[]);
+    run("goes_with_an_engine_that_has_a_pool", &counter(), &[]);
     run("counts_against_the_limit", &counter(), &[]);
 }
 

@@ -242,6 +242,18 @@ inline std::string generated(const std::string &name, const char *suffix = ".onn
 
 // Models and runs.
 
+inline ebb_engine_options sharing(const char *name) {
+  auto options = engine_options();
+  options.share = name;
+  return options;
+}
+
+inline ebb_engine start(const ebb_engine_options &options) {
+  ebb_engine started;
+  OK(start, &options, &started);
+  return started;
+}
+
 inline ebb_model load(const std::string &path,
                       const ebb_model_options &options = sized<ebb_model_options>()) {
   ebb_model model;
@@ -331,6 +343,36 @@ inline bool is_filled(const ebb_tensor &tensor, size_t count, float value) {
   const float *data = static_cast<const float *>(tensor.data);
   return tensor.dtype == EBB_FLOAT32 && tensor.size_bytes == count * sizeof(float) &&
          size_t(std::count(data, data + count, value)) == count;
+}
+
+// Bindings.
+
+struct Bind {
+  std::vector<ebb_input> inputs;
+  std::vector<ebb_output> outputs{};
+  uint32_t flags = 0;
+  std::vector<ebb_feedback> feedback{};
+  ebb_run_options run = sized<ebb_run_options>();
+
+  // Valid while this is unchanged.
+  const ebb_bind_options *options() {
+    run.outputs = outputs.data();
+    run.output_count = outputs.size();
+    raw = {sizeof raw, flags, &run, feedback.data(), feedback.size()};
+    return &raw;
+  }
+  ebb_binding to(ebb_model model) {
+    ebb_binding binding;
+    OK(bind, model, inputs.data(), inputs.size(), options(), &binding);
+    return binding;
+  }
+  ebb_bind_options raw{};
+};
+
+inline ebb_result result_of(ebb_binding binding) {
+  ebb_result result;
+  OK(binding_result, binding, &result);
+  return result;
 }
 
 // Runs "heavy1", "external2" and so on, whose number is `scale`.

@@ -1,8 +1,10 @@
 // Seeded property tests: random call orders, handles, shapes and struct sizes, each against a simple oracle.
 
+#include <deque>
+
 #include "engine.hpp"
 
-enum Kind { ENGINE, MODEL, RESULT, VALUE, TOKEN, KINDS };
+enum Kind { ENGINE, MODEL, RESULT, VALUE, TOKEN, ADAPTER, BINDING, KINDS };
 
 enum Call {
   START_OR_STOP,
@@ -19,6 +21,13 @@ enum Call {
   RELEASE_RESULT,
   RELEASE_VALUE,
   RELEASE_TOKEN,
+  LOAD_OR_RELEASE_ADAPTER,
+  BIND,
+  REBIND,
+  RUN_BOUND,
+  SUBMIT,
+  BINDING_RESULT,
+  RELEASE_BINDING,
   RUN
 };
 
@@ -31,7 +40,10 @@ struct Known {
   Kind kind;
   uint64_t engine;
   bool live;
-  float content;  // For a token, whether it is cancelled.
+  float content;  // For a token, whether it is cancelled. For a binding, its next input.
+  // A binding feeds its output back. It has a result once a run has ended.
+  bool is_background = false, has_result = false;
+  float result = 0;
 };
 
 class Walk {
@@ -95,8 +107,10 @@ class Walk {
 
   void start_or_stop() {
     const auto live = [](const Known &handle) { return handle.kind == ENGINE && handle.live; };
-    if (std::count_if(known_.begin(), known_.end(), live) < 2) {
-      const ebb_engine started = start_engine(1);
+    if (std::count_if(known_.begin(), known_.end(), live) < 3) {
+      auto options = sharing(random_.below(3) ? "walk" : nullptr);
+      options.threads = 1;
+      const ebb_engine started = start(options);
       record(true, started.id, ENGINE, started.id);
     } else if (random_.below(20) == 0) {
       release(ENGINE, ebb->shutdown);
@@ -121,6 +135,66 @@ class Walk {
     record(made, result.id, RESULT, model.engine, x.data[0] + 1);
   }
 
+  // An input that lasts as long as the walk, or a value. Gives whether it is valid, and its content.
+  std::pair<bool, float> bound_input(const Known &owner, ebb_input &input) {
+    const Known value = pick(VALUE);
+    if (random_.below(3) == 0) {
+      input = {"x", {}, {value.id}};
+      return {owner.live && value.live && value.engine == owner.engine, value.content};
+    }
+    input = lent_.emplace_back(Shape{3}, step_).as("x");
+    return {owner.live, step_};
+  }
+
+  void bind() {
+    const Known model = pick(MODEL);
+    Bind bind{{{}}, {}, uint32_t(random_.below(4) ? EBB_BIND_BACKGROUND : 0), {{"y", "x"}}};
+    const auto [valid, content] = bound_input(model, bind.inputs[0]);
+    ebb_binding binding{1};
+    const bool made =
+        expect(ebb->bind({model.id}, bind.inputs.data(), 1, bind.options(), &binding, &error_), valid);
+    record(made, binding.id, BINDING, model.engine, content);
+    if (made) known_.back().is_background = bind.flags;
+  }
+
+  void use_binding() {
+    const Known binding = pick(BINDING);
+    const ebb_binding handle{binding.id};
+    const auto note_run = [&] {
+      Known &known = *find(binding.id);
+      known.has_result = true;
+      known.result = ++known.content;
+    };
+    if (call_ == REBIND) {
+      ebb_input input;
+      const auto [valid, content] = bound_input(binding, input);
+      if (expect(ebb->rebind(handle, &input, 1, nullptr, 0, &error_), valid))
+        find(binding.id)->content = content;
+    } else if (call_ == RUN_BOUND) {
+      if (expect(ebb->run_bound(handle, &error_), binding.live)) note_run();
+    } else if (call_ == SUBMIT) {
+      const ebb_status if_valid = binding.is_background ? EBB_OK : EBB_INVALID_ARGUMENT;
+      int fd;
+      expect(ebb->binding_descriptor(handle, &fd, &error_), binding.live, if_valid);
+      if (expect(ebb->submit(handle, &error_), binding.live, if_valid)) note_run();
+      // Now and then it is released under its run.
+      if (binding.live && random_.below(10) == 0) {
+        OK(release_binding, handle);
+        find(binding.id)->live = false;
+        return;
+      }
+      const auto finish = random_.below(2) ? ebb->wait : ebb->poll;
+      ebb_status status;
+      while ((status = finish(handle, &error_)) == EBB_PENDING) sched_yield();
+      expect(status, binding.live, if_valid);
+    } else {
+      ebb_result result{1};
+      const ebb_status if_valid = binding.has_result ? EBB_OK : EBB_INVALID_ARGUMENT;
+      const bool made = expect(ebb->binding_result(handle, &result, &error_), binding.live, if_valid);
+      record(made, result.id, RESULT, binding.engine, binding.result);
+    }
+  }
+
   void step() {
     const Known owner = pick(ENGINE), result = pick(RESULT), value = pick(VALUE), token = pick(TOKEN);
     const Floats x({3}, step_);
@@ -129,6 +203,7 @@ class Walk {
     ebb_model new_model{1};
     ebb_value new_value{1};
     ebb_token new_token{1};
+    ebb_adapter new_adapter{1};
     bool done;
     switch (call_ = random_.below(RUN + RUN_WEIGHT)) {
       case START_OR_STOP:
@@ -171,6 +246,21 @@ class Walk {
         return release(VALUE, ebb->release_value);
       case RELEASE_TOKEN:
         return release(TOKEN, ebb->release_token);
+      case LOAD_OR_RELEASE_ADAPTER:
+        if (random_.below(2)) return release(ADAPTER, ebb->release_adapter);
+        done = expect(ebb->load_adapter_file({owner.id}, generated("adapter1", ".onnx_adapter").c_str(),
+                                             &new_adapter, &error_),
+                      owner.live);
+        return record(done, new_adapter.id, ADAPTER, owner.id);
+      case BIND:
+        return bind();
+      case REBIND:
+      case RUN_BOUND:
+      case SUBMIT:
+      case BINDING_RESULT:
+        return use_binding();
+      case RELEASE_BINDING:
+        return random_.below(2) ? release(BINDING, ebb->release_binding) : run_step();
       default:
         return run_step();
     }
@@ -181,11 +271,12 @@ class Walk {
   int step_ = 0, call_ = 0, successes_ = 0;
   ebb_error error_{};
   std::vector<Known> known_;
+  std::deque<Floats> lent_;
 };
 
 ENGINE_CASE(random_call_orders_and_handles) {
   for (uint64_t seed = 1; seed <= (exhaustive() ? 40 : 3); seed++) {
-    Walk(seed).take(2000);
+    Walk(seed).take(3000);
     restart();
   }
 }
@@ -296,6 +387,10 @@ ENGINE_CASE(random_struct_sizes) {
   vary_options<ebb_run_options>(300, [&](const ebb_run_options *options) {
     ebb_result result;
     return ebb->run(model, &input, 1, options, &result, nullptr);
+  });
+  vary_options<ebb_bind_options>(100, [&](const ebb_bind_options *options) {
+    ebb_binding binding;
+    return ebb->bind(model, &input, 1, options, &binding, nullptr);
   });
   vary_report(ebb->engine_memory, engine);
   vary_report(ebb->engine_info, engine);
