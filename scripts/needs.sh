@@ -19,6 +19,7 @@ declare -A packages_of=(
         libmaven-resources-plugin-java libsurefire-java maven openjdk-17-jdk-headless"
     [jemalloc]=libjemalloc2
     [kotlin]=kotlin
+    [lilv]=liblilv-dev
     [namespaces]=util-linux
     [npm]=npm
     [pkg-config]=pkg-config
@@ -99,6 +100,7 @@ is_present() {
     java) on_path javac mvn && has_maven_plugins ;;
     jemalloc) gcc_finds libjemalloc.so.2 ;;
     kotlin) on_path kotlin kotlinc && [[ -f /usr/share/java/kotlin-stdlib-jdk7.jar ]] ;;
+    lilv) gcc_finds liblilv-0.so ;;
     namespaces) unshare --map-root-user --net true ;;
     python) python3 -c 'import ensurepip, sys, venv; sys.exit(sys.version_info < (3, 11))' ;;
     roots) bwrap --unshare-user --ro-bind / / true && [[ -f $debian_keyring && -n $(debian_archive) ]] ;;

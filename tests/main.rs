@@ -7,6 +7,7 @@ mod bad_input;
 mod cache;
 mod custom_operators;
 mod drop_in;
+mod examples;
 mod faults;
 mod harness;
 mod headers;
@@ -33,6 +34,7 @@ fn main() -> std::process::ExitCode {
         drop_in::finding::CASES,
         drop_in::unloading::CASES,
         drop_in::variables::CASES,
+        examples::CASES,
         faults::CASES,
         headers::CASES,
         image::CASES,

@@ -13,6 +13,8 @@ pub enum Need {
     Conda,
     /// `libjemalloc.so.2`.
     Jemalloc,
+    /// Lilv, the library of LV2 hosts.
+    Lilv,
     /// The right to make user and network namespaces.
     Namespaces,
     /// What npm fetches: its build of ONNX Runtime.

@@ -1,4 +1,7 @@
-"""Writes a small Llama-like decoder with seeded weights, in the layout that onnxruntime-genai reads."""
+"""Writes a Llama-like decoder with seeded weights, in the layout that onnxruntime-genai reads.
+
+It is small, or with --large has the sizes of SmolLM2-135M and 4-bit weights.
+"""
 
 import json
 import sys
@@ -8,8 +11,13 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-LAYERS, HEADS, SHARED_HEADS, HEAD_SIZE, VOCABULARY, CONTEXT = 4, 8, 2, 32, 2000, 256
+IS_LARGE = "--large" in sys.argv
+LAYERS, HEADS, SHARED_HEADS, HEAD_SIZE, HIDDEN, VOCABULARY, CONTEXT = (
+    (30, 9, 3, 64, 1536, 49152, 4096) if IS_LARGE else (4, 8, 2, 32, 1024, 2000, 256)
+)
 WIDTH = HEADS * HEAD_SIZE
+# So many 4-bit weights share a scale.
+BLOCK = 32
 
 random = np.random.default_rng(1)
 nodes, weights = [], []
@@ -27,6 +35,13 @@ def op(kind, *inputs, outputs=(), **attributes):
 
 
 def linear(x, rows, columns, **options):
+    if IS_LARGE:
+        packed = random.integers(0, 256, (columns, rows // BLOCK, BLOCK // 2), np.uint8)
+        scales = random.standard_normal(columns * rows // BLOCK, np.float32) / np.float32(5 * rows**0.5)
+        sizes = {"K": rows, "N": columns, "bits": 4, "block_size": BLOCK, "accuracy_level": 4}
+        return op(
+            "MatMulNBits", x, constant(packed), constant(scales), domain="com.microsoft", **sizes, **options
+        )
     matrix = random.standard_normal((rows, columns), np.float32) / np.float32(rows**0.5)
     return op("MatMul", x, constant(matrix), **options)
 
@@ -68,7 +83,9 @@ def graph():
             do_rotary=1,
         )
         x = op("Add", x, linear(attention, WIDTH, WIDTH))
-        x = op("Add", x, linear(op("Relu", linear(normalize(x), WIDTH, 4 * WIDTH)), 4 * WIDTH, WIDTH))
+        normal = normalize(x)
+        gated = op("Mul", op("Relu", linear(normal, WIDTH, HIDDEN)), linear(normal, WIDTH, HIDDEN))
+        x = op("Add", x, linear(gated, HIDDEN, WIDTH))
     linear(normalize(x), WIDTH, VOCABULARY, outputs=["logits"])
 
     def caches(stem, length):
