@@ -16,9 +16,9 @@ SCENARIO(plain) {
              .input_count = MINILM_INPUTS};
   minilm_inputs(job.inputs, MINILM_TOKENS);
   double sum;
-  backend_open(&job);
-  backend_run(&job, &sum);
-  backend_close();
+  instance *plain = backend_open(&job);
+  backend_run(plain, &job, &sum);
+  backend_close(plain);
   CHECK(!is_as_it_was());
   printf("%a\n", sum);
 }

@@ -34,8 +34,7 @@ SCENARIO(quantized) {
     minilm_inputs(inputs, MINILM_TOKENS);
     OK(run, model, inputs, MINILM_INPUTS, NULL, &result);
     OK(result_tensor, result, "last_hidden_state", &output);
-    CHECK(checksum(output.dtype, output.data, output.size_bytes / sizeof(float)) ==
-          strtod(arguments[0], NULL));
+    CHECK(checksum(output.dtype, output.data, output.size_bytes) == strtod(arguments[0], NULL));
   }
   end(plugin, engine);
 }

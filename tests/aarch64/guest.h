@@ -50,10 +50,11 @@ static bool is_as_it_was(void) {
 }
 
 // The benchmark's plain.c, which the control is linked with, calls this too.
-double checksum(int32_t dtype, const void *data, size_t count) {
+double checksum(int32_t dtype, const void *data, size_t size_bytes) {
   CHECK(dtype == EBB_FLOAT32);
   double sum = 0;
-  for (size_t i = 0; i < count; i++) sum += ((const float *)data)[i] * (double)(i % 61 + 1);
+  for (size_t i = 0; i < size_bytes / sizeof(float); i++)
+    sum += ((const float *)data)[i] * (double)(i % 61 + 1);
   return sum;
 }
 

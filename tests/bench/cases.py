@@ -1,6 +1,6 @@
 """The models that the benchmark runs, with their inputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -68,5 +68,22 @@ RESNET = Case(
     "",
     {"gpu_0/data_0": np.random.default_rng(1).random((1, 3, 224, 224), np.float32)},
     "gpu_0/softmax_1",
+)
+IRIS_BOUND = Case("iris", "bound", FLOWER, "output_label", ("buffer=7:1", "bind=yes"))
+IRIS_SUBMITTED = Case("iris", "", FLOWER, "output_label", ("buffer=7:1", "bind=background"))
+MINILM_Q_SUBMITTED = replace(MINILM_Q[0], options=("buffer=1:1x16x384", "bind=background"))
+# Each run adds the token at position 4,000 to caches that are full up to there. The sizes are those of
+# tests/generate/decoder.py --large.
+CACHES = [f"{layer}.{part}" for layer in range(30) for part in ("key", "value")]
+DECODER = Case(
+    "decoder",
+    "",
+    {"input_ids": np.array([[1000]]), "attention_mask": np.ones((1, 4001), np.int64)},
+    "logits",
+    (
+        "buffer=1:1x1x49152",
+        "bind=yes",
+        *(f"state=1:1x3x4096x64:past_key_values.{c}:present.{c}" for c in CACHES),
+    ),
 )
 EACH_MODEL = [IRIS, MINILM[0], MINILM_Q[0], PIPER, KOKORO, RESNET]

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import onnx
-from cases import ROOT, Case
+from cases import DECODER, ROOT, Case
 from plan import Method, Peer
 
 SOURCES = ROOT / "tests/bench"
@@ -39,9 +39,14 @@ def build(backend: str, counted: bool) -> Path:
         fail("counting instructions needs valgrind; install it, or choose other sections with --section")
     driver = "counter" if counted else "runner"
     program = BUILD / f"{backend}-{driver}"
-    sources = [f"{SOURCES}/{name}.c" for name in [driver, "job", backend]]
+    parts = (
+        []
+        if counted
+        else ["crowds", "figures", *(f"../harness/{name}" for name in ("baseline", "checks", "process"))]
+    )
+    sources = [f"{SOURCES}/{name}.c" for name in [driver, *parts, "job", backend]]
     includes = [f"-I{ROOT}/ffi/include", "-isystem", f"{os.environ['EBB_FIXTURES']}/include"]
-    flags = ["-O2", "-g", "-Wall", "-Wextra", "-Werror", *includes]
+    flags = ["-O2", "-g", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE", *includes]
     execute(["cc", *flags, *sources, "-pthread", "-ldl", "-lm", "-o", str(program)])
     return program
 
@@ -57,6 +62,14 @@ def read_into_page_cache(path: Path) -> None:
     with path.open("rb") as file:
         while file.read(1 << 22):
             pass
+
+
+@cache
+def write_decoder(folder: Path) -> Path:
+    execute(
+        [sys.executable, "-B", str(ROOT / "tests/generate/decoder.py"), str(folder / "decoder"), "--large"]
+    )
+    return folder / "decoder/model.onnx"
 
 
 @cache
@@ -77,8 +90,7 @@ class Commands:
 
     def make(self, method: Method, case: Case, peer: Peer) -> list[str]:
         plugin = peer.plugin or Path(os.environ["EBB_PLUGIN"])
-        # A worker that waits for work spins, for a number of instructions that depends on timing.
-        threads = 1 if method.counted else self.threads
+        threads = 1 if method.one_thread else self.threads
         runtime = os.environ["EBB_DROP_IN" if peer.is_drop_in else "EBB_RUNTIME"]
         options = [f"plugin={plugin}", f"runtime={runtime}", f"threads={threads}"]
         options += [f"callers={self.callers}", *self.case_options(case), *peer.options]
@@ -94,7 +106,9 @@ class Commands:
         return command
 
     def case_options(self, case: Case) -> list[str]:
-        model = case.path(Path(os.environ["EBB_FIXTURES"]))
+        model = (
+            write_decoder(self.scratch) if case is DECODER else case.path(Path(os.environ["EBB_FIXTURES"]))
+        )
         read_into_page_cache(model)
         options = [f"model={model}", f"output={case.output}", *case.options]
         for index, (name, array) in enumerate(case.inputs.items()):

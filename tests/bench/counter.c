@@ -17,11 +17,11 @@ static int count_load(const job *job) {
 }
 
 static int count_runs(const job *job) {
-  backend_open(job);
+  instance *model = backend_open(job);
   CALLGRIND_START_INSTRUMENTATION;
-  for (int i = 0; i < WARM_UP_RUNS; i++) backend_run(job, NULL);
+  for (int i = 0; i < WARM_UP_RUNS; i++) backend_run(model, job, NULL);
   CALLGRIND_ZERO_STATS;
-  for (int i = 0; i < COUNTED_RUNS; i++) backend_run(job, NULL);
+  for (int i = 0; i < COUNTED_RUNS; i++) backend_run(model, job, NULL);
   CALLGRIND_DUMP_STATS;
   return COUNTED_RUNS;
 }

@@ -2,51 +2,91 @@
 #include "backend.h"
 
 #include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
 
-static void *library;
-static const ebb_api *api;
-static ebb_engine engine;
-static ebb_model model;
+struct instance {
+  void *library;
+  const ebb_api *api;
+  ebb_engine engine;
+  ebb_model model;
+  ebb_binding binding;
+};
 
-#define CHECK(entry, ...)                                                      \
-  do {                                                                         \
-    ebb_error error;                                                           \
-    if (api->entry(__VA_ARGS__, &error) != EBB_OK) die(#entry, error.message); \
+const bool backend_unloads = true;
+
+#define CHECK(entry, ...)                                                            \
+  do {                                                                               \
+    ebb_error error;                                                                 \
+    if (self->api->entry(__VA_ARGS__, &error) != EBB_OK) die(#entry, error.message); \
   } while (0)
 
-void backend_open(const job *job) {
-  library = dlopen(job->plugin, RTLD_NOW | RTLD_LOCAL);
-  void *entry = library ? dlsym(library, "ebb_get_api") : NULL;
+static void bind_job(instance *self, const job *job) {
+  if (self->api->abi_minor < 1) die(job->plugin, "it is too old for bindings");
+  ebb_input inputs[MAX_INPUTS + MAX_STATES];
+  ebb_output outputs[1 + MAX_STATES] = {{.name = job->output, .buffer = job->buffer}};
+  memcpy(inputs, job->inputs, sizeof job->inputs);
+  for (size_t i = 0; i < job->state_count; i++) {
+    const ebb_buffer *b = &job->states[i].buffer;
+    inputs[job->input_count + i] = (ebb_input){
+        .name = job->states[i].input, .tensor = {b->dtype, b->rank, b->shape, b->data, b->size_bytes}};
+    outputs[1 + i] = (ebb_output){.name = job->states[i].output, .buffer = *b};
+  }
+  ebb_run_options run = {.struct_size = sizeof run,
+                         .outputs = outputs,
+                         .output_count = 1 + job->state_count,
+                         .flags = EBB_RUN_IN_PLACE};
+  ebb_bind_options options = {.struct_size = sizeof options, .run = &run};
+  if (job->binding == BOUND_FOR_BACKGROUND) options.flags = EBB_BIND_BACKGROUND;
+  CHECK(bind, self->model, inputs, job->input_count + job->state_count, &options, &self->binding);
+}
+
+instance *backend_open(const job *job) {
+  instance *self = calloc(1, sizeof *self);
+  self->library = dlopen(job->plugin, RTLD_NOW | RTLD_LOCAL);
+  void *entry = self->library ? dlsym(self->library, "ebb_get_api") : NULL;
   if (!entry) die("dlopen", dlerror());
   ebb_get_api_fn get_api;
   memcpy(&get_api, &entry, sizeof entry);
-  api = get_api(EBB_ABI_VERSION);
-  ebb_engine_options start = {
-      .struct_size = sizeof start, .threads = job->threads, .runtime_path = job->runtime};
-  CHECK(start, &start, &engine);
+  self->api = get_api(EBB_ABI_VERSION);
+  ebb_engine_options start = {.struct_size = sizeof start,
+                              .threads = job->threads,
+                              .runtime_path = job->runtime,
+                              .share = job->share};
+  CHECK(start, &start, &self->engine);
   ebb_model_options load = {.struct_size = sizeof load, .weights = job->weights, .cache_dir = job->cache_dir};
-  CHECK(load_file, engine, job->model, &load, &model);
+  CHECK(load_file, self->engine, job->model, &load, &self->model);
+  if (job->binding != UNBOUND) bind_job(self, job);
+  return self;
 }
 
-void backend_run(const job *job, double *sum) {
-  ebb_output output = {.name = job->output, .buffer = job->buffer};
-  ebb_run_options options = {.struct_size = sizeof options, .outputs = &output, .output_count = 1};
+void backend_run(instance *self, const job *job, double *sum) {
+  ebb_result result = {0};
   ebb_tensor view = {
       .dtype = job->buffer.dtype, .data = job->buffer.data, .size_bytes = job->buffer.size_bytes};
-  ebb_result result = {0};
-  CHECK(run, model, job->inputs, job->input_count, &options, job->buffer.data ? NULL : &result);
-  if (result.id) CHECK(result_tensor, result, job->output, &view);
+  if (self->binding.id) {
+    CHECK(run_bound, self->binding);
+  } else {
+    ebb_output output = {.name = job->output, .buffer = job->buffer};
+    ebb_run_options options = {.struct_size = sizeof options, .outputs = &output, .output_count = 1};
+    CHECK(run, self->model, job->inputs, job->input_count, &options, job->buffer.data ? NULL : &result);
+    if (result.id) CHECK(result_tensor, result, job->output, &view);
+  }
   if (sum) {
-    *sum = checksum(view.dtype, view.data, view.size_bytes / (view.dtype == EBB_INT64 ? 8 : 4));
+    *sum = checksum(view.dtype, view.data, view.size_bytes);
     ebb_model_info info = {.struct_size = sizeof info};
-    CHECK(model_info, model, &info);
+    CHECK(model_info, self->model, &info);
     if (job->cache_dir && !info.prepared) die(job->cache_dir, "the model was not loaded from this cache");
   }
   if (result.id) CHECK(release_result, result);
 }
 
-void backend_close(void) {
-  CHECK(shutdown, engine);
-  dlclose(library);
+void backend_hand_over(instance *self) { CHECK(submit, self->binding); }
+
+void backend_await(instance *self) { CHECK(wait, self->binding); }
+
+void backend_close(instance *self) {
+  CHECK(shutdown, self->engine);
+  dlclose(self->library);
+  free(self);
 }

@@ -1,5 +1,4 @@
 // Reads the job from the command line, and gives the backends the two helpers that backend.h declares.
-#define _GNU_SOURCE
 #include "job.h"
 
 #include <math.h>
@@ -13,9 +12,9 @@ void die(const char *what, const char *why) {
   _exit(1);
 }
 
-double checksum(int32_t dtype, const void *data, size_t count) {
+double checksum(int32_t dtype, const void *data, size_t size_bytes) {
   double sum = 0;
-  for (size_t i = 0; i < count; i++)
+  for (size_t i = 0; i < size_bytes / (dtype == EBB_INT64 ? 8 : 4); i++)
     sum += fabs(dtype == EBB_INT64 ? (double)((const int64_t *)data)[i] : ((const float *)data)[i]);
   return sum;
 }
@@ -43,6 +42,18 @@ static void add_input(job *job, char *text) {
       (ebb_input){.name = name, .tensor = {b.dtype, b.rank, b.shape, b.data, b.size_bytes}};
 }
 
+// Reads "1:AxB:INPUT:OUTPUT", and fills it with the same numbers in every process.
+static void add_state(job *job, char *text) {
+  if (job->state_count == MAX_STATES) die(text, "too many states");
+  state *added = &job->states[job->state_count++];
+  char *names = strdup(parse_buffer(text, &added->buffer) + 1);
+  added->input = strsep(&names, ":");
+  added->output = names;
+  float *elements = added->buffer.data;
+  for (size_t i = 0; i < added->buffer.size_bytes / sizeof *elements; i++)
+    elements[i] = (float)drand48() - 0.5f;
+}
+
 static void set_option(request *request, char *option) {
   job *job = &request->job;
   char *value = strchrnul(option, '=') + 1;
@@ -57,6 +68,12 @@ static void set_option(request *request, char *option) {
     job->output = value;
   else if (IS("cache"))
     job->cache_dir = value;
+  else if (IS("share"))
+    job->share = value;
+  else if (IS("bind"))
+    job->binding = strcmp(value, "background") == 0 ? BOUND_FOR_BACKGROUND : BOUND;
+  else if (IS("state"))
+    add_state(job, value);
   else if (IS("weights"))
     job->weights = strcmp(value, "map") == 0 ? EBB_WEIGHTS_MAP : EBB_WEIGHTS_COPY;
   else if (IS("threads"))

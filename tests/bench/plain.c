@@ -3,15 +3,23 @@
 
 #include <dlfcn.h>
 #include <onnxruntime_c_api.h>
+#include <stdlib.h>
 #include <string.h>
 
-static void *library;
+struct instance {
+  void *library;
+  OrtEnv *environment;
+  OrtSession *session;
+  OrtMemoryInfo *cpu;
+  // With a buffer of the caller's, every tensor is wrapped only once: the least that the C API can do.
+  OrtValue *kept_inputs[MAX_INPUTS], *kept_output;
+  OrtIoBinding *binding;
+  OrtRunOptions *run_options;
+};
+
+const bool backend_unloads = false;
+
 static const OrtApi *api;
-static OrtEnv *environment;
-static OrtSession *session;
-static OrtMemoryInfo *cpu;
-// With a buffer of the caller's, every tensor is wrapped only once: the least that the C API can do.
-static OrtValue *kept_inputs[MAX_INPUTS], *kept_output;
 
 #define CHECK(entry, ...)                                  \
   do {                                                     \
@@ -19,38 +27,60 @@ static OrtValue *kept_inputs[MAX_INPUTS], *kept_output;
     if (status) die(#entry, api->GetErrorMessage(status)); \
   } while (0)
 
-static void wrap_inputs(const job *job, OrtValue **values) {
+static void wrap_inputs(const instance *self, const job *job, OrtValue **values) {
   for (size_t i = 0; i < job->input_count; i++) {
     const ebb_tensor *t = &job->inputs[i].tensor;
-    CHECK(CreateTensorWithDataAsOrtValue, cpu, (void *)t->data, t->size_bytes, t->shape, t->rank, t->dtype,
-          &values[i]);
+    CHECK(CreateTensorWithDataAsOrtValue, self->cpu, (void *)t->data, t->size_bytes, t->shape, t->rank,
+          t->dtype, &values[i]);
   }
 }
 
-void backend_open(const job *job) {
-  library = dlopen(job->runtime, RTLD_NOW | RTLD_LOCAL);
-  void *entry = library ? dlsym(library, "OrtGetApiBase") : NULL;
+static OrtValue *wrap_buffer(const instance *self, const ebb_buffer *b) {
+  OrtValue *value;
+  CHECK(CreateTensorWithDataAsOrtValue, self->cpu, b->data, b->size_bytes, b->shape, b->rank, b->dtype,
+        &value);
+  return value;
+}
+
+static void bind_job(instance *self, const job *job) {
+  CHECK(CreateRunOptions, &self->run_options);
+  CHECK(CreateIoBinding, self->session, &self->binding);
+  for (size_t i = 0; i < job->input_count; i++)
+    CHECK(BindInput, self->binding, job->inputs[i].name, self->kept_inputs[i]);
+  CHECK(BindOutput, self->binding, job->output, self->kept_output);
+  for (size_t i = 0; i < job->state_count; i++) {
+    OrtValue *value = wrap_buffer(self, &job->states[i].buffer);
+    CHECK(BindInput, self->binding, job->states[i].input, value);
+    CHECK(BindOutput, self->binding, job->states[i].output, value);
+    api->ReleaseValue(value);
+  }
+}
+
+instance *backend_open(const job *job) {
+  instance *self = calloc(1, sizeof *self);
+  self->library = dlopen(job->runtime, RTLD_NOW | RTLD_LOCAL);
+  void *entry = self->library ? dlsym(self->library, "OrtGetApiBase") : NULL;
   if (!entry) die("dlopen", dlerror());
   const OrtApiBase *(*get_base)(void);
   memcpy(&get_base, &entry, sizeof entry);
   api = get_base()->GetApi(20);  // The oldest runtime that Ebb takes.
   if (!api) die(job->runtime, "older than 1.20");
   OrtSessionOptions *options;
-  CHECK(CreateEnv, ORT_LOGGING_LEVEL_ERROR, "bench", &environment);
+  CHECK(CreateEnv, ORT_LOGGING_LEVEL_ERROR, "bench", &self->environment);
   CHECK(CreateSessionOptions, &options);
   CHECK(SetIntraOpNumThreads, options, (int)job->threads);
-  CHECK(CreateSession, environment, job->model, options, &session);
+  CHECK(CreateSession, self->environment, job->model, options, &self->session);
   api->ReleaseSessionOptions(options);
-  CHECK(CreateCpuMemoryInfo, OrtArenaAllocator, OrtMemTypeDefault, &cpu);
-  const ebb_buffer *b = &job->buffer;
-  if (b->data) {
-    wrap_inputs(job, kept_inputs);
-    CHECK(CreateTensorWithDataAsOrtValue, cpu, b->data, b->size_bytes, b->shape, b->rank, b->dtype,
-          &kept_output);
+  CHECK(CreateCpuMemoryInfo, OrtArenaAllocator, OrtMemTypeDefault, &self->cpu);
+  if (job->buffer.data) {
+    wrap_inputs(self, job, self->kept_inputs);
+    self->kept_output = wrap_buffer(self, &job->buffer);
   }
+  if (job->binding != UNBOUND) bind_job(self, job);
+  return self;
 }
 
-static double checksum_of(const OrtValue *output, const void *data) {
+static double checksum_of(const OrtValue *output, void *data) {
   OrtTensorTypeAndShapeInfo *info;
   ONNXTensorElementDataType dtype;
   size_t count;
@@ -58,29 +88,44 @@ static double checksum_of(const OrtValue *output, const void *data) {
   CHECK(GetTensorElementType, info, &dtype);
   CHECK(GetTensorShapeElementCount, info, &count);
   api->ReleaseTensorTypeAndShapeInfo(info);
-  return checksum(dtype, data, count);
+  return checksum(dtype, data, count * (dtype == EBB_INT64 ? 8 : 4));
 }
 
-void backend_run(const job *job, double *sum) {
+// The runtime has no way to run a binding but on the caller's thread.
+void backend_hand_over(instance *self) {
+  CHECK(RunWithBinding, self->session, self->run_options, self->binding);
+}
+
+void backend_await(instance *self) { (void)self; }
+
+void backend_run(instance *self, const job *job, double *sum) {
+  if (self->binding) {
+    backend_hand_over(self);
+    if (sum) *sum = checksum_of(self->kept_output, job->buffer.data);
+    return;
+  }
   const char *names[MAX_INPUTS];
-  OrtValue *fresh[MAX_INPUTS], **inputs = kept_output ? kept_inputs : fresh, *output = kept_output;
+  OrtValue *fresh[MAX_INPUTS], *output = self->kept_output, **inputs = output ? self->kept_inputs : fresh;
   for (size_t i = 0; i < job->input_count; i++) names[i] = job->inputs[i].name;
-  if (!kept_output) wrap_inputs(job, fresh);
-  CHECK(Run, session, NULL, names, (const OrtValue *const *)inputs, job->input_count, &job->output, 1,
+  if (!self->kept_output) wrap_inputs(self, job, fresh);
+  CHECK(Run, self->session, NULL, names, (const OrtValue *const *)inputs, job->input_count, &job->output, 1,
         &output);
   void *data = job->buffer.data;
   if (!data) CHECK(GetTensorMutableData, output, &data);
   if (sum) *sum = checksum_of(output, data);
-  if (kept_output) return;
+  if (self->kept_output) return;
   api->ReleaseValue(output);
   for (size_t i = 0; i < job->input_count; i++) api->ReleaseValue(fresh[i]);
 }
 
-void backend_close(void) {
-  for (size_t i = 0; i < MAX_INPUTS; i++) api->ReleaseValue(kept_inputs[i]);
-  api->ReleaseValue(kept_output);
-  api->ReleaseMemoryInfo(cpu);
-  api->ReleaseSession(session);
-  api->ReleaseEnv(environment);
-  dlclose(library);
+void backend_close(instance *self) {
+  api->ReleaseIoBinding(self->binding);
+  api->ReleaseRunOptions(self->run_options);
+  for (size_t i = 0; i < MAX_INPUTS; i++) api->ReleaseValue(self->kept_inputs[i]);
+  api->ReleaseValue(self->kept_output);
+  api->ReleaseMemoryInfo(self->cpu);
+  api->ReleaseSession(self->session);
+  api->ReleaseEnv(self->environment);
+  dlclose(self->library);
+  free(self);
 }

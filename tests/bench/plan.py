@@ -1,10 +1,25 @@
 """What the benchmark measures: the peers, the sections, and the tables with their targets."""
 
+import os
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 
-from cases import EACH_MODEL, IRIS, IRIS_BUFFER, KOKORO, MINILM, MINILM_Q, PIPER, RESNET, Case
+from cases import (
+    DECODER,
+    EACH_MODEL,
+    IRIS,
+    IRIS_BOUND,
+    IRIS_BUFFER,
+    IRIS_SUBMITTED,
+    KOKORO,
+    MINILM,
+    MINILM_Q,
+    MINILM_Q_SUBMITTED,
+    PIPER,
+    RESNET,
+    Case,
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +48,7 @@ PEERS = {
         Peer("ebb", "ebb", is_ebb=True),
         Peer("ebb-map", "ebb", ("weights=map",), is_ebb=True),
         Peer("ebb-prepared", "ebb", ("weights=map",), is_ebb=True, prepared=True),
+        Peer("ebb-shared", "ebb", ("share=bench",), is_ebb=True),
         Peer("ebb-rust", "rust", ("host=ebb",), is_ebb=True),
         Peer("drop-in", "plain", is_ebb=True, is_drop_in=True),
         Peer("plain", "plain"),
@@ -57,6 +73,8 @@ class Method:
     timed_start: bool = False
     # Whether all peers call from the same core. A virtual machine's cores can differ in speed for seconds.
     same_core: bool = False
+    # Whether a run has one thread, whatever --threads says.
+    one_thread: bool = False
     # In how many rounds instructions are counted. With none, the rounds are timed and scheduled.
     counted_rounds: int = 0
 
@@ -71,8 +89,8 @@ class Unit(Enum):
     INSTRUCTIONS = "instructions"
     # The only one of which more is better.
     RUNS_PER_SECOND = "runs a second"
-    # The only one whose target bounds the figure itself, and not its ratio to plain.
     CORE_SHARE = "share of a core"
+    NUMBER = "a plain number"
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +106,8 @@ class Table:
     targets: dict[tuple[str, str], float] = field(default_factory=dict)
     # Whether the figure depends on the inputs, so that the rows name them.
     runs_model: bool = True
+    # Whether a target bounds the figure itself, and not its ratio to plain.
+    is_absolute: bool = False
 
 
 @dataclass(frozen=True)
@@ -96,6 +116,8 @@ class Section:
 
     peers: list[str]
     tables: list[Table]
+    # Whether --peer cannot bring in others.
+    only_its_peers: bool = False
 
 
 def bound(peer: str, limit: float, *models: str) -> dict[tuple[str, str], float]:
@@ -154,14 +176,15 @@ TINY = Table(
 CALL_INSTRUCTIONS = Table(
     "Instructions of one tiny call",
     # Now and then a process needs about 1% more for every call.
-    Method("run", counted_rounds=3),
+    # A worker that waits for work spins, for a number of instructions that depends on timing.
+    Method("run", one_thread=True, counted_rounds=3),
     [IRIS],
     "instructions",
     Unit.INSTRUCTIONS,
 )
 LOAD_INSTRUCTIONS = Table(
     "Instructions from dlopen to model ready",
-    Method("ready", counted_rounds=1),
+    Method("ready", one_thread=True, counted_rounds=1),
     [IRIS],
     "instructions",
     Unit.INSTRUCTIONS,
@@ -198,7 +221,67 @@ IDLE = Table(
     "core_share",
     Unit.CORE_SHARE,
     bound("ebb", 0.02),
+    is_absolute=True,
 )
+
+POOLED = Table("Steady run time on a pool", STEADY.method, [*MINILM[:2], RESNET], "seconds", Unit.SECONDS)
+BOUND = Table(
+    "One tiny call, against IoBinding", TINY.method, [IRIS_BOUND], "seconds", Unit.SECONDS, bound("ebb", 1.0)
+)
+HAND_OVER = Table(
+    "The 99.9th percentile of submit, and of plain's blocking run",
+    Method("hand-over", seconds=0.2, turns=1),
+    [IRIS_SUBMITTED, MINILM_Q_SUBMITTED],
+    "seconds",
+    Unit.SECONDS,
+)
+
+INSTANCES = Method("instances", timed_start=True)
+INSTANCE_TABLES = [
+    Table(
+        f"Twenty instances: {title}",
+        INSTANCES,
+        [MINILM[0]],
+        figure,
+        unit,
+        bound("ebb-shared", limit),
+        False,
+        is_absolute,
+    )
+    for title, figure, unit, limit, is_absolute in [
+        ("each later load", "seconds", Unit.SECONDS, 0.05, False),
+        ("memory for each later one", "bytes_each", Unit.BYTES, 2**20, True),
+        # A worker for each core, and the caller.
+        ("the process's threads", "threads", Unit.NUMBER, len(os.sched_getaffinity(0)) + 1, True),
+    ]
+]
+
+DECODE = Method("decode", seconds=0.8, turns=4)
+DECODER_TABLES = [
+    Table(f"4,000 cached positions: {title}", DECODE, [DECODER], figure, unit, bound("ebb", limit, "decoder"))
+    for title, figure, unit, limit in [
+        ("tokens a second", "runs_per_second", Unit.RUNS_PER_SECOND, 0.97),
+        ("RSS", "resident_bytes", Unit.BYTES, 1.0),
+        ("peak RSS", "peak_bytes", Unit.BYTES, 1.0),
+    ]
+]
+
+FORKS = Method("forks", timed_start=True, one_thread=True)
+FORK_TABLES = [
+    Table(
+        f"Four forked workers: {title}",
+        FORKS,
+        [MINILM[0]],
+        figure,
+        Unit.NUMBER,
+        bound("ebb", 1.3),
+        is_absolute=True,
+    )
+    for title, figure in [
+        ("their PSS, in model files", "model_files"),
+        ("their PSS and the parent's, in lone processes", "lone_processes"),
+    ]
+]
 
 LOADERS = ["ebb", "ebb-map", "ebb-prepared", "drop-in", "plain", "jemalloc"]
 SECTIONS = {
@@ -209,13 +292,18 @@ SECTIONS = {
     "instructions": Section(["ebb", "plain"], [CALL_INSTRUCTIONS, LOAD_INSTRUCTIONS]),
     "concurrent": Section(["ebb", "drop-in", "plain"], [CONCURRENT]),
     "cycle": Section(["ebb", "ebb-prepared", "plain", "jemalloc", "process"], [FIRST_CYCLE, LATER_CYCLES]),
-    "idle": Section(["ebb", "plain"], [IDLE]),
+    "idle": Section(["ebb", "ebb-shared", "plain"], [IDLE]),
+    "pool": Section(["ebb-shared", "plain"], [POOLED]),
+    "bound": Section(["ebb", "plain"], [BOUND, HAND_OVER], only_its_peers=True),
+    "instances": Section(["ebb-shared", "plain"], INSTANCE_TABLES, only_its_peers=True),
+    "decoder": Section(["ebb", "plain"], DECODER_TABLES, only_its_peers=True),
+    "forks": Section(["ebb", "plain"], FORK_TABLES, only_its_peers=True),
 }
 
 
 def can_play(peer: Peer, section: Section, table: Table, case: Case) -> bool:
     if peer.backend == "rust":
         return peer.name in section.peers and not case.options
-    if peer.mode:
+    if peer.mode or section.only_its_peers:
         return peer.name in section.peers
     return not (table.method.counted and peer.preload)

@@ -23,6 +23,14 @@ RUNNING: dict[Table, list[Case]] = {
     plan.LATER_CYCLES: [IRIS, MINILM[0]],
     plan.IDLE: [IRIS],
 }
+SERVING = [
+    *plan.INSTANCE_TABLES,
+    plan.POOLED,
+    plan.BOUND,
+    plan.HAND_OVER,
+    *plan.DECODER_TABLES,
+    *plan.FORK_TABLES,
+]
 PLAIN = PEERS["plain"]
 
 
@@ -52,13 +60,30 @@ def running(rows: list[Row]) -> str:
     lines = []
     for row in rows:
         wanted = row.peer.name in ("ebb", "drop-in") and row.case in RUNNING.get(row.table, [])
-        if row.table not in LOADING and (wanted or row.verdict() == "missed"):
+        if row.table not in LOADING + SERVING and (wanted or row.verdict() == "missed"):
             model = row.case_name() + ("" if row.peer.name == "ebb" else f", `{row.peer.name}`")
             others = [peer for peer in row.others() if peer != PLAIN]
             rest = ", ".join(f"`{peer.name}` {ratio(row.ratio_to(peer), 2)}" for peer in others)
             figures = [figure(row, row.peer), figure(row, PLAIN), ratio_to_plain(row)]
             lines.append([row.table.title, model, *figures, verdict(row), rest])
     return markdown(["Running", "Model", "Ebb", "`plain`", "Ratio", "Target", "Ratio to others"], lines)
+
+
+def serving(rows: list[Row]) -> str:
+    lines = [
+        [
+            table.title,
+            row.case_name(),
+            figure(row, row.peer),
+            figure(row, PLAIN),
+            ratio(row.ratio_to(PLAIN)),
+            verdict(row),
+        ]
+        for table in SERVING
+        for row in rows
+        if row.table == table
+    ]
+    return markdown(["Sharing and bindings", "Model", "Ebb", "`plain`", "Ratio", "Target"], lines)
 
 
 def split_page() -> tuple[str, str]:
@@ -73,4 +98,8 @@ def split_page() -> tuple[str, str]:
 def publish(rows: list[Row], machine: str) -> None:
     before, after = split_page()
     verdicts = f"The verdicts on all targets: {tally(rows)}. Every missed one is in these tables.\n"
-    PAGE.write_text("\n".join([before + BEGIN, machine, loading(rows), running(rows), verdicts, END + after]))
+    PAGE.write_text(
+        "\n".join(
+            [before + BEGIN, machine, loading(rows), running(rows), serving(rows), verdicts, END + after]
+        )
+    )

@@ -92,6 +92,8 @@ def check_outputs(played: Round, command: list[str]) -> None:
     sums = {peer.name: figures["checksum"][0] for peer, figures in played.items() if "checksum" in figures}
     if sums and not math.isclose(min(sums.values()), max(sums.values()), rel_tol=0.02):
         fail(f"the peers' outputs differ, with the checksums {sums}; one of them was: {shlex.join(command)}")
+    if len({figures["digest"][0] for figures in played.values() if "digest" in figures}) > 1:
+        fail(f"the peers' outputs differ in some bit; one of them was: {shlex.join(command)}")
 
 
 def time_round(method: Method, commands: dict[Peer, list[str]]) -> Round:

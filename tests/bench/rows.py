@@ -50,7 +50,7 @@ class Row:
         return self.reference is not None and self.reference.is_ebb
 
     def judges_ratio(self) -> bool:
-        if self.table.unit == Unit.CORE_SHARE:
+        if self.table.is_absolute:
             return self.compares_plugins()
         return self.reference is not None
 
@@ -63,7 +63,7 @@ class Row:
     def target(self) -> float | None:
         if self.compares_plugins():
             return 1.0
-        if self.reference is None and self.table.unit != Unit.CORE_SHARE:
+        if self.reference is None and not self.table.is_absolute:
             return None
         return self.table.targets.get((self.peer.name, self.case.model))
 

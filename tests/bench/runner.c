@@ -4,7 +4,6 @@
 // number of seconds: it takes a turn of about that length, and prints another line of figures. So
 // `echo 5 | perf record runner steady ...` profiles five seconds of runs; scripts/bench --verbose shows the
 // command lines.
-#define _GNU_SOURCE
 #include <pthread.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -14,42 +13,18 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "crowds.h"
+#include "figures.h"
 #include "job.h"
 
-enum { MAX_SAMPLES = 1 << 20, MAX_CALLERS = 1024, PACED_RUNS_PER_SECOND = 20 };
+enum { MAX_SAMPLES = 1 << 20, MAX_CALLERS = 1024, PACED_RUNS_PER_SECOND = 20, HAND_OVERS = 2000 };
 
 static request asked;
 static char **arguments;
+static instance *model;
+static double samples[MAX_SAMPLES];
 
-static double read_clock(clockid_t clock) {
-  struct timespec time;
-  clock_gettime(clock, &time);
-  return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
-
-static double now(void) { return read_clock(CLOCK_MONOTONIC); }
-
-static void print(const char *name, double value) { printf("%s=%.9g ", name, value); }
-
-static void end_line(void) {
-  if (putchar('\n') == EOF || fflush(stdout) != 0) die("output", "cannot be written");
-}
-
-static double status_bytes(const char *key) {
-  char line[256];
-  FILE *status = fopen("/proc/self/status", "r");
-  while (status && fgets(line, sizeof line, status)) {
-    if (strncmp(line, key, strlen(key)) != 0) continue;
-    fclose(status);
-    return atof(line + strlen(key)) * 1024;
-  }
-  die(key, "not in /proc/self/status");
-}
-
-static int ascending(const void *a, const void *b) {
-  double x = *(const double *)a, y = *(const double *)b;
-  return (x > y) - (x < y);
-}
+static double status_bytes(const char *key) { return bytes_in("/proc/self/status", key); }
 
 static double time_once(void (*work)(void)) {
   double start = now();
@@ -58,23 +33,21 @@ static double time_once(void (*work)(void)) {
 }
 
 static double median_time(void (*work)(void), double seconds) {
-  static double samples[MAX_SAMPLES];
   size_t count = 0;
   for (double end = now() + seconds; count < MAX_SAMPLES && (count == 0 || now() < end);)
     samples[count++] = time_once(work);
-  qsort(samples, count, sizeof *samples, ascending);
-  return (samples[(count - 1) / 2] + samples[count / 2]) / 2;
+  return quantile(samples, count, 0.5);
 }
 
-static void open_model(void) { backend_open(&asked.job); }
+static void open_model(void) { model = backend_open(&asked.job); }
 
-static void run(void) { backend_run(&asked.job, NULL); }
+static void run(void) { backend_run(model, &asked.job, NULL); }
 
 // The runtime plans its memory in the first run, and allocates that plan in the second.
 static void open_and_warm_up(void) {
   double sum;
   open_model();
-  backend_run(&asked.job, &sum);
+  backend_run(model, &asked.job, &sum);
   run();
   print("checksum", sum);
 }
@@ -82,7 +55,7 @@ static void open_and_warm_up(void) {
 static void use_once(void) {
   open_model();
   run();
-  backend_close();
+  backend_close(model);
 }
 
 // Exiting is the child's way to unload.
@@ -108,6 +81,33 @@ static void ready(void) {
 }
 
 static void time_runs(double seconds) { print("seconds", median_time(run, seconds)); }
+
+// The digest has 24 bits, so that it is printed exactly.
+static void warm_up_decoder(void) {
+  open_and_warm_up();
+  uint32_t digest = 0;
+  const unsigned char *bytes = asked.job.buffer.data;
+  for (size_t i = 0; i < asked.job.buffer.size_bytes; i++) digest = (digest ^ bytes[i]) * 16777619;
+  print("digest", digest >> 8);
+  print("resident_bytes", status_bytes("VmRSS:"));
+  print("peak_bytes", status_bytes("VmHWM:"));
+}
+
+static void time_tokens(double seconds) { print("runs_per_second", 1 / median_time(run, seconds)); }
+
+static void hand_over(void) { backend_hand_over(model); }
+
+static void time_hand_overs(double seconds) {
+  size_t count = 0;
+  for (double end = now() + seconds; count < MAX_SAMPLES && (count < HAND_OVERS || now() < end);
+       backend_await(model))
+    samples[count++] = time_once(hand_over);
+  print("seconds", quantile(samples, count, 0.999));
+}
+
+static void instances(void) { measure_instances(&asked.job); }
+
+static void forks(void) { measure_forks(&asked.job); }
 
 static void time_first_cycle(void) { print("first_seconds", time_once(use_once)); }
 
@@ -177,6 +177,10 @@ static const mode *find_mode(const char *name) {
       {"steady", open_and_warm_up, time_runs},
       {"concurrent", warm_up_callers, time_callers},
       {"paced", open_and_warm_up, time_paced_runs},
+      {"decode", warm_up_decoder, time_tokens},
+      {"hand-over", open_and_warm_up, time_hand_overs},
+      {"instances", instances, NULL},
+      {"forks", forks, NULL},
       {"cycle", time_first_cycle, time_cycles},
       {"process", time_first_child, time_children},
       {"child", child, NULL},

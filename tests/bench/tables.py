@@ -25,13 +25,15 @@ def quantity(value: float, unit: Unit) -> str:
         case Unit.SECONDS:
             return f"{digits(value * 1e6)} µs" if value < 1e-3 else f"{digits(value * 1e3)} ms"
         case Unit.BYTES:
-            return f"{digits(value / 2**20)} MiB"
+            return f"{digits(value / 2**10)} KiB" if value < 2**20 else f"{digits(value / 2**20)} MiB"
         case Unit.INSTRUCTIONS:
             return f"{value:,.0f}"
         case Unit.RUNS_PER_SECOND:
             return f"{digits(value)}/s"
         case Unit.CORE_SHARE:
             return f"{digits(value * 100)}%"
+        case Unit.NUMBER:
+            return f"{value:.3g}"
 
 
 def figure(row: Row, peer: Peer) -> str:
@@ -40,7 +42,8 @@ def figure(row: Row, peer: Peer) -> str:
     if peer != row.peer or row.judges_ratio() or len(row.rounds) == 1:
         return quantity(median(row.values(peer)), unit)
     judged = row.judged()
-    return f"{quantity(judged.middle, unit)} ({quantity(judged.low, unit)}–{quantity(judged.high, unit)})"
+    low, middle, high = (quantity(value, unit) for value in [judged.low, judged.middle, judged.high])
+    return middle if low == high else f"{middle} ({low}–{high})"
 
 
 def ratio(interval: Interval, places: int = 3) -> str:
@@ -56,13 +59,10 @@ def verdict(row: Row) -> str:
         word = f"**{word}**"
     if row.compares_plugins():
         return word
-    match row.table.unit:
-        case Unit.CORE_SHARE:
-            return f"< {row.target():.0%}, {word}"
-        case Unit.RUNS_PER_SECOND:
-            return f"≥ {row.target()}, {word}"
-        case _:
-            return f"≤ {row.target()}, {word}"
+    target, unit = row.target(), row.table.unit
+    assert target is not None
+    sign = "≥" if unit == Unit.RUNS_PER_SECOND else "≤"
+    return f"{sign} {quantity(target, unit) if row.table.is_absolute else target}, {word}"
 
 
 def is_wide_tie(row: Row, precision: float) -> bool:
