@@ -4,11 +4,11 @@
 //! The runtime looks at its flag between nodes, and the heap at each allocation that could be refused.
 //!
 //! Shutdown closes its tenant's gate and then visits every slot. Work looks at that gate under its slot's lock as it
-//! begins. So one of the two always sees the other.
+//! begins, unless the slot already names the gate. So one of the two always sees the other.
 
 use crate::error::{Error, Result};
 use crate::gate::Gate;
-use crate::sync::{AtomicBool, Mutex, lock};
+use crate::sync::{AtomicBool, AtomicUsize, Mutex, lock};
 use crate::token::StopFlag;
 use ebb_capsule::Shortage;
 use std::ptr;
@@ -64,6 +64,8 @@ struct Work {
 
 pub struct CancelSlot<R> {
     work: Mutex<Work>,
+    /// The gate of `work` if that has no deadline, and otherwise zero. Only whoever begins work uses it.
+    plain_gate: AtomicUsize,
     is_stopped: AtomicBool,
     pub runner: R,
 }
@@ -94,11 +96,17 @@ impl<R: RunFlag> CancelSlot<R> {
     /// Begins work, unless the gate is closed. The slot must be idle, and no token may have it.
     #[inline]
     pub fn begin(&self, gate: &Gate, deadline: Option<Deadline>) -> Result<()> {
+        let address = ptr::from_ref(gate).addr();
+        // The last work stands for this one, since whatever would stop the one stops the other.
+        if deadline.is_none() && self.plain_gate.load(Relaxed) == address && !self.is_stopped() {
+            return Ok(());
+        }
         let mut work = lock(&self.work);
         if gate.is_closed() {
             return Err(Stop::Shutdown.into());
         }
-        *work = Work { gate: ptr::from_ref(gate).addr(), deadline, load_flag: None, stop: None };
+        *work = Work { gate: address, deadline, load_flag: None, stop: None };
+        self.plain_gate.store(if deadline.is_none() { address } else { 0 }, Relaxed);
         if self.is_stopped() {
             self.is_stopped.store(false, Relaxed);
             self.runner.lower();
@@ -140,8 +148,12 @@ impl<R: RunFlag> CancelSlots<R> {
     }
 
     pub fn add(&self, runner: R) -> Arc<CancelSlot<R>> {
-        let slot =
-            Arc::new(CancelSlot { work: Mutex::default(), is_stopped: AtomicBool::new(false), runner });
+        let slot = Arc::new(CancelSlot {
+            work: Mutex::default(),
+            plain_gate: AtomicUsize::new(0),
+            is_stopped: AtomicBool::new(false),
+            runner,
+        });
         lock(&self.slots).push(slot.clone());
         slot
     }
@@ -187,7 +199,11 @@ mod tests {
 
     #[test]
     fn work_that_begins_during_its_shutdown_is_refused_or_stopped_and_another_tenants_goes_on() {
-        model(|| {
+        [false, true].into_iter().for_each(begin_during_shutdown);
+    }
+
+    fn begin_during_shutdown(follows_other_work: bool) {
+        model(move || {
             let slots = Arc::new(Slots::new());
             let gate = Arc::new(Gate::default());
             let closer = spawn({
@@ -200,6 +216,9 @@ mod tests {
             let other_gate = Gate::default();
             let [slot, others] = [(); 2].map(|()| slots.add(AtomicBool::new(false)));
             others.begin(&other_gate, None).unwrap();
+            if follows_other_work {
+                let _ = slot.begin(&gate, None);
+            }
             let begun = slot.begin(&gate, None);
             closer.join().unwrap();
             match begun {
