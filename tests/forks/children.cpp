@@ -1,5 +1,7 @@
 // What the child of a fork can do with the engines that it inherits, and with its own.
 
+#include <link.h>
+
 #include "engine.hpp"
 
 static void in_child(const std::function<void()> &body) {
@@ -72,6 +74,26 @@ ENGINE_CASE(a_child_joins_a_shared_engine_only_if_it_can_use_it) {
     check_heavy(load(generated("heavy1")), 1);
   });
   OK(shutdown, threaded);
+}
+
+// glibc leaves the lock of dl_iterate_phdr held in the child.
+ENGINE_CASE(a_child_starts_an_engine_though_another_thread_was_listing_libraries) {
+  static std::atomic<bool> is_listing{false};
+  helpers[0].start([] {
+    const auto linger = [](dl_phdr_info *, size_t, void *) {
+      for (is_listing = true; is_listing;) sleep_ms(1);
+      return 1;
+    };
+    dl_iterate_phdr(linger, nullptr);
+  });
+  while (!is_listing) sleep_ms(1);
+  in_child([] {
+    alarm(30);
+    check_both_models(start(engine_options()));
+    _exit(0);
+  });
+  is_listing = false;
+  helpers[0].finish();
 }
 
 ENGINE_CASE(a_child_starts_an_engine_whatever_other_threads_were_doing) {

@@ -271,16 +271,30 @@ fn look_up(library: Option<&Library>, name: &CStr, version: Option<&CStr>) -> Op
 pub fn find_symbol(libraries: &[Library], name: &CStr, version: Option<&CStr>) -> Option<usize> {
     let global = look_up(None, name, None);
     let mut scopes = libraries.iter().map(Some).chain([None]);
-    let found = scopes.find_map(|scope| look_up(scope, name, version));
-    clear_error();
-    let found = found?;
+    let found = scopes.find_map(|scope| Some((scope, look_up(scope, name, version)?)));
     // `dlvsym` passes over interposers without versions: sanitizers, shims, and the executable's copies.
-    let object_of = |address| with_object_at(address, |object| object.dlpi_phdr);
-    let interposer = global.filter(|&global| global != found && object_of(global) != object_of(found));
-    Some(interposer.unwrap_or(found))
+    let address = found.map(|(scope, found)| {
+        let is_newer_version = |global| scope.is_some() && look_up(scope, name, None) == Some(global);
+        let is_interposer = |&global: &usize| {
+            global != found && !is_newer_version(global) && object_at(global) != object_at(found)
+        };
+        global.filter(is_interposer).unwrap_or(found)
+    });
+    clear_error();
+    address
 }
 
-/// Asks about the loaded object that holds `address`. `dladdr` would search its every symbol.
+/// The start of the loaded object that holds `address`. It searches that one's every symbol, but needs no lock that a
+/// fork can leave held.
+fn object_at(address: usize) -> usize {
+    // SAFETY: `Dl_info` holds only pointers, for which zero is valid.
+    let mut info: libc::Dl_info = unsafe { std::mem::zeroed() };
+    // SAFETY: `dladdr` takes any address, and writes only to `info`.
+    unsafe { libc::dladdr(ptr::with_exposed_provenance(address), &mut info) };
+    info.dli_fbase.addr()
+}
+
+/// Asks about the loaded object that holds `address`. In the child of a fork this can wait for ever.
 pub(crate) fn with_object_at<T>(address: usize, ask: fn(&libc::dl_phdr_info) -> T) -> Option<T> {
     struct Search<T> {
         address: u64,
