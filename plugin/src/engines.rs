@@ -2,12 +2,12 @@
 
 use crate::arguments::{list, optional_text, options, path, report, write_text};
 use crate::entry::{enter, enter_for_handle};
-use crate::handles::{self, Call, EngineObject, with};
+use crate::handles::{self, Call, EngineObject, Served, with};
 use crate::info;
 use crate::logger::Logger;
 use ebb_ffi::*;
 use ebb_guest::Context;
-use engine::{Driver, Location, Pool, Result, Scheduling, StartOptions, Tenant, bail, locate};
+use engine::{Driver, Engine, Location, Pool, Result, Scheduling, StartOptions, Tenant, bail, locate};
 use std::ffi::c_char;
 use std::os::unix::ffi::OsStrExt;
 
@@ -52,7 +52,8 @@ pub unsafe extern "C" fn start(
             pool: read_pool(given.pool)?,
             log: logger.log.clone(),
         };
-        let started = Tenant::start(context, share, &options);
+        let started =
+            Tenant::start(context, share, &options, |context, options| Ok(Engine::start(context, options)?));
         logger.deliver(context, || logger.log.take());
         handles::open(context, started?, logger)
     };
@@ -67,25 +68,26 @@ pub unsafe extern "C" fn shutdown(engine: ebb_engine, error: *mut ebb_error) -> 
     unsafe { enter(error, |context| handles::shut_down(context, engine.id)) }
 }
 
-pub unsafe extern "C" fn engine_memory(
+pub unsafe extern "C" fn engine_memory<E: Served>(
     engine: ebb_engine,
     out: *mut ebb_memory,
     error: *mut ebb_error,
 ) -> ebb_status {
     // SAFETY: the caller gives null or room for the report.
-    let fill =
-        |_: &Call, object: &EngineObject| unsafe { report(out, "memory", || Ok(object.engine.memory())) };
+    let fill = |call: &Call, _: &EngineObject| unsafe {
+        report(out, "memory", || call.engine::<E>().engine_memory(call.caller()))
+    };
     // SAFETY: the caller gives null or room for the error.
     unsafe { enter(error, |context| with(context, engine.id, fill)) }
 }
 
-pub unsafe extern "C" fn engine_info(
+pub unsafe extern "C" fn engine_info<E: Served>(
     engine: ebb_engine,
     out: *mut ebb_engine_info,
     error: *mut ebb_error,
 ) -> ebb_status {
-    let fill = |_: &Call, object: &EngineObject| {
-        let describe = || Ok(info::of_engine(&object.engine, &object.infos));
+    let fill = |call: &Call, object: &EngineObject| {
+        let describe = || Ok(info::of_engine(call.engine::<E>().engine_info(call.caller())?, &object.infos));
         // SAFETY: the caller gives null or room for the report.
         unsafe { report(out, "info", describe) }
     };
@@ -93,20 +95,17 @@ pub unsafe extern "C" fn engine_info(
     unsafe { enter(error, |context| with(context, engine.id, fill)) }
 }
 
-pub unsafe extern "C" fn trim(engine: ebb_engine, error: *mut ebb_error) -> ebb_status {
-    let trim = |_: &Call, object: &EngineObject| {
-        object.engine.trim();
-        Ok(())
-    };
+pub unsafe extern "C" fn trim<E: Served>(engine: ebb_engine, error: *mut ebb_error) -> ebb_status {
+    let trim = |call: &Call, _: &EngineObject| call.engine::<E>().trim(call.caller());
     // SAFETY: the caller gives null or room for the error.
     unsafe { enter(error, |context| with(context, engine.id, trim)) }
 }
 
-pub unsafe extern "C" fn reset_engine_peak(engine: ebb_engine, error: *mut ebb_error) -> ebb_status {
-    let reset = |_: &Call, object: &EngineObject| {
-        object.engine.reset_peak();
-        Ok(())
-    };
+pub unsafe extern "C" fn reset_engine_peak<E: Served>(
+    engine: ebb_engine,
+    error: *mut ebb_error,
+) -> ebb_status {
+    let reset = |call: &Call, _: &EngineObject| call.engine::<E>().reset_engine_peak(call.caller());
     // SAFETY: the caller gives null or room for the error.
     unsafe { enter(error, |context| with(context, engine.id, reset)) }
 }

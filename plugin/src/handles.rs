@@ -9,20 +9,18 @@ use crate::handle_table::HandleTable;
 use crate::info::{EngineInfo, ModelInfo};
 use crate::logger::Logger;
 use ebb_guest::{AppendList, Context, has_restarted, is_exhausted, read, write};
-use engine::{
-    Adapter, Binding, Caller, Engine, Error, HeldValue, Mailbox, Model, Outputs, Result, Status, Tenant,
-    Token, bail, error,
-};
+use engine::{Backend, Binding, Caller, Error, Mailbox, Outputs, Result, Status, Tenant, Token, bail, error};
 use once_cell::race::OnceBox;
+use std::any::Any;
 use std::sync::{Arc, RwLock};
 
+/// The engine itself is the tenant's.
 pub struct EngineObject {
-    pub engine: Arc<Engine>,
     pub infos: AppendList<EngineInfo>,
 }
 
-pub struct ModelObject {
-    pub model: Model,
+pub struct ModelObject<E: Backend> {
+    pub model: E::Model,
     pub info: OnceBox<ModelInfo>,
 }
 
@@ -38,48 +36,43 @@ pub struct TokenObject {
     pub listing: Listing<Listed<Arc<Token>>>,
 }
 
-pub struct BindingObject {
-    pub binding: Binding,
+pub struct BindingObject<E: Backend> {
+    pub binding: Binding<E::Bound>,
     /// After the binding, so that `poll` finds it until its run has ended.
     pub listing: Listing<Listed<Option<Arc<Mailbox>>>>,
 }
 
 /// What a handle can stand for.
-pub trait Kind: Sized {
+pub trait Kind: Any + Send + Sync {
     const NAME: &str;
     /// The message for a handle that stands for none of these.
     const INVALID: &str;
-    fn wrap(this: Arc<Self>) -> Object;
-    fn unwrap(object: &Object) -> Option<&Arc<Self>>;
 }
 
 macro_rules! kinds {
-    ($($variant:ident($type:ty) $name:literal,)*) => {
-        pub enum Object {
-            $($variant(Arc<$type>),)*
-        }
-        $(impl Kind for $type {
+    ($($name:literal: $(for<$parameter:ident: $bound:path>)? ($type:ty),)*) => {$(
+        impl$(<$parameter: $bound>)? Kind for $type {
             const NAME: &str = $name;
             const INVALID: &str =
                 concat!("invalid ", $name, " handle: it was released, its engine was shut down, or it never was one");
-            fn wrap(this: Arc<Self>) -> Object {
-                Object::$variant(this)
-            }
-            fn unwrap(object: &Object) -> Option<&Arc<Self>> {
-                if let Object::$variant(this) = object { Some(this) } else { None }
-            }
-        })*
-    };
+        }
+    )*};
 }
 kinds! {
-    Engine(EngineObject) "engine",
-    Model(ModelObject) "model",
-    Result(Outputs) "result",
-    Value(HeldValue) "value",
-    Token(TokenObject) "token",
-    Binding(BindingObject) "binding",
-    Adapter(Adapter) "adapter",
+    "engine": (EngineObject),
+    "token": (TokenObject),
+    "model": for<E: Backend> (ModelObject<E>),
+    "binding": for<E: Backend> (BindingObject<E>),
+    "result": for<V: Kind> (Outputs<V>),
+    "value": (engine::HeldValue),
+    "adapter": (engine::Adapter),
 }
+
+/// A type of engine whose objects can all have handles.
+pub trait Served: Backend<Value: Kind, Adapter: Kind> {}
+impl Served for engine::Engine {}
+
+type Object = Arc<dyn Any + Send + Sync>;
 
 /// What the handles of one tenant share.
 struct Owner {
@@ -130,10 +123,10 @@ pub fn check_listed<T: Kind, U>(
 }
 
 #[inline]
-fn find<T: Kind>(table: &HandleTable<Handle>, id: u64) -> Result<(&Arc<Owner>, &Arc<T>)> {
+fn find<T: Kind>(table: &HandleTable<Handle>, id: u64) -> Result<&Handle> {
     let handle = table.get(id).ok_or_else(|| to_error(explain_absence::<T>(Some(table), id)))?;
     handle.owner.tenant.check_process().map_err(to_error)?;
-    Ok((&handle.owner, T::unwrap(&handle.object).ok_or_else(invalid::<T>)?))
+    if handle.object.is::<T>() { Ok(handle) } else { Err(invalid::<T>()) }
 }
 
 /// The object stays the caller's on failure, so that it is not dropped under the lock.
@@ -148,7 +141,7 @@ fn insert<T: Kind>(context: &Context, owner: &Arc<Owner>, object: &Arc<T>) -> Re
     }
     let mut table = write(&HANDLES);
     table.salt_with(ebb_sys::process::random);
-    let handle = || Handle { owner: owner.clone(), object: T::wrap(object.clone()) };
+    let handle = || Handle { owner: owner.clone(), object: object.clone() };
     let id = table.insert(handle, may_keep_memory);
     id.ok_or_else(|| {
         error!(OutOfMemory, "there are too many live handles, {}; release some", table.slot_count())
@@ -166,6 +159,10 @@ impl Call<'_> {
         &self.owner.tenant
     }
 
+    pub fn engine<E: Backend>(&self) -> Arc<E> {
+        self.tenant().engine()
+    }
+
     #[inline]
     pub fn caller(&self) -> Caller<'_> {
         Caller { context: self.context, gate: &self.owner.tenant.gate }
@@ -179,14 +176,14 @@ impl Call<'_> {
     /// The object of another handle of this engine.
     pub fn get<T: Kind>(&self, id: u64) -> Result<Arc<T>> {
         let table = read(&HANDLES);
-        let (owner, object) = find::<T>(&table, id)?;
+        let Handle { owner, object } = find::<T>(&table, id)?;
         if owner.tenant.gate.is_closed() {
             return Err(invalid::<T>());
         }
         if !Arc::ptr_eq(owner, self.owner) {
             bail!(InvalidHandle, "the {} belongs to another engine", T::NAME);
         }
-        Ok(object.clone())
+        object.clone().downcast().map_err(|_| invalid::<T>())
     }
 
     /// The token of a handle of this engine, where zero stands for none.
@@ -198,7 +195,7 @@ impl Call<'_> {
 /// Gives a new tenant the handle of its engine.
 pub fn open(context: &Context, tenant: Arc<Tenant>, logger: Logger) -> Result<u64> {
     let owner = Arc::new(Owner { tenant, logger });
-    let object = Arc::new(EngineObject { engine: owner.tenant.engine(), infos: AppendList::new() });
+    let object = Arc::new(EngineObject { infos: AppendList::new() });
     insert(context, &owner, &object)
 }
 
@@ -206,13 +203,13 @@ pub fn open(context: &Context, tenant: Arc<Tenant>, logger: Logger) -> Result<u6
 #[inline]
 pub fn with<T: Kind, R>(context: &Context, id: u64, work: impl FnOnce(&Call, &T) -> Result<R>) -> Result<R> {
     let table = read(&HANDLES);
-    let (owner, object) = find::<T>(&table, id)?;
+    let Handle { owner, object } = find::<T>(&table, id)?;
     let owner = owner.clone();
     let _pass = owner.tenant.gate.enter().ok_or_else(invalid::<T>)?;
     let object = object.clone();
     drop(table);
     let _receiving = owner.tenant.receive_log(context);
-    let outcome = work(&Call { context, owner: &owner }, &object);
+    let outcome = work(&Call { context, owner: &owner }, object.downcast_ref().ok_or_else(invalid::<T>)?);
     // If its handle was released meanwhile, this destroys the object, which may log.
     drop(object);
     owner.deliver_log(context);
@@ -221,7 +218,7 @@ pub fn with<T: Kind, R>(context: &Context, id: u64, work: impl FnOnce(&Call, &T)
 
 pub fn release<T: Kind>(context: &Context, id: u64) -> Result<()> {
     let mut table = write(&HANDLES);
-    let owner = find::<T>(&table, id)?.0.clone();
+    let owner = find::<T>(&table, id)?.owner.clone();
     let _pass = owner.tenant.gate.enter().ok_or_else(invalid::<T>)?;
     let handle = table.remove(id);
     drop(table);
@@ -233,7 +230,7 @@ pub fn release<T: Kind>(context: &Context, id: u64) -> Result<()> {
 
 pub fn shut_down(context: &Context, id: u64) -> Result<()> {
     let table = read(&HANDLES);
-    let owner = find::<EngineObject>(&table, id)?.0.clone();
+    let owner = find::<EngineObject>(&table, id)?.owner.clone();
     let gate = owner.tenant.gate.close().ok_or_else(invalid::<EngineObject>)?;
     drop(table);
     let _receiving = owner.tenant.receive_log(context);

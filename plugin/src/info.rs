@@ -2,7 +2,7 @@
 
 use ebb_ffi::*;
 use ebb_guest::AppendList;
-use engine::{Engine, Loaded, Port, Type};
+use engine::{EngineDescription, ModelDescription, Port, Type};
 use std::any::Any;
 use std::ffi::CStr;
 use std::ptr;
@@ -12,12 +12,12 @@ const VERSION: &CStr = match CStr::from_bytes_with_nul(concat!(env!("CARGO_PKG_V
     Err(_) => panic!("a version has no NUL in it"),
 };
 
-/// A report, and the arrays that it points to. It is kept beside the engine or the model that it describes.
+/// A report, and the arrays that it points to. It is kept beside the description that it was made from.
 pub struct Info<T> {
     pub report: T,
     _arrays: Arrays,
 }
-pub type EngineInfo = Info<ebb_engine_info>;
+pub type EngineInfo = (EngineDescription, Info<ebb_engine_info>);
 pub type ModelInfo = Info<ebb_model_info>;
 
 // SAFETY: it holds only the ABI's plain structs, whose pointers the plugin never follows.
@@ -64,33 +64,36 @@ impl Arrays {
 }
 
 /// The report of an engine as it is now. Those in `earlier` stay, since callers may still point into them.
-pub fn of_engine(engine: &Engine, earlier: &AppendList<EngineInfo>) -> ebb_engine_info {
-    let module_count = engine.modules().count();
-    let current = earlier.iter().find(|info| info.report.module_count == module_count);
-    current.unwrap_or_else(|| earlier.push(describe_engine(engine, module_count))).report
+pub fn of_engine(engine: EngineDescription, earlier: &AppendList<EngineInfo>) -> ebb_engine_info {
+    let same = earlier.iter().find(|(description, _)| *description == engine);
+    let (_, info) = same.unwrap_or_else(|| {
+        let info = describe_engine(&engine);
+        earlier.push((engine, info))
+    });
+    info.report
 }
 
-fn describe_engine(engine: &Engine, module_count: usize) -> EngineInfo {
+fn describe_engine(engine: &EngineDescription) -> Info<ebb_engine_info> {
     let mut arrays = Arrays::default();
-    let modules = engine.modules().take(module_count).map(|module| ebb_module {
-        path: module.c_path().as_ptr(),
-        build_id: module.build_id().as_ptr(),
-        base: module.range().start as u64,
-        size: module.range().len() as u64,
+    let modules = engine.modules.iter().map(|module| ebb_module {
+        path: module.path.as_ptr(),
+        build_id: module.build_id.as_ptr(),
+        base: module.base,
+        size: module.size,
     });
     let report = ebb_engine_info {
-        threads: engine.threads() as u32,
+        threads: engine.threads,
         plugin_version: VERSION.as_ptr(),
-        runtime_version: engine.runtime_version().as_ptr(),
-        runtime_path: engine.library().c_path().as_ptr(),
-        module_count,
+        runtime_version: engine.runtime_version.as_ptr(),
+        runtime_path: engine.runtime_path.as_ptr(),
+        module_count: modules.len(),
         modules: arrays.keep(modules),
         ..ebb_engine_info::default()
     };
     Info { report, _arrays: arrays }
 }
 
-pub fn of_model(model: &Loaded) -> Box<ModelInfo> {
+pub fn of_model(model: &ModelDescription) -> Box<ModelInfo> {
     let mut arrays = Arrays::default();
     let metadata = &model.metadata;
     let opsets =
@@ -98,11 +101,11 @@ pub fn of_model(model: &Loaded) -> Box<ModelInfo> {
     let custom =
         metadata.custom.iter().map(|(key, value)| ebb_pair { key: key.as_ptr(), value: value.as_ptr() });
     let report = ebb_model_info {
-        prepared: model.is_prepared().into(),
-        input_count: model.inputs().len(),
-        inputs: arrays.ports(model.inputs()),
-        output_count: model.outputs().len(),
-        outputs: arrays.ports(model.outputs()),
+        prepared: model.is_prepared.into(),
+        input_count: model.required().len(),
+        inputs: arrays.ports(model.required()),
+        output_count: model.outputs.len(),
+        outputs: arrays.ports(&model.outputs),
         producer: metadata.producer.as_ptr(),
         graph_name: metadata.graph_name.as_ptr(),
         domain: metadata.domain.as_ptr(),

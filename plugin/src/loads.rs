@@ -2,13 +2,11 @@
 
 use crate::arguments::{list, optional_text, options, path, read_each, settings, text};
 use crate::entry::{enter, enter_for_handle};
-use crate::handles::{self, Call, EngineObject, ModelObject, with};
+use crate::handles::{self, Call, EngineObject, ModelObject, Served, with};
 use ebb_ffi::*;
 use ebb_guest::Context;
 use ebb_sys::errno::{self, Errno};
-use engine::{
-    Adapter, Dimension, Error, LoadOptions, Progress, Result, Source, bail, error, load as load_model,
-};
+use engine::{Dimension, Error, LoadOptions, Progress, Result, Source, bail, error};
 use once_cell::race::OnceBox;
 use std::ffi::{c_char, c_int, c_void};
 use std::fmt::Display;
@@ -62,14 +60,14 @@ unsafe fn read_options<'a>(
 ///
 /// # Safety
 /// `given` is null or the caller's options.
-unsafe fn load<'a>(
+unsafe fn load<'a, E: Served>(
     context: &Context,
     engine: ebb_engine,
     given: *const ebb_model_options,
     name: impl Display,
     open: impl FnOnce() -> Result<Source<'a>>,
 ) -> Result<u64> {
-    with(context, engine.id, |call, object: &EngineObject| {
+    with(context, engine.id, |call, _: &EngineObject| {
         // SAFETY: it is null or options.
         let given = unsafe { options(given) }?;
         let progress = |Progress { stage, done, total }| {
@@ -91,14 +89,14 @@ unsafe fn load<'a>(
             if let Some(folder) = data_dir {
                 source.data_dir = Some(folder.into());
             }
-            load_model(call.caller(), &object.engine, &mut source, &options)
+            call.engine::<E>().load(call.caller(), source, &options)
         });
         let model = loaded.map_err(|error| error.about(format_args!("cannot load {name}")))?;
-        call.insert(Arc::new(ModelObject { model, info: OnceBox::new() }))
+        call.insert(Arc::new(ModelObject::<E> { model, info: OnceBox::new() }))
     })
 }
 
-pub unsafe extern "C" fn load_file(
+pub unsafe extern "C" fn load_file<E: Served>(
     engine: ebb_engine,
     file: *const c_char,
     options: *const ebb_model_options,
@@ -108,13 +106,13 @@ pub unsafe extern "C" fn load_file(
     // SAFETY: the caller passes null or a C string, and null or options.
     let work = |context: &Context| unsafe {
         let file = path(text(file, "path")?);
-        load(context, engine, options, file.display(), || Ok(Source::open(file)?))
+        load::<E>(context, engine, options, file.display(), || Ok(Source::open(file)?))
     };
     // SAFETY: the caller gives null or room for the handle and for the error.
     unsafe { enter_for_handle(out, "model", error, work) }
 }
 
-pub unsafe extern "C" fn load_fd(
+pub unsafe extern "C" fn load_fd<E: Served>(
     engine: ebb_engine,
     fd: c_int,
     offset: u64,
@@ -132,10 +130,12 @@ pub unsafe extern "C" fn load_fd(
     };
     let name = format_args!("the model in descriptor {fd}");
     // SAFETY: the caller passes null or options, and gives null or room for the handle and for the error.
-    unsafe { enter_for_handle(out, "model", error, |context| load(context, engine, options, name, open)) }
+    unsafe {
+        enter_for_handle(out, "model", error, |context| load::<E>(context, engine, options, name, open))
+    }
 }
 
-pub unsafe extern "C" fn load_bytes(
+pub unsafe extern "C" fn load_bytes<E: Served>(
     engine: ebb_engine,
     bytes: *const c_void,
     size: usize,
@@ -148,24 +148,24 @@ pub unsafe extern "C" fn load_bytes(
     // SAFETY: the caller passes null or options, and gives null or room for the handle and for the error.
     unsafe {
         enter_for_handle(out, "model", error, |context| {
-            load(context, engine, options, "the model in memory", open)
+            load::<E>(context, engine, options, "the model in memory", open)
         })
     }
 }
 
-fn load_adapter<'a>(
+fn load_adapter<'a, E: Served>(
     context: &Context,
     engine: ebb_engine,
     name: impl Display,
     open: impl FnOnce() -> Result<Source<'a>>,
 ) -> Result<u64> {
-    with(context, engine.id, |call, object: &EngineObject| {
-        let loaded = open().and_then(|source| engine::load_adapter(call.caller(), &object.engine, &source));
+    with(context, engine.id, |call, _: &EngineObject| {
+        let loaded = open().and_then(|source| call.engine::<E>().load_adapter(call.caller(), source));
         call.insert(Arc::new(loaded.map_err(|error| error.about(format_args!("cannot load {name}")))?))
     })
 }
 
-pub unsafe extern "C" fn load_adapter_file(
+pub unsafe extern "C" fn load_adapter_file<E: Served>(
     engine: ebb_engine,
     file: *const c_char,
     out: *mut ebb_adapter,
@@ -174,13 +174,13 @@ pub unsafe extern "C" fn load_adapter_file(
     let work = |context: &Context| {
         // SAFETY: the caller passes null or a C string.
         let file = path(unsafe { text(file, "path") }?);
-        load_adapter(context, engine, file.display(), || Ok(Source::open(file)?))
+        load_adapter::<E>(context, engine, file.display(), || Ok(Source::open(file)?))
     };
     // SAFETY: the caller gives null or room for the handle and for the error.
     unsafe { enter_for_handle(out, "adapter", error, work) }
 }
 
-pub unsafe extern "C" fn load_adapter_bytes(
+pub unsafe extern "C" fn load_adapter_bytes<E: Served>(
     engine: ebb_engine,
     bytes: *const c_void,
     size: usize,
@@ -189,12 +189,15 @@ pub unsafe extern "C" fn load_adapter_bytes(
 ) -> ebb_status {
     // SAFETY: the caller passes null or `size` bytes.
     let open = || unsafe { list(bytes.cast::<u8>(), size, "bytes") }.map(Source::bytes);
-    let work = |context: &Context| load_adapter(context, engine, "the adapter in memory", open);
+    let work = |context: &Context| load_adapter::<E>(context, engine, "the adapter in memory", open);
     // SAFETY: the caller gives null or room for the handle and for the error.
     unsafe { enter_for_handle(out, "adapter", error, work) }
 }
 
-pub unsafe extern "C" fn release_adapter(adapter: ebb_adapter, error: *mut ebb_error) -> ebb_status {
+pub unsafe extern "C" fn release_adapter<E: Served>(
+    adapter: ebb_adapter,
+    error: *mut ebb_error,
+) -> ebb_status {
     // SAFETY: the caller gives null or room for the error.
-    unsafe { enter(error, |context| handles::release::<Adapter>(context, adapter.id)) }
+    unsafe { enter(error, |context| handles::release::<E::Adapter>(context, adapter.id)) }
 }

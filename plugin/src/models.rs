@@ -2,16 +2,16 @@
 
 use crate::arguments::{list, non_null, options, report, write_text};
 use crate::entry::{enter, enter_for_handle};
-use crate::handles::{self, Call, ModelObject, with};
+use crate::handles::{self, Call, ModelObject, Served, with};
 use crate::info;
 use crate::run_arguments::{read_input, read_options, read_output};
 use ebb_ffi::*;
 use ebb_sys::file::PATH_MAX;
-use engine::{Few, HeldValue, RunRequest, bail};
+use engine::{Few, RunRequest, bail};
 use std::ffi::c_char;
 use std::sync::Arc;
 
-pub unsafe extern "C" fn run(
+pub unsafe extern "C" fn run<E: Served>(
     model: ebb_model,
     inputs: *const ebb_input,
     count: usize,
@@ -20,13 +20,13 @@ pub unsafe extern "C" fn run(
     error: *mut ebb_error,
 ) -> ebb_status {
     let wants_result = !result.is_null();
-    let run = |call: &Call, object: &ModelObject| {
+    let run = |call: &Call, object: &ModelObject<E>| {
         // SAFETY: the caller passes null or options.
         let given = unsafe { options(given) }?;
         // SAFETY: the caller passes null or `count` inputs.
         let inputs = unsafe { list(inputs, count, "inputs") }?;
         let is_value = |input: &ebb_input| input.value.id != 0;
-        let mut values = Vec::<Arc<HeldValue>>::new();
+        let mut values = Vec::<Arc<E::Value>>::new();
         for input in inputs.iter().filter(|input| is_value(input)) {
             values.push(call.get(input.value.id)?);
         }
@@ -50,7 +50,7 @@ pub unsafe extern "C" fn run(
         if !wants_result && !all_have_buffers() {
             bail!(InvalidArgument, "result is NULL, but not every output has a buffer");
         }
-        let outputs = object.model.run(call.caller(), &mut request)?;
+        let outputs = E::run(call.caller(), &object.model, &mut request)?;
         if wants_result { call.insert(Arc::new(outputs)) } else { Ok(0) }
     };
     let mut unwanted = ebb_result::default();
@@ -59,30 +59,31 @@ pub unsafe extern "C" fn run(
     unsafe { enter_for_handle(out, "result", error, |context| with(context, model.id, run)) }
 }
 
-pub unsafe extern "C" fn release_model(model: ebb_model, error: *mut ebb_error) -> ebb_status {
+pub unsafe extern "C" fn release_model<E: Served>(model: ebb_model, error: *mut ebb_error) -> ebb_status {
     // SAFETY: the caller gives null or room for the error.
-    unsafe { enter(error, |context| handles::release::<ModelObject>(context, model.id)) }
+    unsafe { enter(error, |context| handles::release::<ModelObject<E>>(context, model.id)) }
 }
 
-pub unsafe extern "C" fn model_memory(
+pub unsafe extern "C" fn model_memory<E: Served>(
     model: ebb_model,
     out: *mut ebb_memory,
     error: *mut ebb_error,
 ) -> ebb_status {
     // SAFETY: the caller gives null or room for the report.
-    let fill =
-        |_: &Call, object: &ModelObject| unsafe { report(out, "memory", || Ok(object.model.memory())) };
+    let fill = |call: &Call, object: &ModelObject<E>| unsafe {
+        report(out, "memory", || E::model_memory(call.caller(), &object.model))
+    };
     // SAFETY: the caller gives null or room for the error.
     unsafe { enter(error, |context| with(context, model.id, fill)) }
 }
 
-pub unsafe extern "C" fn model_info(
+pub unsafe extern "C" fn model_info<E: Served>(
     model: ebb_model,
     out: *mut ebb_model_info,
     error: *mut ebb_error,
 ) -> ebb_status {
-    let fill = |_: &Call, object: &ModelObject| {
-        let describe = || Ok(object.info.get_or_init(|| info::of_model(&object.model.loaded)).report);
+    let fill = |_: &Call, object: &ModelObject<E>| {
+        let describe = || Ok(object.info.get_or_init(|| info::of_model(E::model_info(&object.model))).report);
         // SAFETY: the caller gives null or room for the report.
         unsafe { report(out, "info", describe) }
     };
@@ -90,27 +91,24 @@ pub unsafe extern "C" fn model_info(
     unsafe { enter(error, |context| with(context, model.id, fill)) }
 }
 
-pub unsafe extern "C" fn reset_model_peak(model: ebb_model, error: *mut ebb_error) -> ebb_status {
-    let reset = |_: &Call, object: &ModelObject| {
-        object.model.reset_peak();
-        Ok(())
-    };
+pub unsafe extern "C" fn reset_model_peak<E: Served>(model: ebb_model, error: *mut ebb_error) -> ebb_status {
+    let reset = |call: &Call, object: &ModelObject<E>| E::reset_model_peak(call.caller(), &object.model);
     // SAFETY: the caller gives null or room for the error.
     unsafe { enter(error, |context| with(context, model.id, reset)) }
 }
 
-pub unsafe extern "C" fn end_profiling(
+pub unsafe extern "C" fn end_profiling<E: Served>(
     model: ebb_model,
     out: *mut c_char,
     capacity: usize,
     error: *mut ebb_error,
 ) -> ebb_status {
-    let end = |_: &Call, object: &ModelObject| {
+    let end = |call: &Call, object: &ModelObject<E>| {
         non_null(out, "path")?;
         if capacity < PATH_MAX {
             bail!(InvalidArgument, "capacity is {capacity}, and must be at least {PATH_MAX}");
         }
-        let file = object.model.end_profiling()?;
+        let file = E::end_profiling(call.caller(), &object.model)?;
         // SAFETY: the caller gives `capacity` bytes at `out`, which is not null.
         unsafe { write_text(out, capacity, file.as_bytes()) };
         Ok(())

@@ -1,9 +1,9 @@
 //! Reads the inputs, outputs and options of a run.
 
 use crate::arguments::{read_each, settings, text};
-use crate::handles::Call;
+use crate::handles::{Call, Kind};
 use ebb_ffi::*;
-use engine::{Error, Feed, Fetch, HeldValue, Input, OutputBuffer, Result, RunOptions, Tensor, bail};
+use engine::{Error, Feed, Fetch, Input, OutputBuffer, Result, RunOptions, Tensor, bail};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,11 +12,11 @@ use std::time::Duration;
 /// # Safety
 /// Each pointer in `input` is null or what it is declared as, and outlives the result.
 #[inline]
-pub unsafe fn read_input<'a>(input: &ebb_input, value: Option<&'a Arc<HeldValue>>) -> Result<Input<'a>> {
+pub unsafe fn read_input<'a, V>(input: &ebb_input, value: Option<&'a Arc<V>>) -> Result<Input<'a, V>> {
     // SAFETY: it is null or a C string.
     let name = unsafe { text(input.name, "an input's name") }?;
     let feed = match value {
-        Some(value) => Feed::Value(value),
+        Some(value) => Feed::Value(&**value),
         // SAFETY: the tensor's pointers are null or valid.
         None => match unsafe { Tensor::new(&input.tensor) } {
             Ok(tensor) => Feed::Tensor(tensor),
@@ -47,7 +47,7 @@ pub unsafe fn read_output<'a>(output: &ebb_output) -> Result<Fetch<'a>> {
 /// # Safety
 /// Each pointer in `given` is null or what it is declared as, and outlives the result.
 #[inline]
-pub unsafe fn read_options<'a>(call: &Call, given: &ebb_run_options) -> Result<RunOptions<'a>> {
+pub unsafe fn read_options<'a, A: Kind>(call: &Call, given: &ebb_run_options) -> Result<RunOptions<'a, A>> {
     if given.flags & !EBB_RUN_IN_PLACE != 0 {
         bail!(
             Unsupported,
@@ -59,7 +59,8 @@ pub unsafe fn read_options<'a>(call: &Call, given: &ebb_run_options) -> Result<R
         token: call.token(given.token.id)?,
         timeout: (given.timeout_ms != 0).then(|| Duration::from_millis(given.timeout_ms.into())),
         in_place: given.flags == EBB_RUN_IN_PLACE,
-        ..RunOptions::default()
+        settings: Vec::new(),
+        adapters: Vec::new(),
     };
     if given.setting_count != 0 || given.adapter_count != 0 {
         // SAFETY: both lists have the lengths given, and each key and value is null or a C string.

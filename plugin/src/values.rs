@@ -2,16 +2,16 @@
 
 use crate::arguments::{list, non_null, one, report, text};
 use crate::entry::{enter, enter_for_handle};
-use crate::handles::{self, Call, EngineObject, with};
+use crate::handles::{self, Call, EngineObject, Served, with};
 use ebb_ffi::*;
-use engine::{Error, HeldValue, Outputs, Result, Tensor};
+use engine::{Error, NewValue, Outputs, Result, Tensor};
 use std::ffi::c_char;
 
 /// # Safety
 /// `out` is null or writable.
-unsafe fn write_view(value: &HeldValue, out: *mut ebb_tensor) -> Result<()> {
+unsafe fn write_view<E: Served>(call: &Call, value: &E::Value, out: *mut ebb_tensor) -> Result<()> {
     non_null(out, "tensor")?;
-    let view = value.tensor()?.as_raw();
+    let view = E::value_tensor(call.caller(), value)?.as_raw();
     // SAFETY: it is not null, so it is writable.
     unsafe { out.write_unaligned(view) };
     Ok(())
@@ -24,30 +24,35 @@ unsafe fn read_tensor<'a>(raw: *const ebb_tensor, name: &str) -> Result<Tensor<'
     unsafe { Tensor::new(one(raw, name)?) }.map_err(|error| Error::from(error).about(name))
 }
 
-pub unsafe extern "C" fn result_tensor(
+fn create<E: Served>(call: &Call, new: NewValue<E::Value>) -> Result<u64> {
+    call.insert(call.engine::<E>().create_value(call.caller(), new)?)
+}
+
+pub unsafe extern "C" fn result_tensor<E: Served>(
     result: ebb_result,
     name: *const c_char,
     out: *mut ebb_tensor,
     error: *mut ebb_error,
 ) -> ebb_status {
-    let view = |_: &Call, outputs: &Outputs| {
+    let view = |call: &Call, outputs: &Outputs<E::Value>| {
         // SAFETY: the caller passes null or a C string.
         let name = unsafe { text(name, "name") }?;
         let value = outputs.get(name)?;
         // SAFETY: the caller gives null or room for the view.
-        unsafe { write_view(value, out) }.map_err(|error| error.about(format_args!("output {name:?}")))
+        unsafe { write_view::<E>(call, value, out) }
+            .map_err(|error| error.about(format_args!("output {name:?}")))
     };
     // SAFETY: the caller gives null or room for the error.
     unsafe { enter(error, |context| with(context, result.id, view)) }
 }
 
-pub unsafe extern "C" fn result_value(
+pub unsafe extern "C" fn result_value<E: Served>(
     result: ebb_result,
     name: *const c_char,
     out: *mut ebb_value,
     error: *mut ebb_error,
 ) -> ebb_status {
-    let share = |call: &Call, outputs: &Outputs| {
+    let share = |call: &Call, outputs: &Outputs<E::Value>| {
         // SAFETY: the caller passes null or a C string.
         let name = unsafe { text(name, "name") }?;
         call.insert(outputs.get(name)?.clone())
@@ -56,27 +61,27 @@ pub unsafe extern "C" fn result_value(
     unsafe { enter_for_handle(out, "value", error, |context| with(context, result.id, share)) }
 }
 
-pub unsafe extern "C" fn release_result(result: ebb_result, error: *mut ebb_error) -> ebb_status {
+pub unsafe extern "C" fn release_result<E: Served>(result: ebb_result, error: *mut ebb_error) -> ebb_status {
     // SAFETY: the caller gives null or room for the error.
-    unsafe { enter(error, |context| handles::release::<Outputs>(context, result.id)) }
+    unsafe { enter(error, |context| handles::release::<Outputs<E::Value>>(context, result.id)) }
 }
 
-pub unsafe extern "C" fn create_tensor(
+pub unsafe extern "C" fn create_tensor<E: Served>(
     engine: ebb_engine,
     from: *const ebb_tensor,
     out: *mut ebb_value,
     error: *mut ebb_error,
 ) -> ebb_status {
-    let create = |call: &Call, object: &EngineObject| {
+    let make = |call: &Call, _: &EngineObject| {
         // SAFETY: the caller passes null or a tensor.
         let tensor = unsafe { read_tensor(from, "tensor") }?;
-        call.insert(HeldValue::copy_of(call.caller(), &object.engine, &tensor)?)
+        create::<E>(call, NewValue::Tensor(tensor))
     };
     // SAFETY: the caller gives null or room for the handle and for the error.
-    unsafe { enter_for_handle(out, "value", error, |context| with(context, engine.id, create)) }
+    unsafe { enter_for_handle(out, "value", error, |context| with(context, engine.id, make)) }
 }
 
-pub unsafe extern "C" fn create_sequence(
+pub unsafe extern "C" fn create_sequence<E: Served>(
     engine: ebb_engine,
     dtype: i32,
     elements: *const ebb_value,
@@ -84,40 +89,39 @@ pub unsafe extern "C" fn create_sequence(
     out: *mut ebb_value,
     error: *mut ebb_error,
 ) -> ebb_status {
-    let create = |call: &Call, object: &EngineObject| {
+    let make = |call: &Call, _: &EngineObject| {
         // SAFETY: the caller passes null or `count` handles.
         let handles = unsafe { list(elements, count, "elements") }?;
         let elements = handles.iter().map(|element| call.get(element.id)).collect::<Result<Vec<_>>>()?;
-        call.insert(HeldValue::sequence(call.caller(), &object.engine, dtype, &elements)?)
+        create::<E>(call, NewValue::Sequence { dtype, elements })
     };
     // SAFETY: the caller gives null or room for the handle and for the error.
-    unsafe { enter_for_handle(out, "value", error, |context| with(context, engine.id, create)) }
+    unsafe { enter_for_handle(out, "value", error, |context| with(context, engine.id, make)) }
 }
 
-pub unsafe extern "C" fn create_map(
+pub unsafe extern "C" fn create_map<E: Served>(
     engine: ebb_engine,
     keys: *const ebb_tensor,
     values: *const ebb_tensor,
     out: *mut ebb_value,
     error: *mut ebb_error,
 ) -> ebb_status {
-    let create = |call: &Call, object: &EngineObject| {
+    let make = |call: &Call, _: &EngineObject| {
         // SAFETY: the caller passes null or a tensor for each.
         let [keys, values] = unsafe { [read_tensor(keys, "keys")?, read_tensor(values, "values")?] };
-        call.insert(HeldValue::map(call.caller(), &object.engine, &keys, &values)?)
+        create::<E>(call, NewValue::Map { keys, values })
     };
     // SAFETY: the caller gives null or room for the handle and for the error.
-    unsafe { enter_for_handle(out, "value", error, |context| with(context, engine.id, create)) }
+    unsafe { enter_for_handle(out, "value", error, |context| with(context, engine.id, make)) }
 }
 
-pub unsafe extern "C" fn value_info(
+pub unsafe extern "C" fn value_info<E: Served>(
     value: ebb_value,
     out: *mut ebb_value_info,
     error: *mut ebb_error,
 ) -> ebb_status {
-    let fill = |_: &Call, value: &HeldValue| {
-        let describe =
-            || Ok(ebb_value_info { kind: value.kind(), count: value.count()? as u64, ..Default::default() });
+    let fill = |call: &Call, value: &E::Value| {
+        let describe = || E::value_info(call.caller(), value);
         // SAFETY: the caller gives null or room for the report.
         unsafe { report(out, "info", describe) }
     };
@@ -125,29 +129,29 @@ pub unsafe extern "C" fn value_info(
     unsafe { enter(error, |context| with(context, value.id, fill)) }
 }
 
-pub unsafe extern "C" fn value_tensor(
+pub unsafe extern "C" fn value_tensor<E: Served>(
     value: ebb_value,
     out: *mut ebb_tensor,
     error: *mut ebb_error,
 ) -> ebb_status {
     // SAFETY: the caller gives null or room for the view and for the error.
-    unsafe { enter(error, |context| with(context, value.id, |_, value| write_view(value, out))) }
+    unsafe {
+        enter(error, |context| with(context, value.id, |call, value| write_view::<E>(call, value, out)))
+    }
 }
 
-pub unsafe extern "C" fn value_element(
+pub unsafe extern "C" fn value_element<E: Served>(
     value: ebb_value,
     index: u64,
     out: *mut ebb_value,
     error: *mut ebb_error,
 ) -> ebb_status {
-    let copy = |call: &Call, whole: &HeldValue| {
-        call.insert(HeldValue::element_of(call.caller(), &call.tenant().engine(), whole, index)?)
-    };
+    let copy = |call: &Call, whole: &E::Value| create::<E>(call, NewValue::Element { whole, index });
     // SAFETY: the caller gives null or room for the handle and for the error.
     unsafe { enter_for_handle(out, "element", error, |context| with(context, value.id, copy)) }
 }
 
-pub unsafe extern "C" fn release_value(value: ebb_value, error: *mut ebb_error) -> ebb_status {
+pub unsafe extern "C" fn release_value<E: Served>(value: ebb_value, error: *mut ebb_error) -> ebb_status {
     // SAFETY: the caller gives null or room for the error.
-    unsafe { enter(error, |context| handles::release::<HeldValue>(context, value.id)) }
+    unsafe { enter(error, |context| handles::release::<E::Value>(context, value.id)) }
 }

@@ -13,7 +13,8 @@ pub struct Home {
 }
 
 impl Home {
-    pub(crate) fn here() -> Self {
+    /// The calling process.
+    pub fn here() -> Self {
         Self { process: process_number().into(), threads: 0.into(), is_kept_from_children: false.into() }
     }
 

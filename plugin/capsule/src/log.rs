@@ -106,7 +106,7 @@ impl Log {
     }
 
     /// Gives `work` the log that is receiving the calling thread's events, or else this one.
-    pub(crate) fn or_receiver<R>(&self, work: impl FnOnce(&Self) -> R) -> R {
+    pub fn or_receiver<R>(&self, work: impl FnOnce(&Self) -> R) -> R {
         // Outside a call, a thread-local would be libc's.
         let receiver =
             with_current_context(|context| context.and_then(|_| RECEIVER.with_borrow(Option::clone)));
@@ -125,6 +125,15 @@ impl Log {
     /// Whether it keeps events of this level.
     pub fn keeps(&self, level: Level) -> bool {
         level <= self.level.unwrap_or(Level::ERROR)
+    }
+
+    /// Adds an event of a thread that is in no capsule, if this log or the one that is receiving keeps it.
+    pub fn add(&self, LogLine { level, target, message }: LogLine) {
+        self.or_receiver(|log| {
+            if log.keeps(level) {
+                log.push(level, target, message);
+            }
+        });
     }
 
     pub(crate) fn push(&self, level: Level, target: &'static str, message: String) {

@@ -4,12 +4,14 @@
 //! thread that is woken looks through the jobs for the lowest.
 
 use crate::error::Result;
+use crate::leased::Leased;
 use crate::sync::{AtomicUsize, Condvar, Mutex, lock};
-use ebb_capsule::{Capsule, Thread};
+use ebb_capsule::LogLine;
 use ebb_guest::{AtWork, Context};
 use ebb_sys::wake::Semaphore;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, PoisonError};
+use tracing::Level;
 
 const IDLE: usize = 0;
 const TAKEN: usize = 1;
@@ -144,7 +146,7 @@ pub struct Crew {
     pub bell: Arc<Bell>,
     board: Arc<Board>,
     /// They are joined as this drops, after the crew has told them to end.
-    threads: Mutex<Vec<Thread>>,
+    threads: Mutex<Vec<Box<dyn Send>>>,
 }
 
 impl Crew {
@@ -153,24 +155,21 @@ impl Crew {
         Self { bell: Arc::new(bell), board: Arc::default(), threads: Mutex::default() }
     }
 
-    /// Lists a job, and starts a thread unless there is one for each job or there are `most_threads`.
-    pub fn add(
-        &self,
-        context: &Context,
-        capsule: &Arc<Capsule>,
-        most_threads: usize,
-        job: Arc<dyn Job>,
-    ) -> Result<()> {
+    /// Lists a job, and starts a thread unless there is one for each job, or as many as the engine's `threads`.
+    pub fn add(&self, context: &Context, engine: &dyn Leased, job: Arc<dyn Job>) -> Result<()> {
         let mut threads = lock(&self.threads);
-        if threads.len() < most_threads.min(lock(&self.board.roster).jobs.len() + 1) {
+        if threads.len() < engine.configuration().threads.min(lock(&self.board.roster).jobs.len() + 1) {
             let (bell, board) = (self.bell.clone(), self.board.clone());
-            match capsule.spawn(context, c"ebb-runner", move |context| serve_all(context, &bell, &board)) {
+            let work = Box::new(move |context: &Context| serve_all(context, &bell, &board));
+            match engine.spawn(context, c"ebb-runner", work) {
                 Ok(thread) => threads.push(thread),
                 Err(cause) if threads.is_empty() => {
                     crate::bail!(Busy, "cannot start the thread that a background binding needs: {cause}")
                 }
-                Err(cause) => capsule.enter(|_| {
-                    tracing::warn!("going on with {} threads for submitted runs: {cause}", threads.len());
+                Err(cause) => engine.log().add(LogLine {
+                    level: Level::WARN,
+                    target: module_path!(),
+                    message: format!("going on with {} threads for submitted runs: {cause}", threads.len()),
                 }),
             }
         }

@@ -1,6 +1,6 @@
 //! An engine: one private runtime, and what its models share.
 
-use crate::crew::Crew;
+use crate::description::{EngineDescription, ModuleDescription};
 use crate::error::{During, Error, Result};
 use crate::loaded::Loaded;
 use crate::model_key::ModelKey;
@@ -23,8 +23,6 @@ pub struct Engine {
     pub(crate) configuration: Configuration,
     /// The models that a later load can share.
     pub(crate) loaded: Registry<ModelKey, Loaded>,
-    /// The threads for submitted runs, while any binding has them.
-    pub(crate) crew: Mutex<Weak<Crew>>,
     /// The bytes of the values that the caller holds and that no model made.
     pub(crate) own_result_bytes: Arc<AtomicUsize>,
     models: Mutex<Vec<Weak<ModelUsage>>>,
@@ -70,7 +68,6 @@ impl Engine {
             runtime,
             configuration,
             loaded: Registry::default(),
-            crew: Mutex::default(),
             own_result_bytes: Arc::default(),
             models: Mutex::default(),
             _plugin: plugin,
@@ -104,19 +101,25 @@ impl Engine {
         self.capsule().library()
     }
 
-    /// That library, its private dependencies, and then the operator libraries that have been linked so far.
-    pub fn modules(&self) -> impl Iterator<Item = &Module> {
-        self.capsule().modules()
+    /// What `ebb_engine_info` tells.
+    pub fn describe(&self) -> EngineDescription {
+        let describe = |module: &Module| ModuleDescription {
+            path: module.c_path().into(),
+            build_id: module.build_id().into(),
+            base: module.range().start as u64,
+            size: module.range().len() as u64,
+        };
+        EngineDescription {
+            threads: self.threads() as u32,
+            runtime_version: self.runtime_version().into(),
+            runtime_path: self.library().c_path().into(),
+            modules: self.capsule().modules().map(describe).collect(),
+        }
     }
 
     /// Gives all free memory back to the system.
     pub fn trim(&self) {
         self.capsule().trim(&[Purpose::Lasting, Purpose::Scratch]);
-    }
-
-    /// Sets the peak to what is live now.
-    pub fn reset_peak(&self) {
-        self.capsule().reset_peak();
     }
 
     /// Opens the account of a new model.

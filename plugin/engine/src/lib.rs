@@ -4,14 +4,18 @@
 #![forbid(unsafe_code)]
 
 mod adapter;
+mod backend;
 mod binding;
 pub mod cache;
 mod cancel;
 mod crew;
+mod description;
 mod engine;
 mod error;
 mod gate;
 mod hosted;
+mod in_process;
+mod leased;
 mod load;
 mod loaded;
 mod locate;
@@ -33,21 +37,23 @@ mod token;
 mod usage;
 mod value;
 
-pub use adapter::load_adapter;
-pub use binding::{Arguments, BindRequest, Binding, Feedback, Mailbox};
+pub use backend::{Backend, NewValue};
+pub use binding::{Arguments, BindRequest, Binding, BoundModel, Feedback, Mailbox, Runs};
+pub use description::{EngineDescription, ModelDescription, ModuleDescription, Opset};
 pub use engine::Engine;
 pub use error::{Error, Result, Status};
 pub use gate::{ClosedGate, Gate, Pass};
 pub use hosted::HostedModel;
-pub use load::{Dimension, HostedLoad, LoadOptions, Progress, Stage, load, load_hosted};
-pub use loaded::{Loaded, Opset};
+pub use leased::{Leased, Work};
+pub use load::{Dimension, HostedLoad, LoadOptions, Progress, Stage, load_hosted};
+pub use loaded::Loaded;
 pub use locate::{DROP_IN_MARK, Location, locate};
-pub use model::{Model, RunRequest};
+pub use model::Model;
 pub use operation::Caller;
-pub use outputs::Outputs;
-pub use run_options::{RunOptions, Setting};
-pub use start_options::{Pool, StartOptions};
-pub use tenant::Tenant;
+pub use outputs::{Output, Outputs};
+pub use run_options::{RunOptions, RunRequest, Setting};
+pub use start_options::{Configuration, Pool, StartOptions};
+pub use tenant::{Starter, Tenant};
 pub use token::Token;
 pub use value::HeldValue;
 

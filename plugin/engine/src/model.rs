@@ -7,13 +7,13 @@ use crate::loaded::Loaded;
 use crate::operation::{Caller, Operation};
 use crate::outputs::{Output, Outputs};
 use crate::ports::{check_inputs, check_outputs, check_overlaps, is_empty_optional};
-use crate::run_options::RunOptions;
+use crate::run_options::RunRequest;
 use crate::usage::TrimOnDrop;
 use crate::value::{HeldValue, Maker};
 use ebb_capsule::Purpose;
 use ebb_ffi::ebb_memory;
 use ebb_guest::Context;
-use ebb_ort::{Fetch, Few, Input, Value};
+use ebb_ort::{Adapter, Fetch, Few, Value};
 use ebb_sys::arch::FloatMode;
 use std::ffi::CString;
 use std::sync::Arc;
@@ -27,27 +27,11 @@ pub struct Model {
     pub(crate) engine: Arc<Engine>,
 }
 
-/// What one run is given.
-#[derive(Default)]
-pub struct RunRequest<'a> {
-    /// In any order.
-    pub inputs: Few<Input<'a>>,
-    /// Empty for all.
-    pub outputs: Few<Fetch<'a>>,
-    /// The rest.
-    pub options: RunOptions<'a>,
-}
-
 impl Model {
     /// What it uses.
     pub fn memory(&self) -> ebb_memory {
         let first = &self.loaded.usage;
         if Arc::ptr_eq(&self.usage, first) { self.usage.memory() } else { self.usage.memory_beside(first) }
-    }
-
-    /// Sets the peak to what is live now.
-    pub fn reset_peak(&self) {
-        self.usage.account.reset_peak();
     }
 
     /// Stops the profiler, and gives the path of the file that it wrote.
@@ -62,17 +46,22 @@ impl Model {
         Ok(path)
     }
 
-    /// Runs it once. The request is used up; it is borrowed only because it is too large to move cheaply.
-    pub fn run<'a>(&'a self, caller: Caller, request: &mut RunRequest<'a>) -> Result<Outputs> {
+    /// Runs it once.
+    pub(crate) fn run<'a>(
+        &'a self,
+        caller: Caller,
+        request: &mut RunRequest<'a, HeldValue, Adapter>,
+    ) -> Result<Outputs<HeldValue>> {
         let RunRequest { inputs, outputs: fetches, options } = request;
         let loaded = &*self.loaded;
-        check_inputs(&loaded.inputs, loaded.required_inputs, inputs)?;
+        let ports = &loaded.description;
+        check_inputs(&ports.inputs, ports.required_inputs, inputs)?;
         // That is how the runtime is told of them.
         inputs.retain(|input| !is_empty_optional(&input.feed));
-        let chosen_ports = check_outputs(&loaded.outputs, fetches)?;
+        let chosen_ports = check_outputs(&ports.outputs, fetches)?;
         check_overlaps(inputs, fetches, options.in_place)?;
         if chosen_ports.is_empty() {
-            fetches.extend(loaded.outputs.iter().map(|port| Fetch { name: &port.name, buffer: None }));
+            fetches.extend(ports.outputs.iter().map(|port| Fetch { name: &port.name, buffer: None }));
         }
 
         let operations = &self.engine.operations;
@@ -89,7 +78,7 @@ impl Model {
         self.perform(caller.context, &operation, &chosen_ports, &mut values, |keep| {
             loaded.session.run(operation.runner(), inputs, fetches, keep)
         })?;
-        Ok(Outputs { ports: loaded.outputs.clone(), values })
+        Ok(Outputs { ports: ports.outputs.clone(), values })
     }
 
     /// Has `run` call the runtime, at this handle's charge, and adds the outputs that it keeps to `values`.
@@ -100,7 +89,7 @@ impl Model {
         context: &Context,
         operation: &Operation,
         chosen_ports: &[usize],
-        values: &mut Few<Output>,
+        values: &mut Few<Output<HeldValue>>,
         run: impl FnOnce(&mut dyn FnMut(usize, Value)) -> std::result::Result<(), ebb_ort::Error>,
     ) -> Result<()> {
         // The runtime applies this setting to its own threads, and only once to a caller's. The end of the call

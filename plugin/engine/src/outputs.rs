@@ -2,28 +2,35 @@
 
 use crate::error::Result;
 use crate::ports;
-use crate::value::HeldValue;
 use ebb_ort::{Few, Port};
 use std::ffi::CStr;
 use std::sync::Arc;
 
-#[derive(Clone)]
-pub(crate) struct Output {
+/// One of [`Outputs`].
+pub struct Output<V> {
     /// An index of the model's outputs.
     pub port: usize,
-    pub value: Arc<HeldValue>,
+    /// What the run gave for it.
+    pub value: Arc<V>,
+}
+
+impl<V> Clone for Output<V> {
+    fn clone(&self) -> Self {
+        Self { port: self.port, value: self.value.clone() }
+    }
 }
 
 /// The outputs of one run that were not written to buffers.
-pub struct Outputs {
+pub struct Outputs<V> {
     /// All of the model's.
-    pub(crate) ports: Arc<[Port]>,
-    pub(crate) values: Few<Output>,
+    pub ports: Arc<[Port]>,
+    /// In the order in which they were chosen.
+    pub values: Few<Output<V>>,
 }
 
-impl Outputs {
+impl<V> Outputs<V> {
     /// The output called `name`.
-    pub fn get(&self, name: &CStr) -> Result<&Arc<HeldValue>> {
+    pub fn get(&self, name: &CStr) -> Result<&Arc<V>> {
         let found = self.values.iter().find(|output| *self.ports[output.port].name == *name);
         found.map(|output| &output.value).ok_or_else(|| {
             let held = ports::names(self.values.iter().map(|output| &self.ports[output.port]));

@@ -1,6 +1,7 @@
 //! Checks a run's inputs and outputs against what its model declares, so that a mistake gets a clear message.
 
 use crate::error::Result;
+use crate::value::HeldValue;
 use crate::{bail, error};
 use ebb_ffi::{EBB_KIND_NONE, EBB_KIND_OPTIONAL, EBB_KIND_TENSOR, EBB_STRING};
 use ebb_ort::{Feed, Fetch, Few, Input, Layout, OutputBuffer, Port, Type};
@@ -47,11 +48,11 @@ fn admits(declared: &Type, given: Layout) -> bool {
     }
 }
 
-pub fn is_empty_optional(feed: &Feed) -> bool {
+pub fn is_empty_optional(feed: &Feed<HeldValue>) -> bool {
     matches!(feed, Feed::Value(value) if value.kind() == EBB_KIND_NONE)
 }
 
-fn check_feed(port: &Port, feed: &Feed) -> Result<()> {
+fn check_feed(port: &Port, feed: &Feed<HeldValue>) -> Result<()> {
     let is_optional = port.value_type.kind == EBB_KIND_OPTIONAL;
     let wanted = port.value_type.element.as_deref().filter(|_| is_optional).unwrap_or(&port.value_type);
     let got = match feed {
@@ -68,7 +69,7 @@ fn check_feed(port: &Port, feed: &Feed) -> Result<()> {
 }
 
 /// Checks `inputs` against `ports`, of which the first `required` have no default.
-pub fn check_inputs(ports: &[Port], required: usize, inputs: &[Input]) -> Result<()> {
+pub fn check_inputs(ports: &[Port], required: usize, inputs: &[Input<HeldValue>]) -> Result<()> {
     let mut is_given = SmallVec::<[bool; 64]>::from_elem(false, ports.len());
     for (position, Input { name, feed }) in inputs.iter().enumerate() {
         let port = find(ports, name, position, "input")?;
@@ -88,7 +89,7 @@ pub fn check_inputs(ports: &[Port], required: usize, inputs: &[Input]) -> Result
 
 /// Checks that no buffer overlaps another, or an input. If the run is `in_place`, one may be the very memory of an input.
 #[inline]
-pub fn check_overlaps(inputs: &[Input], fetches: &[Fetch], in_place: bool) -> Result<()> {
+pub fn check_overlaps<V>(inputs: &[Input<V>], fetches: &[Fetch], in_place: bool) -> Result<()> {
     for (position, Fetch { name, buffer }) in fetches.iter().enumerate() {
         let Some(written) = buffer.as_ref().map(OutputBuffer::addresses) else { continue };
         let overlaps = |other: &Range<usize>| written.start.max(other.start) < written.end.min(other.end);

@@ -1,8 +1,8 @@
-//! What a run is given besides its inputs and outputs.
+//! What a run is given. `V` is an engine's type of value, and `A` its type of adapter.
 
 use crate::error::{During, Error, Result};
 use crate::token::Token;
-use ebb_ort::{Adapter, Runner, Runtime};
+use ebb_ort::{Adapter, Fetch, Few, Input, Runner, Runtime};
 use std::ffi::CStr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,9 +15,18 @@ pub struct Setting<'a> {
     pub value: &'a CStr,
 }
 
+/// What one run is given.
+pub struct RunRequest<'a, V, A> {
+    /// In any order.
+    pub inputs: Few<Input<'a, V>>,
+    /// Empty for all.
+    pub outputs: Few<Fetch<'a>>,
+    /// The rest.
+    pub options: RunOptions<'a, A>,
+}
+
 /// What `ebb_run_options` asks for, the outputs aside.
-#[derive(Default)]
-pub struct RunOptions<'a> {
+pub struct RunOptions<'a, A> {
     /// Stops the run when it is cancelled.
     pub token: Option<Arc<Token>>,
     /// Stops the run after this long.
@@ -27,10 +36,10 @@ pub struct RunOptions<'a> {
     /// The runtime's own.
     pub settings: Vec<Setting<'a>>,
     /// Those that are active.
-    pub adapters: Vec<Arc<Adapter>>,
+    pub adapters: Vec<Arc<A>>,
 }
 
-impl RunOptions<'_> {
+impl RunOptions<'_, Adapter> {
     #[inline]
     pub(crate) fn needs_own_runner(&self) -> bool {
         !self.settings.is_empty() || !self.adapters.is_empty()

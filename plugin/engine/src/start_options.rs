@@ -32,7 +32,8 @@ pub struct StartOptions<'a> {
 }
 
 /// The options that an engine was started with, each default filled in.
-pub(crate) struct Configuration {
+#[expect(missing_docs)]
+pub struct Configuration {
     pub threads: usize,
     pub runtime_path: PathBuf,
     /// The state of the runtime's file just before it was linked.
@@ -68,6 +69,7 @@ fn as_set(cpus: &[u32]) -> std::collections::BTreeSet<u32> {
 }
 
 impl Configuration {
+    /// Checks the options, and finds the runtime.
     pub fn of(options: &StartOptions) -> Result<Self> {
         let threads = machine::threads_asked_for(options.threads)?.unwrap_or_else(machine::cores);
         check_scheduling(&options.scheduling)?;

@@ -1,13 +1,14 @@
 //! Tenants. Each caller of `start` is one, with its own calls and log. An engine has one, or several if it is shared.
 
-use crate::engine::Engine;
+use crate::crew::Crew;
 use crate::error::{Result, Status};
 use crate::gate::{ClosedGate, Gate};
+use crate::leased::Leased;
 use crate::registry::{Found, Registry};
-use crate::shutdown;
 use crate::start_options::{Pool, StartOptions};
 use ebb_capsule::{Home, Log, LogLine, Receiving};
 use ebb_guest::{Context, lock};
+use std::any::Any;
 use std::ffi::{CStr, CString};
 use std::sync::{Arc, LazyLock, Mutex, Weak};
 use std::time::Duration;
@@ -23,26 +24,36 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// The level of a shared engine's own log, which gets what its workers say.
 const COMMON_LEVEL: Level = Level::WARN;
 
+/// What starts an engine, if there is none to join.
+pub type Starter = fn(&Context, &StartOptions) -> Result<Arc<dyn Leased>>;
+
 /// The tenants' hold on their engine, which ends as this drops.
 struct Lease {
     /// `None` only as it drops.
-    engine: Option<Arc<Engine>>,
+    engine: Option<Arc<dyn Leased>>,
+    /// The threads for submitted runs, while any binding has them.
+    crew: Arc<Mutex<Weak<Crew>>>,
     /// The most detailed level that any tenant of a shared engine has asked for.
     log_level: Mutex<Level>,
 }
 
 impl Lease {
-    fn start(context: &Context, options: &StartOptions) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { engine: Some(Engine::start(context, options)?), log_level: COMMON_LEVEL.into() }))
+    fn new(engine: Arc<dyn Leased>) -> Arc<Self> {
+        Arc::new(Self { engine: Some(engine), crew: Arc::default(), log_level: COMMON_LEVEL.into() })
     }
 
-    fn engine(&self) -> &Arc<Engine> {
+    fn engine(&self) -> &Arc<dyn Leased> {
         self.engine.as_ref().expect("it is taken only on drop")
     }
 
-    fn find_or_start(context: &Context, name: &CStr, options: &StartOptions) -> Result<Arc<Self>> {
+    fn find_or_start(
+        context: &Context,
+        name: &CStr,
+        options: &StartOptions,
+        start: Starter,
+    ) -> Result<Arc<Self>> {
         // The child of a fork may have inherited one that it cannot use.
-        let is_usable = |lease: &Self| lease.engine().capsule().home().is_here();
+        let is_usable = |lease: &Self| lease.engine().home().is_here();
         let reservation = match SHARED.find(name.into(), PATIENCE, is_usable, || Ok(()))? {
             Found::Made(lease) => return Ok(lease),
             Found::Missing(reservation) => reservation,
@@ -53,16 +64,16 @@ impl Lease {
             scheduling: options.scheduling.clone(),
             ..*options
         };
-        let own = Self::start(context, &options)?;
+        let own = Self::new(start(context, &options)?);
         Ok(reservation.publish(&own).unwrap_or(own))
     }
 
     /// Takes on a tenant that has these options.
     fn admit(&self, options: &StartOptions) -> Result<()> {
-        self.engine().configuration.check_admits(options)?;
+        self.engine().configuration().check_admits(options)?;
         let mut level = lock(&self.log_level);
         if let Some(wanted) = options.log.level().filter(|wanted| *wanted > *level) {
-            self.engine().runtime.set_log_level(wanted)?;
+            self.engine().set_log_level(wanted)?;
             *level = wanted;
         }
         Ok(())
@@ -71,7 +82,7 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.engine.take().into_iter().for_each(shutdown::end);
+        self.engine.take().into_iter().for_each(Leased::end);
     }
 }
 
@@ -82,7 +93,8 @@ pub struct Tenant {
     /// `None` once it has left. A call that is just leaving the gate may still hold the tenant, and must not be the one
     /// to drop the engine.
     lease: Mutex<Option<Arc<Lease>>>,
-    engine: Weak<Engine>,
+    engine: Weak<dyn Leased>,
+    crew: Arc<Mutex<Weak<Crew>>>,
     home: Arc<Home>,
     log: Arc<Log>,
     /// The engine's own, if that is shared.
@@ -91,32 +103,51 @@ pub struct Tenant {
 
 impl Tenant {
     /// Joins the engine of the name `share`, or starts it. With no name, it starts one of its own.
-    pub fn start(context: &Context, share: Option<&CStr>, options: &StartOptions) -> Result<Arc<Self>> {
+    pub fn start(
+        context: &Context,
+        share: Option<&CStr>,
+        options: &StartOptions,
+        start: Starter,
+    ) -> Result<Arc<Self>> {
         let lease = match share {
-            None => Lease::start(context, options)?,
+            None => Lease::new(start(context, options)?),
             Some(name) => {
                 let _receiving = options.log.receive(context);
-                let lease = Lease::find_or_start(context, name, options)?;
+                let lease = Lease::find_or_start(context, name, options, start)?;
                 lease
                     .admit(options)
                     .map_err(|error| error.about(format_args!("cannot join engine {name:?}")))?;
                 lease
             }
         };
-        let capsule = lease.engine().capsule();
+        let engine = lease.engine();
         Ok(Arc::new(Self {
             gate: Gate::default(),
-            engine: Arc::downgrade(lease.engine()),
-            home: capsule.home().clone(),
+            engine: Arc::downgrade(engine),
+            crew: lease.crew.clone(),
+            home: engine.home().clone(),
             log: options.log.clone(),
-            common_log: share.map(|_| capsule.log().clone()),
+            common_log: share.map(|_| engine.log().clone()),
             lease: Mutex::new(Some(lease)),
         }))
     }
 
     /// Its engine. Panics once it has left.
-    pub fn engine(&self) -> Arc<Engine> {
+    pub fn leased(&self) -> Arc<dyn Leased> {
         self.engine.upgrade().expect("a tenant waits for its calls before it leaves")
+    }
+
+    /// The same, as what it is. Panics if that is not an `E`.
+    pub fn engine<E: Leased>(&self) -> Arc<E> {
+        let engine: Arc<dyn Any + Send + Sync> = self.leased();
+        engine.downcast().expect("a handle tells which type of engine it is of")
+    }
+
+    pub(crate) fn crew(&self) -> Arc<Crew> {
+        let mut shared = lock(&self.crew);
+        let crew = shared.upgrade().unwrap_or_else(|| Arc::new(Crew::new()));
+        *shared = Arc::downgrade(&crew);
+        crew
     }
 
     /// Fails in the child of a fork that cannot use the engine. It is async-signal-safe.
@@ -148,21 +179,20 @@ impl Tenant {
     /// tenant, the engine ends.
     pub fn leave(&self, gate: ClosedGate<'_>, release_all: impl FnOnce()) {
         let lease = lock(&self.lease).take().expect("a gate is closed only once");
-        let engine = lease.engine();
-        engine.operations.stop_behind(&self.gate);
-        let crew = lock(&engine.crew).upgrade();
+        lease.engine().stop_behind(&self.gate);
+        let crew = lock(&self.crew).upgrade();
         crew.into_iter().for_each(|crew| crew.turn_away_closed());
         gate.wait_until_empty();
         match Arc::try_unwrap(lease) {
             // Nobody can join any more.
             Ok(last) => {
-                shutdown::prepare(last.engine());
+                last.engine().prepare_to_end();
                 release_all();
                 drop(last);
             }
             Err(shared) => {
                 release_all();
-                shared.engine().trim();
+                shared.engine().trim_after_tenant();
                 // If the others have left meanwhile, the engine ends here.
                 drop(shared);
             }

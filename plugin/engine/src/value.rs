@@ -7,7 +7,7 @@ use crate::operation::Caller;
 use crate::usage::ModelUsage;
 use ebb_capsule::Purpose;
 use ebb_ffi::*;
-use ebb_ort::{Code, Fetch, Runner, Runtime, Session, SessionOptions, Tensor, Value};
+use ebb_ort::{Code, Fetch, Input, Runner, Runtime, Session, SessionOptions, Tensor, Value};
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -146,6 +146,7 @@ fn empty_sequence(runtime: &Arc<Runtime>, dtype: i32) -> std::result::Result<Val
     options.optimization(EBB_OPTIMIZE_NONE)?;
     let session = Session::from_bytes(&options, &model)?;
     let mut made = None;
-    session.run(&Runner::new(runtime)?, &[], &[output], |_, value| made = Some(value))?;
+    let no_inputs: [Input<HeldValue>; 0] = [];
+    session.run(&Runner::new(runtime)?, &no_inputs, &[output], |_, value| made = Some(value))?;
     Ok(made.expect("a run gives each output that has no buffer"))
 }

@@ -32,13 +32,13 @@ pub struct BoundInput<V> {
     pub feed: BoundFeed<V>,
 }
 
-impl<V: Deref<Target = Value>> BoundInput<V> {
+impl<V> BoundInput<V> {
     /// Borrows it.
     #[inline]
-    pub fn view(&self) -> Input<'_> {
+    pub fn view(&self) -> Input<'_, V> {
         let feed = match &self.feed {
             BoundFeed::Tensor(tensor) => Feed::Tensor(tensor.view()),
-            BoundFeed::Value(value) => Feed::Value(value),
+            BoundFeed::Value(value) => Feed::Value(&**value),
         };
         Input { name: &self.name, feed }
     }
@@ -112,7 +112,7 @@ impl<V: Deref<Target = Value>> Binding<V> {
         }
         // The runtime is told of an empty optional by its absence.
         let is_given =
-            |input: &Input| !matches!(input.feed, Feed::Value(value) if value.kind() == EBB_KIND_NONE);
+            |input: &Input<V>| !matches!(input.feed, Feed::Value(value) if value.kind() == EBB_KIND_NONE);
         let inputs: Few<_> = self.inputs.iter().map(BoundInput::view).filter(is_given).collect();
         let fetches: Few<_> = self.outputs.iter().map(BoundOutput::view).collect();
         self.session.run(runner, &inputs, &fetches, keep)
@@ -135,7 +135,7 @@ impl<V: Deref<Target = Value>> Binding<V> {
     }
 }
 
-fn is_plain_tensor(feed: &Feed) -> bool {
+fn is_plain_tensor(feed: &Feed<impl Deref<Target = Value>>) -> bool {
     match feed {
         Feed::Tensor(tensor) => tensor.layout().dtype != EBB_STRING,
         Feed::Value(value) => value.kind() == EBB_KIND_TENSOR,
@@ -159,7 +159,7 @@ impl IoBinding {
     }
 
     /// The feed is a plain tensor.
-    fn bind_input(&mut self, input: &Input) -> Result<()> {
+    fn bind_input(&mut self, input: &Input<impl Deref<Target = Value>>) -> Result<()> {
         let runtime = self.session.runtime();
         // SAFETY: the name is a C string and the value is live. The runtime copies both.
         let bind = |api: Api, value| unsafe { call!(api, BindInput(self.raw, input.name.as_ptr(), value)) };

@@ -11,25 +11,24 @@ use ebb_ffi::EBB_STRING;
 use ebb_guest::lock;
 use ort_sys::{OrtRunOptions, OrtSession, OrtValue};
 use std::ffi::{CStr, c_char, c_void};
+use std::ops::Deref;
 use std::ptr;
 use std::sync::{Arc, Mutex};
 
-/// What is given for an input.
-#[derive(Clone, Copy)]
-pub enum Feed<'a> {
+/// What is given for an input. `V` is whatever holds a value.
+pub enum Feed<'a, V> {
     /// The caller's memory, which is not copied.
     Tensor(Tensor<'a>),
     /// A value that the runtime holds.
-    Value(&'a Value),
+    Value(&'a V),
 }
 
 /// One input of a run.
-#[derive(Clone, Copy)]
-pub struct Input<'a> {
+pub struct Input<'a, V> {
     /// Its name in the model.
     pub name: &'a CStr,
     /// What is given for it.
-    pub feed: Feed<'a>,
+    pub feed: Feed<'a, V>,
 }
 
 /// One output that a run is asked for.
@@ -128,7 +127,7 @@ impl Runner {
         &self,
         api: Api,
         session: *mut OrtSession,
-        inputs: &[Input],
+        inputs: &[Input<impl Deref<Target = Value>>],
         fetches: &[Fetch],
         mut keep: impl FnMut(usize, Value),
     ) -> Result<()> {
@@ -177,7 +176,7 @@ impl Runner {
         &self,
         api: Api,
         output: *mut OrtValue,
-        inputs: &[Input],
+        inputs: &[Input<impl Deref<Target = Value>>],
         fetches: &[Fetch],
     ) -> Result<Value> {
         // SAFETY: the value can borrow only from an input or a buffer, and is then replaced by a copy below.
@@ -185,7 +184,7 @@ impl Runner {
             Value::adopt(&self.runtime, api, api.own(output, function!(api.table(), ReleaseValue)))
         }?;
         let is_input =
-            |input: &Input| matches!(&input.feed, Feed::Tensor(tensor) if value.points_into(tensor));
+            |input: &Input<_>| matches!(&input.feed, Feed::Tensor(tensor) if value.points_into(tensor));
         let is_buffer =
             |fetch: &Fetch| fetch.buffer.as_ref().is_some_and(|buffer| value.points_into(buffer.view()));
         if inputs.iter().any(is_input) || fetches.iter().any(is_buffer) {
@@ -214,7 +213,7 @@ impl Arguments {
         &mut self,
         runtime: &Arc<Runtime>,
         api: Api<'a>,
-        inputs: &[Input],
+        inputs: &[Input<impl Deref<Target = Value>>],
         fetches: &[Fetch],
     ) -> Result<Vec<Owned<'a, OrtValue>>> {
         self.names.clear();
@@ -287,10 +286,14 @@ impl Wrapper {
 }
 
 /// The runtime leaves the buffer of an output that is just an input unwritten.
-fn fill_if_input(name: &CStr, buffer: &OutputBuffer, inputs: &[Input]) -> Result<()> {
-    let input = match inputs.iter().find(|input| input.name == name).map(|input| input.feed) {
+fn fill_if_input(
+    name: &CStr,
+    buffer: &OutputBuffer,
+    inputs: &[Input<impl Deref<Target = Value>>],
+) -> Result<()> {
+    let input = match inputs.iter().find(|input| input.name == name).map(|input| &input.feed) {
         None => return Ok(()),
-        Some(Feed::Tensor(tensor)) => tensor,
+        Some(Feed::Tensor(tensor)) => *tensor,
         Some(Feed::Value(value)) => value.tensor()?,
     };
     if !buffer.copy_from(&input) {

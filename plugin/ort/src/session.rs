@@ -9,6 +9,7 @@ use crate::signature::{self, Metadata, Port};
 use crate::value::Value;
 use ort_sys::OrtSession;
 use std::ffi::{CStr, CString};
+use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
 /// A model that the runtime has loaded.
@@ -125,7 +126,7 @@ impl Session {
     pub fn run(
         &self,
         runner: &Runner,
-        inputs: &[Input],
+        inputs: &[Input<impl Deref<Target = Value>>],
         fetches: &[Fetch],
         keep: impl FnMut(usize, Value),
     ) -> Result<()> {

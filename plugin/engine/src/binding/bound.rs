@@ -1,42 +1,85 @@
-//! A binding's arguments: checking them, changing them, and one run of them.
+//! A binding's arguments in this process: checking them, changing them, and one run of them.
 
+use super::request::{self, BindRequest, BoundModel, Feedback};
 use crate::bail;
+use crate::cancel::Stop;
 use crate::error::Result;
 use crate::model::Model;
-use crate::operation::Operation;
+use crate::operation::{Caller, Operation, OwnSlot};
 use crate::outputs::{Output, Outputs};
 use crate::ports::{check_inputs, check_outputs, check_overlaps, find};
-use crate::run_options::RunOptions;
+use crate::token::Token;
 use crate::value::HeldValue;
 use ebb_ffi::EBB_KIND_OPTIONAL;
-use ebb_guest::Context;
-use ebb_ort::{BoundFeed, BoundInput, BoundOutput, Few, Type};
-use std::ffi::CStr;
+use ebb_guest::{Context, lock};
+use ebb_ort::{Adapter, BoundFeed, BoundInput, BoundOutput, Few, Type};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-/// Inputs and outputs that last.
-#[expect(missing_docs)]
-pub struct Arguments {
-    pub inputs: Vec<BoundInput<HeldValue>>,
-    pub outputs: Vec<BoundOutput>,
+type Arguments = request::Arguments<HeldValue>;
+
+/// A [`Model`] with the arguments of its runs.
+pub struct Runs {
+    bound: Mutex<Bound>,
+    slot: OwnSlot,
+    timeout: Option<Duration>,
+    is_closed: AtomicBool,
+    /// After all that has memory of the model's.
+    model: Model,
 }
 
-/// An output of one run that is an input of the next.
-#[expect(missing_docs)]
-pub struct Feedback<'a> {
-    pub output: &'a CStr,
-    pub input: &'a CStr,
+impl Runs {
+    /// Checks the request against the model.
+    pub fn new(context: &Context, model: &Model, request: BindRequest<HeldValue, Adapter>) -> Result<Self> {
+        let BindRequest { arguments, options, feedback } = request;
+        let engine = &model.engine;
+        let bound = Bound::new(model, arguments, &feedback, options.in_place)?;
+        if options.timeout.is_some() {
+            engine.operations.timer(context)?;
+        }
+        Ok(Self {
+            bound: Mutex::new(bound),
+            slot: engine.operations.add_slot(options.runner(&engine.runtime)?),
+            timeout: options.timeout,
+            is_closed: false.into(),
+            model: model.clone(),
+        })
+    }
 }
 
-/// What `bind` is given.
-pub struct BindRequest<'a> {
-    /// No outputs means all.
-    pub arguments: Arguments,
-    /// Those of each run.
-    pub options: RunOptions<'a>,
-    /// The outputs that become inputs.
-    pub feedback: Vec<Feedback<'a>>,
-    /// Whether it can be submitted.
-    pub is_background: bool,
+impl BoundModel for Runs {
+    type Value = HeldValue;
+
+    #[inline]
+    fn run(&self, caller: Caller, token: Option<&Arc<Token>>) -> Result<()> {
+        let Self { model, slot, timeout, .. } = self;
+        let mut bound = lock(&self.bound);
+        let operation = model.engine.operations.begin_in(slot, caller, model.loaded.code, token, *timeout)?;
+        if self.is_closed() {
+            return Err(Stop::Cancelled.into());
+        }
+        bound.run(caller.context, model, &operation)
+    }
+
+    fn rebind(&self, _: Caller, arguments: Arguments) -> Result<()> {
+        lock(&self.bound).replace(&self.model, arguments)
+    }
+
+    fn outputs(&self, _: Caller) -> Result<Outputs<HeldValue>> {
+        lock(&self.bound).outputs(&self.model)
+    }
+
+    fn close(&self) {
+        // A run looks at the flag once it has begun in the slot. So one of the two stops it.
+        self.is_closed.store(true, SeqCst);
+        self.slot.stop(Stop::Cancelled);
+    }
+
+    #[inline]
+    fn is_closed(&self) -> bool {
+        self.is_closed.load(SeqCst)
+    }
 }
 
 /// A [`Feedback`], by numbers.
@@ -47,14 +90,14 @@ struct Wire {
     input: usize,
 }
 
-pub struct Bound {
+struct Bound {
     arguments: ebb_ort::Binding<HeldValue>,
     /// The port of each output.
     ports: Few<usize>,
     wires: Vec<Wire>,
     in_place: bool,
     /// What the last run that succeeded gave.
-    values: Option<Few<Output>>,
+    values: Option<Few<Output<HeldValue>>>,
 }
 
 fn unwrapped(of: &Type) -> &Type {
@@ -63,10 +106,10 @@ fn unwrapped(of: &Type) -> &Type {
 
 /// Chooses the output if it has not been, and finds both ends.
 fn connect(model: &Model, arguments: &mut Arguments, &Feedback { output, input }: &Feedback) -> Result<Wire> {
-    let loaded = &model.loaded;
-    let port = find(&loaded.outputs, output, 0, "output")?;
-    let given = &loaded.outputs[port].value_type;
-    let taken = &loaded.inputs[find(&loaded.inputs, input, 0, "input")?].value_type;
+    let declared = &model.loaded.description;
+    let port = find(&declared.outputs, output, 0, "output")?;
+    let given = &declared.outputs[port].value_type;
+    let taken = &declared.inputs[find(&declared.inputs, input, 0, "input")?].value_type;
     if (unwrapped(given).kind, unwrapped(given).dtype) != (unwrapped(taken).kind, unwrapped(taken).dtype) {
         bail!(
             InvalidArgument,
@@ -94,15 +137,11 @@ fn check_can_be_fed_back(BoundOutput { name, buffer }: &BoundOutput) -> Result<(
 }
 
 impl Bound {
-    pub fn new(
-        model: &Model,
-        mut arguments: Arguments,
-        feedback: &[Feedback],
-        in_place: bool,
-    ) -> Result<Self> {
-        let loaded = &model.loaded;
+    fn new(model: &Model, mut arguments: Arguments, feedback: &[Feedback], in_place: bool) -> Result<Self> {
+        let declared = &model.loaded.description;
         if arguments.outputs.is_empty() {
-            let all = loaded.outputs.iter().map(|port| BoundOutput { name: port.name.clone(), buffer: None });
+            let all =
+                declared.outputs.iter().map(|port| BoundOutput { name: port.name.clone(), buffer: None });
             arguments.outputs.extend(all);
         }
         let mut wires = Vec::<Wire>::new();
@@ -115,19 +154,18 @@ impl Bound {
         }
         let inputs: Vec<_> = arguments.inputs.iter().map(BoundInput::view).collect();
         let fetches: Vec<_> = arguments.outputs.iter().map(BoundOutput::view).collect();
-        check_inputs(&loaded.inputs, loaded.required_inputs, &inputs)?;
-        let ports = check_outputs(&loaded.outputs, &fetches)?;
+        check_inputs(&declared.inputs, declared.required_inputs, &inputs)?;
+        let ports = check_outputs(&declared.outputs, &fetches)?;
         check_overlaps(&inputs, &fetches, in_place)?;
-        let arguments = ebb_ort::Binding::new(&loaded.session, arguments.inputs, arguments.outputs);
+        let arguments = ebb_ort::Binding::new(&model.loaded.session, arguments.inputs, arguments.outputs);
         Ok(Self { arguments, ports, wires, in_place, values: None })
     }
 
-    /// Replaces the arguments of the same names. After an error nothing has changed.
-    pub fn replace(&mut self, model: &Model, new: Arguments) -> Result<()> {
+    fn replace(&mut self, model: &Model, new: Arguments) -> Result<()> {
         let new_inputs: Vec<_> = new.inputs.iter().map(BoundInput::view).collect();
         let new_fetches: Vec<_> = new.outputs.iter().map(BoundOutput::view).collect();
-        check_inputs(&model.loaded.inputs, 0, &new_inputs)?;
-        let new_ports = check_outputs(&model.loaded.outputs, &new_fetches)?;
+        check_inputs(&model.loaded.description.inputs, 0, &new_inputs)?;
+        let new_ports = check_outputs(&model.loaded.description.outputs, &new_fetches)?;
 
         // The arguments as they will be, and the place of each new one among them.
         let mut inputs: Vec<_> = self.arguments.inputs().iter().map(BoundInput::view).collect();
@@ -161,9 +199,8 @@ impl Bound {
         Ok(())
     }
 
-    /// Runs the model, and feeds its outputs back. After an error the inputs are what they were.
     #[inline]
-    pub fn run(&mut self, context: &Context, model: &Model, operation: &Operation) -> Result<()> {
+    fn run(&mut self, context: &Context, model: &Model, operation: &Operation) -> Result<()> {
         let mut values = Few::new();
         let run = |keep: &mut dyn FnMut(_, _)| self.arguments.run(operation.runner(), keep);
         model.perform(context, operation, &self.ports, &mut values, run)?;
@@ -175,10 +212,10 @@ impl Bound {
         Ok(())
     }
 
-    pub fn outputs(&self, model: &Model) -> Result<Outputs> {
+    fn outputs(&self, model: &Model) -> Result<Outputs<HeldValue>> {
         let Some(values) = self.values.clone() else {
             bail!(InvalidArgument, "the binding has no result, as none of its runs has succeeded yet");
         };
-        Ok(Outputs { ports: model.loaded.outputs.clone(), values })
+        Ok(Outputs { ports: model.loaded.description.outputs.clone(), values })
     }
 }

@@ -1,69 +1,55 @@
 //! A binding as its handle has it.
 
-use super::bound::{Arguments, BindRequest, Bound};
 use super::mailbox::{Mailbox, UNDER_WAY};
-use crate::cancel::Stop;
+use super::request::{Arguments, BoundModel};
 use crate::crew::{Crew, Job, Turn};
 use crate::error::Result;
-use crate::model::Model;
-use crate::operation::{Caller, OwnSlot};
+use crate::operation::Caller;
 use crate::outputs::Outputs;
 use crate::tenant::Tenant;
 use crate::token::Token;
 use crate::{bail, error};
-use ebb_guest::{Context, catch_panic, lock};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
+use ebb_guest::{Context, catch_panic};
+use std::sync::Arc;
 
 /// A run whose arguments have been given once. Dropping it closes it.
-pub struct Binding {
-    runs: Arc<Runs>,
-    background: Option<Background>,
+pub struct Binding<M: BoundModel> {
+    runs: Arc<Runs<M>>,
+    background: Option<Background<M>>,
 }
 
-struct Background {
-    job: Arc<SubmittedRuns>,
+struct Background<M> {
+    job: Arc<SubmittedRuns<M>>,
     crew: Arc<Crew>,
 }
 
 /// All that a run needs, whichever thread makes it.
-struct Runs {
-    bound: Mutex<Bound>,
-    slot: OwnSlot,
+struct Runs<M> {
+    model: M,
     token: Option<Arc<Token>>,
-    timeout: Option<Duration>,
-    is_closed: AtomicBool,
-    /// After all that has memory of the model's.
-    model: Model,
     tenant: Arc<Tenant>,
 }
 
-struct SubmittedRuns {
-    runs: Arc<Runs>,
+struct SubmittedRuns<M> {
+    runs: Arc<Runs<M>>,
     mailbox: Arc<Mailbox>,
 }
 
-impl Binding {
-    /// Checks the request against the model.
-    pub fn new(context: &Context, tenant: &Arc<Tenant>, model: &Model, request: BindRequest) -> Result<Self> {
-        let BindRequest { arguments, options, feedback, is_background } = request;
-        let engine = &model.engine;
-        let bound = Bound::new(model, arguments, &feedback, options.in_place)?;
-        if options.timeout.is_some() {
-            engine.operations.timer(context)?;
-        }
-        let runs = Arc::new(Runs {
-            bound: Mutex::new(bound),
-            slot: engine.operations.add_slot(options.runner(&engine.runtime)?),
-            token: options.token,
-            timeout: options.timeout,
-            is_closed: false.into(),
-            model: model.clone(),
-            tenant: tenant.clone(),
-        });
-        let background = is_background.then(|| Background::new(context, &runs)).transpose()?;
-        Ok(Self { runs, background })
+impl<M: BoundModel> Binding<M> {
+    /// One that only its callers run.
+    pub fn new(tenant: &Arc<Tenant>, model: M, token: Option<Arc<Token>>) -> Self {
+        Self { runs: Arc::new(Runs { model, token, tenant: tenant.clone() }), background: None }
+    }
+
+    /// Lets it be submitted too.
+    pub fn in_background(mut self, context: &Context) -> Result<Self> {
+        let tenant = &self.runs.tenant;
+        let crew = tenant.crew();
+        let mailbox = Arc::new(Mailbox::new(&crew.bell)?);
+        let job = Arc::new(SubmittedRuns { runs: self.runs.clone(), mailbox });
+        crew.add(context, &*tenant.leased(), job.clone())?;
+        self.background = Some(Background { job, crew });
+        Ok(self)
     }
 
     /// `None` unless it can be submitted.
@@ -71,31 +57,31 @@ impl Binding {
         self.background.as_ref().map(|background| &background.job.mailbox)
     }
 
-    /// The arguments, unless a submitted run has them. Other callers wait for each other.
+    /// Fails while a submitted run has the arguments.
     #[inline]
-    fn bound(&self) -> Result<MutexGuard<'_, Bound>> {
+    fn check_idle(&self) -> Result<()> {
         if self.mailbox().is_some_and(|mailbox| !mailbox.turn.is_idle()) {
             bail!(Busy, "{UNDER_WAY}");
         }
-        Ok(lock(&self.runs.bound))
+        Ok(())
     }
 
     /// Runs it on the calling thread.
     #[inline]
     pub fn run(&self, context: &Context) -> Result<()> {
-        self.runs.run(context, &mut *self.bound()?)
+        self.check_idle()?;
+        self.runs.run(context)
     }
 
     /// Replaces the arguments of the same names.
-    pub fn rebind(&self, arguments: Arguments) -> Result<()> {
-        self.bound()?.replace(&self.runs.model, arguments)
+    pub fn rebind(&self, caller: Caller, arguments: Arguments<M::Value>) -> Result<()> {
+        self.check_idle()?;
+        self.runs.model.rebind(caller, arguments)
     }
 
     /// Stops its runs, now and later, and waits for one that was submitted.
     pub fn close(&self) {
-        // A run looks at the flag once it has begun in the slot. So one of the two stops it.
-        self.runs.is_closed.store(true, SeqCst);
-        self.runs.slot.stop(Stop::Cancelled);
+        self.runs.model.close();
         if let Some(Background { job, crew }) = &self.background {
             crew.turn_away_closed();
             let _stopped = job.mailbox.wait();
@@ -103,26 +89,13 @@ impl Binding {
     }
 
     /// What the last run that succeeded gave.
-    pub fn outputs(&self) -> Result<Outputs> {
-        self.bound()?.outputs(&self.runs.model)
+    pub fn outputs(&self, caller: Caller) -> Result<Outputs<M::Value>> {
+        self.check_idle()?;
+        self.runs.model.outputs(caller)
     }
 }
 
-impl Background {
-    fn new(context: &Context, runs: &Arc<Runs>) -> Result<Self> {
-        let engine = &runs.model.engine;
-        let mut shared = lock(&engine.crew);
-        let crew = shared.upgrade().unwrap_or_else(|| Arc::new(Crew::new()));
-        *shared = Arc::downgrade(&crew);
-        drop(shared);
-        let job =
-            Arc::new(SubmittedRuns { runs: runs.clone(), mailbox: Arc::new(Mailbox::new(&crew.bell)?) });
-        crew.add(context, engine.capsule(), engine.threads(), job.clone())?;
-        Ok(Self { job, crew })
-    }
-}
-
-impl Drop for Binding {
+impl<M: BoundModel> Drop for Binding<M> {
     fn drop(&mut self) {
         self.close();
         if let Some(Background { job, crew }) = &self.background {
@@ -131,36 +104,28 @@ impl Drop for Binding {
     }
 }
 
-impl Runs {
+impl<M: BoundModel> Runs<M> {
     #[inline]
-    fn run(&self, context: &Context, bound: &mut Bound) -> Result<()> {
-        let Self { model, slot, token, timeout, .. } = self;
-        let caller = Caller { context, gate: &self.tenant.gate };
-        let operation =
-            model.engine.operations.begin_in(slot, caller, model.loaded.code, token.as_ref(), *timeout)?;
-        if self.is_closed.load(SeqCst) {
-            return Err(Stop::Cancelled.into());
-        }
-        bound.run(context, model, &operation)
+    fn run(&self, context: &Context) -> Result<()> {
+        self.model.run(Caller { context, gate: &self.tenant.gate }, self.token.as_ref())
     }
 }
 
-impl Job for SubmittedRuns {
+impl<M: BoundModel> Job for SubmittedRuns<M> {
     fn turn(&self) -> &Turn {
         &self.mailbox.turn
     }
 
     fn serve(&self, context: &Context) {
-        let runs = &self.runs;
-        let _receiving = runs.tenant.receive_log(context);
-        let run = || context.in_standard_modes(|| runs.run(context, &mut lock(&runs.bound)));
+        let _receiving = self.runs.tenant.receive_log(context);
+        let run = || context.in_standard_modes(|| self.runs.run(context));
         let outcome = catch_panic(run)
             .unwrap_or_else(|_| Err(error!(Internal, "a bug in Ebb: a submitted run panicked")));
         self.mailbox.finish(outcome);
     }
 
     fn is_closed(&self) -> bool {
-        self.runs.is_closed.load(SeqCst) || self.runs.tenant.gate.is_closed()
+        self.runs.model.is_closed() || self.runs.tenant.gate.is_closed()
     }
 
     fn turn_away(&self) {

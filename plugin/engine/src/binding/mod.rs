@@ -2,14 +2,17 @@
 //!
 //! | Module | What |
 //! |---|---|
-//! | `bound` | The arguments, and one run of them |
+//! | `request` | What any engine is given for one, and what it must do with that |
+//! | `bound` | That, for an engine in this process |
 //! | `mailbox` | What `submit` and `poll` touch, which takes no lock |
-//! | `handle` | What ties the two to the engine's [crew](crate::crew) |
+//! | `handle` | What ties those to the engine's [crew](crate::crew) |
 
 mod bound;
 mod handle;
 mod mailbox;
+mod request;
 
-pub use bound::{Arguments, BindRequest, Feedback};
+pub use bound::Runs;
 pub use handle::Binding;
 pub use mailbox::Mailbox;
+pub use request::{Arguments, BindRequest, BoundModel, Feedback};

@@ -9,9 +9,10 @@ use super::session_options::Goal;
 use super::sharing;
 use super::signature::{restore_unknown_ranks, warn_of_ignored_sizes};
 use crate::cache::identity::Part;
+use crate::description::{ModelDescription, Opset};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
-use crate::loaded::{Loaded, Opset};
+use crate::loaded::Loaded;
 use crate::model::Model;
 use crate::operation::Caller;
 use crate::registry::Found;
@@ -82,7 +83,7 @@ fn load_in_capsule(
     let plan = scan(&load, source, own_settings.threshold)?;
     let load_anew = || Ok(Arc::new(describe(&load, open(&load, source, plan.as_ref(), cache)?, &usage)?));
     let loaded = share_or(&load, source, plan.as_ref(), load_anew)?;
-    warn_of_ignored_sizes(&options.dimensions, loaded.inputs(), &loaded.declared);
+    warn_of_ignored_sizes(&options.dimensions, loaded.description.required(), &loaded.declared);
     if Arc::ptr_eq(&loaded.usage, &usage) {
         load.trim();
     } else {
@@ -135,12 +136,15 @@ fn describe(load: &Load, opened: Opened, usage: &Arc<TrimOnDrop>) -> Result<Load
     usage.note_load_ended();
     Ok(Loaded {
         session: Arc::new(session),
-        inputs,
-        required_inputs,
-        outputs: outputs.into(),
+        description: ModelDescription {
+            inputs,
+            required_inputs,
+            outputs: outputs.into(),
+            metadata,
+            opsets: survey.opsets.into_iter().map(named).collect(),
+            is_prepared: entry.is_some(),
+        },
         stacks: RunStacks::new(survey.depths),
-        metadata,
-        opsets: survey.opsets.into_iter().map(named).collect(),
         declared: survey.declared,
         entry,
         code: Code::with(&load.operator_libraries),
