@@ -10,4 +10,6 @@ fn main() {
         println!("cargo::rustc-link-arg-cdylib={other_glibc}");
     }
     println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libebb.so.1,--build-id");
+    // So that the system linker can run it, as an isolated engine's helper.
+    println!("cargo::rustc-link-arg-cdylib=-Wl,--entry=ebb_helper_start");
 }

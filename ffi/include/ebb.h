@@ -59,6 +59,12 @@
 // One pool serves all of the engine's models. The default in a shared engine.
 #define EBB_POOL_PER_ENGINE 2
 
+// The runtime is in the caller's process. The default.
+#define EBB_IN_PROCESS 0
+
+// The runtime is in a helper process, whose crash the caller survives. It contains faults, and is no security sandbox.
+#define EBB_OWN_PROCESS 1
+
 // Weights are read once into private memory. The file may change after the load.
 #define EBB_WEIGHTS_COPY 0
 
@@ -235,6 +241,7 @@ typedef struct ebb_log_event {
 // If the runtime ends the process on such a thread, the callback gets the events that are waiting, and then
 // an error from "onnxruntime" whose message starts with "fatal: ". Write that one out before returning.
 // With no callback, on any other thread, or if the callback takes over two seconds, they go to stderr.
+// An isolated engine puts them in the message of `EBB_CRASHED`.
 typedef void (*ebb_log_fn)(void *user, const struct ebb_log_event *event);
 
 // Options of `start`.
@@ -265,8 +272,12 @@ typedef struct ebb_engine_options {
   const char *share;
   // `EBB_POOL_PER_MODEL` or `EBB_POOL_PER_ENGINE`. 0: the default.
   uint32_t pool;
-  // Must be 0.
-  uint32_t reserved;
+  // `EBB_IN_PROCESS` or `EBB_OWN_PROCESS`.
+  uint32_t isolation;
+  // Paths of plugin libraries that bring execution providers. They need `EBB_OWN_PROCESS`, and runtime 1.23.
+  const char *const *provider_libraries;
+  // The length of `provider_libraries`.
+  size_t provider_library_count;
 } ebb_engine_options;
 
 // One private ONNX Runtime and its heap.
@@ -320,6 +331,16 @@ typedef struct ebb_token {
   uint64_t id;
 } ebb_token;
 
+// An execution provider, and its options.
+typedef struct ebb_provider {
+  // One of those in `ebb_engine_info`, in any case and with or without "ExecutionProvider": "cuda", say.
+  const char *name;
+  // The provider's own. For one from a plugin library, "ebb.device" picks among its devices, counted from 0.
+  const struct ebb_pair *options;
+  // The length of `options`.
+  size_t option_count;
+} ebb_provider;
+
 // Options of `load_file`, `load_fd` and `load_bytes`.
 typedef struct ebb_model_options {
   // `sizeof(ebb_model_options)`.
@@ -363,6 +384,11 @@ typedef struct ebb_model_options {
   void *progress_user;
   // Stops the load when cancelled.
   struct ebb_token token;
+  // Execution providers, best first. None: the CPU's. Any other needs `EBB_OWN_PROCESS`. No node runs on the CPU
+  // unless "cpu" ends the list. One that cannot be had is passed over with a warning, if any is left.
+  const struct ebb_provider *providers;
+  // The length of `providers`.
+  size_t provider_count;
 } ebb_model_options;
 
 // A loaded model. Any number of threads may run it at once.
@@ -516,6 +542,12 @@ typedef struct ebb_engine_info {
   const struct ebb_module *modules;
   // The length of `modules`.
   size_t module_count;
+  // The execution providers that the runtime and its plugin libraries offer. One may still lack its driver.
+  const char *const *providers;
+  // The length of `providers`.
+  size_t provider_count;
+  // The process id of an isolated engine's helper, in which `modules` are; otherwise 0.
+  int64_t helper_pid;
 } ebb_engine_info;
 
 // The type that a model declares for an input or output.
@@ -574,6 +606,10 @@ typedef struct ebb_model_info {
   const struct ebb_pair *metadata;
   // The length of `metadata`.
   size_t metadata_count;
+  // The execution providers that run its nodes, best first. Before runtime 1.24, those that may.
+  const char *const *providers;
+  // The length of `providers`.
+  size_t provider_count;
 } ebb_model_info;
 
 // About a value.
@@ -644,6 +680,12 @@ typedef struct ebb_binding {
   // Opaque; never zero in a live handle.
   uint64_t id;
 } ebb_binding;
+
+// Memory for the caller's tensors, which no run has to copy even if the engine is isolated.
+typedef struct ebb_region {
+  // Opaque; never zero in a live handle.
+  uint64_t id;
+} ebb_region;
 
 // Everything that the plugin can do. It grows only at the end, so check `struct_size` before using an entry
 // that a later `abi_minor` added.
@@ -814,6 +856,15 @@ typedef struct ebb_api {
   // Cancels and awaits a submitted run, and releases the binding. Another thread's `run_bound` is cancelled, and
   // has the memory until it returns.
   ebb_status (*release_binding)(struct ebb_binding binding, struct ebb_error *error);
+  // Gives `size` zeroed bytes that start a page. An input or a buffer that lies in them is used in place, by an
+  // isolated engine too. They are the caller's memory, so no limit or figure counts them.
+  ebb_status (*create_region)(struct ebb_engine engine,
+                              uint64_t size,
+                              struct ebb_region *region,
+                              void **data,
+                              struct ebb_error *error);
+  // Unmaps a region, as `shutdown` does. No run or binding may be using its memory.
+  ebb_status (*release_region)(struct ebb_region region, struct ebb_error *error);
 } ebb_api;
 
 // The type of `ebb_get_api`, for `dlsym`.
@@ -872,6 +923,9 @@ typedef struct ebb_bytes {
 
 // From `poll` alone: the run has not ended yet.
 #define EBB_PENDING 14
+
+// An isolated engine's helper has died. The next call starts another, and handles stay valid.
+#define EBB_CRASHED 15
 
 #ifdef __cplusplus
 extern "C" {

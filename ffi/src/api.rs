@@ -255,6 +255,17 @@ pub struct ebb_api {
     /// Cancels and awaits a submitted run, and releases the binding. Another thread's `run_bound` is cancelled, and
     /// has the memory until it returns.
     pub release_binding: unsafe extern "C" fn(binding: ebb_binding, error: *mut ebb_error) -> ebb_status,
+    /// Gives `size` zeroed bytes that start a page. An input or a buffer that lies in them is used in place, by an
+    /// isolated engine too. They are the caller's memory, so no limit or figure counts them.
+    pub create_region: unsafe extern "C" fn(
+        engine: ebb_engine,
+        size: u64,
+        region: *mut ebb_region,
+        data: *mut *mut c_void,
+        error: *mut ebb_error,
+    ) -> ebb_status,
+    /// Unmaps a region, as `shutdown` does. No run or binding may be using its memory.
+    pub release_region: unsafe extern "C" fn(region: ebb_region, error: *mut ebb_error) -> ebb_status,
 }
 
 unsafe extern "C" {

@@ -32,6 +32,7 @@ pub struct ebb_log_event {
 /// If the runtime ends the process on such a thread, the callback gets the events that are waiting, and then
 /// an error from "onnxruntime" whose message starts with "fatal: ". Write that one out before returning.
 /// With no callback, on any other thread, or if the callback takes over two seconds, they go to stderr.
+/// An isolated engine puts them in the message of `EBB_CRASHED`.
 pub type ebb_log_fn = Option<unsafe extern "C" fn(user: *mut c_void, event: *const ebb_log_event)>;
 
 /// Reading the model's structure, and hashing it for the cache.
@@ -65,6 +66,11 @@ pub const EBB_POOL_PER_MODEL: u32 = 1;
 /// One pool serves all of the engine's models. The default in a shared engine.
 pub const EBB_POOL_PER_ENGINE: u32 = 2;
 
+/// The runtime is in the caller's process. The default.
+pub const EBB_IN_PROCESS: u32 = 0;
+/// The runtime is in a helper process, whose crash the caller survives. It contains faults, and is no security sandbox.
+pub const EBB_OWN_PROCESS: u32 = 1;
+
 /// Options of `start`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -95,8 +101,12 @@ pub struct ebb_engine_options {
     pub share: *const c_char,
     /// `EBB_POOL_PER_MODEL` or `EBB_POOL_PER_ENGINE`. 0: the default.
     pub pool: u32,
-    /// Must be 0.
-    pub reserved: u32,
+    /// `EBB_IN_PROCESS` or `EBB_OWN_PROCESS`.
+    pub isolation: u32,
+    /// Paths of plugin libraries that bring execution providers. They need `EBB_OWN_PROCESS`, and runtime 1.23.
+    pub provider_libraries: *const *const c_char,
+    /// The length of `provider_libraries`.
+    pub provider_library_count: usize,
 }
 
 /// Weights are read once into private memory. The file may change after the load.
@@ -133,6 +143,18 @@ pub struct ebb_number {
     pub name: *const c_char,
     /// The number.
     pub value: i64,
+}
+
+/// An execution provider, and its options.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct ebb_provider {
+    /// One of those in `ebb_engine_info`, in any case and with or without "ExecutionProvider": "cuda", say.
+    pub name: *const c_char,
+    /// The provider's own. For one from a plugin library, "ebb.device" picks among its devices, counted from 0.
+    pub options: *const ebb_pair,
+    /// The length of `options`.
+    pub option_count: usize,
 }
 
 /// Options of `load_file`, `load_fd` and `load_bytes`.
@@ -180,6 +202,11 @@ pub struct ebb_model_options {
     pub progress_user: *mut c_void,
     /// Stops the load when cancelled.
     pub token: ebb_token,
+    /// Execution providers, best first. None: the CPU's. Any other needs `EBB_OWN_PROCESS`. No node runs on the CPU
+    /// unless "cpu" ends the list. One that cannot be had is passed over with a warning, if any is left.
+    pub providers: *const ebb_provider,
+    /// The length of `providers`.
+    pub provider_count: usize,
 }
 
 /// An output's buffer may be the very memory of an input. The answer is right only if the operator that writes

@@ -66,6 +66,12 @@ pub struct ebb_engine_info {
     pub modules: *const ebb_module,
     /// The length of `modules`.
     pub module_count: usize,
+    /// The execution providers that the runtime and its plugin libraries offer. One may still lack its driver.
+    pub providers: *const *const c_char,
+    /// The length of `providers`.
+    pub provider_count: usize,
+    /// The process id of an isolated engine's helper, in which `modules` are; otherwise 0.
+    pub helper_pid: i64,
 }
 
 /// The type that a model declares for an input or output.
@@ -132,6 +138,10 @@ pub struct ebb_model_info {
     pub metadata: *const ebb_pair,
     /// The length of `metadata`.
     pub metadata_count: usize,
+    /// The execution providers that run its nodes, best first. Before runtime 1.24, those that may.
+    pub providers: *const *const c_char,
+    /// The length of `providers`.
+    pub provider_count: usize,
 }
 
 /// About a value.

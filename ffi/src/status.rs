@@ -36,6 +36,8 @@ pub const EBB_INTERNAL: ebb_status = 12;
 pub const EBB_RUN_FAILED: ebb_status = 13;
 /// From `poll` alone: the run has not ended yet.
 pub const EBB_PENDING: ebb_status = 14;
+/// An isolated engine's helper has died. The next call starts another, and handles stay valid.
+pub const EBB_CRASHED: ebb_status = 15;
 
 /// Why a call failed. The caller owns it, so its text outlives the plugin.
 #[repr(C)]
@@ -105,6 +107,14 @@ pub struct ebb_binding {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ebb_adapter {
+    /// Opaque; never zero in a live handle.
+    pub id: u64,
+}
+
+/// Memory for the caller's tensors, which no run has to copy even if the engine is isolated.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ebb_region {
     /// Opaque; never zero in a live handle.
     pub id: u64,
 }

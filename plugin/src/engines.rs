@@ -1,15 +1,19 @@
 //! The entry points about engines.
 
-use crate::arguments::{list, optional_text, options, path, report, write_text};
+use crate::arguments::{list, optional_text, options, path, read_each, report, text, write_text};
 use crate::entry::{enter, enter_for_handle};
 use crate::handles::{self, Call, EngineObject, Served, with};
 use crate::info;
 use crate::logger::Logger;
 use ebb_ffi::*;
 use ebb_guest::Context;
-use engine::{Driver, Engine, Location, Pool, Result, Scheduling, StartOptions, Tenant, bail, locate};
+use ebb_isolate::Isolated;
+use engine::{
+    Driver, Engine, Leased, Location, Pool, Result, Scheduling, StartOptions, Tenant, bail, locate,
+};
 use std::ffi::c_char;
 use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
 
 fn read_pool(pool: u32) -> Result<Option<Pool>> {
     match pool {
@@ -17,6 +21,22 @@ fn read_pool(pool: u32) -> Result<Option<Pool>> {
         EBB_POOL_PER_MODEL => Ok(Some(Pool::PerModel)),
         EBB_POOL_PER_ENGINE => Ok(Some(Pool::PerEngine)),
         _ => bail!(InvalidArgument, "pool is {pool}, neither EBB_POOL_PER_MODEL nor EBB_POOL_PER_ENGINE"),
+    }
+}
+
+fn read_isolation(isolation: u32) -> Result<bool> {
+    match isolation {
+        EBB_IN_PROCESS => Ok(false),
+        EBB_OWN_PROCESS => Ok(true),
+        _ => bail!(InvalidArgument, "isolation is {isolation}, neither EBB_IN_PROCESS nor EBB_OWN_PROCESS"),
+    }
+}
+
+fn start_engine(context: &Context, options: &StartOptions) -> Result<Arc<dyn Leased>> {
+    if options.is_isolated {
+        Ok(Isolated::start(context, options)?)
+    } else {
+        Ok(Engine::start(context, options)?)
     }
 }
 
@@ -40,9 +60,15 @@ pub unsafe extern "C" fn start(
         if share.is_some_and(|name| name.is_empty()) {
             bail!(InvalidArgument, "share is empty; give a name, or NULL for an engine of your own");
         }
-        if given.reserved != 0 {
-            bail!(Unsupported, "the options set a field that this plugin has reserved; use a newer plugin");
-        }
+        // SAFETY: the list has the length given, and each path is null or a C string.
+        let provider_libraries = unsafe {
+            read_each(
+                given.provider_libraries,
+                given.provider_library_count,
+                "provider_libraries",
+                |&library| text(library, "a provider library's path"),
+            )
+        }?;
         let options = StartOptions {
             driver: Driver::Ebb,
             threads: given.threads,
@@ -51,9 +77,11 @@ pub unsafe extern "C" fn start(
             scheduling: Scheduling { nice: given.thread_nice, cpus },
             pool: read_pool(given.pool)?,
             log: logger.log.clone(),
+            is_isolated: read_isolation(given.isolation)?,
+            provider_libraries: &provider_libraries,
+            on_overrun: None,
         };
-        let started =
-            Tenant::start(context, share, &options, |context, options| Ok(Engine::start(context, options)?));
+        let started = Tenant::start(context, share, &options, start_engine);
         logger.deliver(context, || logger.log.take());
         handles::open(context, started?, logger)
     };

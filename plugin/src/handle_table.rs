@@ -1,10 +1,12 @@
 //! A table from ids to objects, in which a stale, forged or damaged id finds nothing.
 //!
-//! An id is a slot's index and the number of times that the slot has been used, salted and scrambled. Only
-//! `insert` allocates, so objects can still be removed when the system has no more memory.
+//! An id is a slot's index and the number of times that the slot has been used, salted and scrambled. Its lowest bit is a
+//! mark of the caller's choice, which can be read without the table. Only `insert` allocates, so objects can still be removed when the system has no more memory.
 #![forbid(unsafe_code)]
 
 const INDEX_BITS: u32 = 24;
+/// An odd factor keeps this bit as it is.
+const MARK: u64 = 1;
 /// These are each other's inverse. Multiplying keeps ids that differ by little from both being live.
 const SCRAMBLE: u64 = 0x9E37_79B9_7F4A_7C15;
 const UNSCRAMBLE: u64 = 0xF1DE_83E1_9937_733D;
@@ -12,12 +14,19 @@ const _: () = assert!(SCRAMBLE.wrapping_mul(UNSCRAMBLE) == 1);
 
 struct Slot<T> {
     generation: u64,
+    is_marked: bool,
     content: Content<T>,
 }
 
 enum Content<T> {
     Live(T),
     Vacant { next_vacant: usize },
+}
+
+/// Whether an id was given with a mark.
+#[inline]
+pub fn is_marked(id: u64) -> bool {
+    id & MARK != 0
 }
 
 pub struct HandleTable<T> {
@@ -41,24 +50,32 @@ impl<T> HandleTable<T> {
     /// Has no effect once an id has been given out.
     pub fn salt_with(&mut self, salt: impl FnOnce() -> u64) {
         if self.slots.is_empty() {
-            self.salt = salt();
+            self.salt = salt() & !MARK;
         }
     }
 
     #[inline]
     fn id_of(&self, index: usize) -> u64 {
-        ((self.slots[index].generation << INDEX_BITS | index as u64) ^ self.salt).wrapping_mul(SCRAMBLE)
+        let Slot { generation, is_marked, .. } = self.slots[index];
+        (((generation << INDEX_BITS | index as u64) << 1 | u64::from(is_marked)) ^ self.salt)
+            .wrapping_mul(SCRAMBLE)
+    }
+
+    /// The generation and the index in an id.
+    #[inline]
+    fn unscramble(&self, id: u64) -> u64 {
+        (id.wrapping_mul(UNSCRAMBLE) ^ self.salt) >> 1
     }
 
     #[inline]
     fn index_of(&self, id: u64) -> Option<usize> {
-        let index = (id.wrapping_mul(UNSCRAMBLE) ^ self.salt) as usize % (1 << INDEX_BITS);
+        let index = self.unscramble(id) as usize % (1 << INDEX_BITS);
         (index < self.slots.len() && self.id_of(index) == id).then_some(index)
     }
 
-    /// Whether it has ever given out this id.
+    /// Whether it has ever given out this id, its mark aside.
     pub fn has_given(&self, id: u64) -> bool {
-        let plain = id.wrapping_mul(UNSCRAMBLE) ^ self.salt;
+        let plain = self.unscramble(id);
         let slot = self.slots.get(plain as usize % (1 << INDEX_BITS));
         slot.is_some_and(|slot| (1..=slot.generation).contains(&(plain >> INDEX_BITS)))
     }
@@ -75,6 +92,7 @@ impl<T> HandleTable<T> {
     /// table has just got more and `may_keep_memory` says that it must not keep that.
     pub fn insert(
         &mut self,
+        is_marked: bool,
         make: impl FnOnce() -> T,
         may_keep_memory: impl FnOnce() -> bool,
     ) -> Option<u64> {
@@ -86,6 +104,7 @@ impl<T> HandleTable<T> {
             self.first_vacant = next_vacant;
         }
         self.slots[index].content = Content::Live(make());
+        self.slots[index].is_marked = is_marked;
         self.slots[index].generation += 1;
         if self.id_of(index) == 0 {
             self.slots[index].generation += 1;
@@ -107,7 +126,11 @@ impl<T> HandleTable<T> {
             larger.append(&mut self.slots);
             self.slots = larger;
         }
-        self.slots.push(Slot { generation: 0, content: Content::Vacant { next_vacant: count + 1 } });
+        self.slots.push(Slot {
+            generation: 0,
+            is_marked: false,
+            content: Content::Vacant { next_vacant: count + 1 },
+        });
         Some(())
     }
 
@@ -176,7 +199,8 @@ mod tests {
                 table.salt_with(|| salt);
                 match step {
                     Step::Insert(object) => {
-                        let id = table.insert(|| object, || true).unwrap();
+                        let id = table.insert(object > 99, || object, || true).unwrap();
+                        prop_assert_eq!(is_marked(id), object > 99);
                         prop_assert!(id != 0 && !ever_given.contains(&id));
                         ever_given.push(id);
                         live.insert(id, object);
@@ -196,7 +220,7 @@ mod tests {
                 prop_assert_eq!(table.slot_count(), most_live);
                 for &id in &ever_given {
                     prop_assert_eq!(table.get(id), live.get(&id));
-                    prop_assert!(table.has_given(id) && !table.has_given(id ^ 1));
+                    prop_assert!(table.has_given(id) && !table.has_given(id ^ 2));
                     prop_assert!([id ^ 1, id ^ 1 << 24, id.wrapping_add(1)].iter().all(|&near| table.get(near).is_none()));
                 }
             }
@@ -206,8 +230,8 @@ mod tests {
     #[test]
     fn the_generation_that_would_give_id_zero_is_skipped() {
         let mut table = HandleTable::new();
-        table.salt_with(|| 1 << INDEX_BITS);
-        let id = table.insert(|| 'a', || true).unwrap();
+        table.salt_with(|| 2 << INDEX_BITS);
+        let id = table.insert(false, || 'a', || true).unwrap();
         assert_ne!(id, 0);
         assert_eq!(table.get(id), Some(&'a'));
         assert_eq!(table.get(0), None);
@@ -216,9 +240,9 @@ mod tests {
     #[test]
     fn a_table_that_may_not_grow_still_reuses_its_slots() {
         let mut table = HandleTable::new();
-        let ids: Vec<_> = (0..4).map(|object| table.insert(|| object, || true).unwrap()).collect();
-        assert_eq!(table.insert(|| 4, || false), None);
+        let ids: Vec<_> = (0..4).map(|object| table.insert(false, || object, || true).unwrap()).collect();
+        assert_eq!(table.insert(false, || 4, || false), None);
         assert_eq!(table.remove(ids[1]), Some(1));
-        assert!(table.insert(|| 4, || false).is_some());
+        assert!(table.insert(false, || 4, || false).is_some());
     }
 }

@@ -5,7 +5,7 @@
 #![forbid(unsafe_code)]
 
 use crate::directory::Listing;
-use crate::handle_table::HandleTable;
+use crate::handle_table::{HandleTable, is_marked};
 use crate::info::{EngineInfo, ModelInfo};
 use crate::logger::Logger;
 use ebb_guest::{AppendList, Context, has_restarted, is_exhausted, read, write};
@@ -23,6 +23,8 @@ pub struct ModelObject<E: Backend> {
     pub model: E::Model,
     pub info: OnceBox<ModelInfo>,
 }
+
+pub struct RegionObject<E: Backend>(pub E::Region);
 
 /// What a [`Directory`](crate::directory::Directory) has of an object.
 pub struct Listed<T> {
@@ -65,12 +67,22 @@ kinds! {
     "binding": for<E: Backend> (BindingObject<E>),
     "result": for<V: Kind> (Outputs<V>),
     "value": (engine::HeldValue),
+    "value": (ebb_isolate::Value),
     "adapter": (engine::Adapter),
+    "adapter": (ebb_isolate::Adapter),
+    "region": for<E: Backend> (RegionObject<E>),
 }
 
 /// A type of engine whose objects can all have handles.
 pub trait Served: Backend<Value: Kind, Adapter: Kind> {}
 impl Served for engine::Engine {}
+impl Served for ebb_isolate::Isolated {}
+
+/// Whether a handle is of an isolated engine, if it is valid at all.
+#[inline]
+pub fn is_isolated(id: u64) -> bool {
+    is_marked(id)
+}
 
 type Object = Arc<dyn Any + Send + Sync>;
 
@@ -78,6 +90,7 @@ type Object = Arc<dyn Any + Send + Sync>;
 struct Owner {
     tenant: Arc<Tenant>,
     logger: Logger,
+    is_isolated: bool,
 }
 
 impl Owner {
@@ -122,10 +135,17 @@ pub fn check_listed<T: Kind, U>(
     Ok(&listed.object)
 }
 
+/// The handle, whatever it stands for. If there is none, the error speaks of a `T`.
 #[inline]
-fn find<T: Kind>(table: &HandleTable<Handle>, id: u64) -> Result<&Handle> {
+fn find_any<T: Kind>(table: &HandleTable<Handle>, id: u64) -> Result<&Handle> {
     let handle = table.get(id).ok_or_else(|| to_error(explain_absence::<T>(Some(table), id)))?;
     handle.owner.tenant.check_process().map_err(to_error)?;
+    Ok(handle)
+}
+
+#[inline]
+fn find<T: Kind>(table: &HandleTable<Handle>, id: u64) -> Result<&Handle> {
+    let handle = find_any::<T>(table, id)?;
     if handle.object.is::<T>() { Ok(handle) } else { Err(invalid::<T>()) }
 }
 
@@ -142,7 +162,7 @@ fn insert<T: Kind>(context: &Context, owner: &Arc<Owner>, object: &Arc<T>) -> Re
     let mut table = write(&HANDLES);
     table.salt_with(ebb_sys::process::random);
     let handle = || Handle { owner: owner.clone(), object: object.clone() };
-    let id = table.insert(handle, may_keep_memory);
+    let id = table.insert(owner.is_isolated, handle, may_keep_memory);
     id.ok_or_else(|| {
         error!(OutOfMemory, "there are too many live handles, {}; release some", table.slot_count())
     })
@@ -176,7 +196,7 @@ impl Call<'_> {
     /// The object of another handle of this engine.
     pub fn get<T: Kind>(&self, id: u64) -> Result<Arc<T>> {
         let table = read(&HANDLES);
-        let Handle { owner, object } = find::<T>(&table, id)?;
+        let Handle { owner, object } = find_any::<T>(&table, id)?;
         if owner.tenant.gate.is_closed() {
             return Err(invalid::<T>());
         }
@@ -194,7 +214,8 @@ impl Call<'_> {
 
 /// Gives a new tenant the handle of its engine.
 pub fn open(context: &Context, tenant: Arc<Tenant>, logger: Logger) -> Result<u64> {
-    let owner = Arc::new(Owner { tenant, logger });
+    let is_isolated = tenant.leased().configuration().is_isolated;
+    let owner = Arc::new(Owner { tenant, logger, is_isolated });
     let object = Arc::new(EngineObject { infos: AppendList::new() });
     insert(context, &owner, &object)
 }
@@ -203,7 +224,7 @@ pub fn open(context: &Context, tenant: Arc<Tenant>, logger: Logger) -> Result<u6
 #[inline]
 pub fn with<T: Kind, R>(context: &Context, id: u64, work: impl FnOnce(&Call, &T) -> Result<R>) -> Result<R> {
     let table = read(&HANDLES);
-    let Handle { owner, object } = find::<T>(&table, id)?;
+    let Handle { owner, object } = find_any::<T>(&table, id)?;
     let owner = owner.clone();
     let _pass = owner.tenant.gate.enter().ok_or_else(invalid::<T>)?;
     let object = object.clone();

@@ -88,6 +88,9 @@ fn describe_engine(engine: &EngineDescription) -> Info<ebb_engine_info> {
         runtime_path: engine.runtime_path.as_ptr(),
         module_count: modules.len(),
         modules: arrays.keep(modules),
+        provider_count: engine.providers.len(),
+        providers: arrays.keep(engine.providers.iter().map(|name| name.as_ptr())),
+        helper_pid: engine.helper_pid.into(),
         ..ebb_engine_info::default()
     };
     Info { report, _arrays: arrays }
@@ -115,6 +118,8 @@ pub fn of_model(model: &ModelDescription) -> Box<ModelInfo> {
         opsets: arrays.keep(opsets),
         metadata_count: custom.len(),
         metadata: arrays.keep(custom),
+        provider_count: model.providers.len(),
+        providers: arrays.keep(model.providers.iter().map(|name| name.as_ptr())),
         ..ebb_model_info::default()
     };
     Box::new(Info { report, _arrays: arrays })

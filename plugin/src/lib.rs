@@ -19,6 +19,8 @@ mod info;
 mod loads;
 mod logger;
 mod models;
+mod regions;
+mod routes;
 mod run_arguments;
 mod tokens;
 mod values;
@@ -38,52 +40,61 @@ ebb_guest::install!(unsafe);
 #[cfg(not(test))]
 ebb_guest::restartable!(unsafe);
 
+/// Where the process of an isolated engine starts. `build.rs` makes it the library's entry point.
+#[unsafe(naked)]
+extern "C" fn helper_start() -> ! {
+    ebb_sys::start_program!(ebb_isolate::helper_main)
+}
+ebb_sys::hidden_symbols! { "ebb_helper_start" => helper_start, }
+
 static API: ebb_api = ebb_api {
     struct_size: size_of::<ebb_api>() as u32,
     abi_minor: EBB_ABI_MINOR,
     start: engines::start,
     shutdown: engines::shutdown,
-    load_file: loads::load_file::<engine::Engine>,
-    load_fd: loads::load_fd::<engine::Engine>,
-    release_model: models::release_model::<engine::Engine>,
-    run: models::run::<engine::Engine>,
-    result_tensor: values::result_tensor::<engine::Engine>,
-    release_result: values::release_result::<engine::Engine>,
-    engine_memory: engines::engine_memory::<engine::Engine>,
-    model_memory: models::model_memory::<engine::Engine>,
-    trim: engines::trim::<engine::Engine>,
-    load_bytes: loads::load_bytes::<engine::Engine>,
-    engine_info: engines::engine_info::<engine::Engine>,
-    model_info: models::model_info::<engine::Engine>,
-    result_value: values::result_value::<engine::Engine>,
-    create_tensor: values::create_tensor::<engine::Engine>,
-    create_sequence: values::create_sequence::<engine::Engine>,
-    create_map: values::create_map::<engine::Engine>,
-    value_info: values::value_info::<engine::Engine>,
-    value_tensor: values::value_tensor::<engine::Engine>,
-    value_element: values::value_element::<engine::Engine>,
-    release_value: values::release_value::<engine::Engine>,
+    load_file: routes::load_file,
+    load_fd: routes::load_fd,
+    release_model: routes::release_model,
+    run: routes::run,
+    result_tensor: routes::result_tensor,
+    release_result: routes::release_result,
+    engine_memory: routes::engine_memory,
+    model_memory: routes::model_memory,
+    trim: routes::trim,
+    load_bytes: routes::load_bytes,
+    engine_info: routes::engine_info,
+    model_info: routes::model_info,
+    result_value: routes::result_value,
+    create_tensor: routes::create_tensor,
+    create_sequence: routes::create_sequence,
+    create_map: routes::create_map,
+    value_info: routes::value_info,
+    value_tensor: routes::value_tensor,
+    value_element: routes::value_element,
+    release_value: routes::release_value,
     create_token: tokens::create_token,
     cancel: tokens::cancel,
     release_token: tokens::release_token,
-    reset_engine_peak: engines::reset_engine_peak::<engine::Engine>,
-    reset_model_peak: models::reset_model_peak::<engine::Engine>,
-    end_profiling: models::end_profiling::<engine::Engine>,
+    reset_engine_peak: routes::reset_engine_peak,
+    reset_model_peak: routes::reset_model_peak,
+    end_profiling: routes::end_profiling,
     find_runtime: engines::find_runtime,
     visit_cache: cache::visit_cache,
     layout,
-    load_adapter_file: loads::load_adapter_file::<engine::Engine>,
-    load_adapter_bytes: loads::load_adapter_bytes::<engine::Engine>,
-    release_adapter: loads::release_adapter::<engine::Engine>,
-    bind: bindings::bind::<engine::Engine>,
-    rebind: bindings::rebind::<engine::Engine>,
-    run_bound: bindings::run_bound::<engine::Engine>,
+    load_adapter_file: routes::load_adapter_file,
+    load_adapter_bytes: routes::load_adapter_bytes,
+    release_adapter: routes::release_adapter,
+    bind: routes::bind,
+    rebind: routes::rebind,
+    run_bound: routes::run_bound,
     submit: bindings::submit,
     poll: bindings::poll,
-    wait: bindings::wait::<engine::Engine>,
-    binding_descriptor: bindings::binding_descriptor::<engine::Engine>,
-    binding_result: bindings::binding_result::<engine::Engine>,
-    release_binding: bindings::release_binding::<engine::Engine>,
+    wait: routes::wait,
+    binding_descriptor: routes::binding_descriptor,
+    binding_result: routes::binding_result,
+    release_binding: routes::release_binding,
+    create_region: routes::create_region,
+    release_region: routes::release_region,
 };
 
 #[unsafe(no_mangle)]

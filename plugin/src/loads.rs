@@ -6,11 +6,23 @@ use crate::handles::{self, Call, EngineObject, ModelObject, Served, with};
 use ebb_ffi::*;
 use ebb_guest::Context;
 use ebb_sys::errno::{self, Errno};
-use engine::{Dimension, Error, LoadOptions, Progress, Result, Source, bail, error};
+use engine::{Dimension, Error, LoadOptions, Progress, Provider, Result, Source, bail, error};
 use once_cell::race::OnceBox;
 use std::ffi::{c_char, c_int, c_void};
 use std::fmt::Display;
 use std::sync::Arc;
+
+/// # Safety
+/// Each pointer in `given` is null or what it is declared as.
+unsafe fn read_provider(given: &ebb_provider) -> Result<Provider> {
+    // SAFETY: the name is null or a C string, and the list has the length given.
+    let (name, options) =
+        unsafe { (text(given.name, "a provider's name")?, settings(given.options, given.option_count)?) };
+    Ok(Provider {
+        name: name.into(),
+        options: options.iter().map(|option| (option.key.into(), option.value.into())).collect(),
+    })
+}
 
 /// # Safety
 /// Each pointer in `given` is null or what it is declared as, and outlives the result.
@@ -49,10 +61,14 @@ unsafe fn read_options<'a>(
         dimensions,
         settings,
         operator_libraries,
+        // SAFETY: the list has the length given, and what its items point to is valid.
+        providers: unsafe {
+            read_each(given.providers, given.provider_count, "providers", |provider| read_provider(provider))
+        }?,
         // SAFETY: it is null or a C string.
         profile_prefix: unsafe { optional_text(given.profile_prefix) },
         token: call.token(given.token.id)?,
-        progress,
+        progress: given.progress.map(|_| progress),
     })
 }
 

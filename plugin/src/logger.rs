@@ -2,7 +2,7 @@
 
 use ebb_ffi::*;
 use ebb_guest::Context;
-use engine::{Listener, Log, LogLine};
+use engine::{Listener, Log, LogLine, repeats_a_schema};
 use std::ffi::{CString, c_void};
 use std::sync::Arc;
 use tracing::Level;
@@ -51,12 +51,6 @@ impl Logger {
             }
         }
     }
-}
-
-/// Debian's runtime registers each of ONNX's operators twice from the same place, and prints a line for each.
-fn repeats_a_schema(line: &str) -> bool {
-    let Some(rest) = line.strip_prefix("Schema error: Trying to register schema") else { return false };
-    rest.split_once(", but it is already registered").is_some_and(|(first, place)| first.ends_with(place))
 }
 
 impl Callback {

@@ -229,7 +229,7 @@ static void limit_file_size(rlim_t bytes) {
   rlimit limit;
   getrlimit(RLIMIT_FSIZE, &limit);
   limit.rlim_cur = std::min(bytes, limit.rlim_max);
-  CHECK(setrlimit(RLIMIT_FSIZE, &limit) == 0);
+  CHECK(prlimit(runtime_process(), RLIMIT_FSIZE, &limit, nullptr) == 0);
 }
 
 ENGINE_CASE(a_writer_is_killed_in_mid_write) {
@@ -274,7 +274,9 @@ ENGINE_CASE(a_read_only_cache) {
   __user_cap_data_struct capabilities[2];
   CHECK(syscall(SYS_capget, &header, capabilities) == 0);
   capabilities[0].effective &= ~(1u << CAP_DAC_OVERRIDE);
+  capabilities[0].permitted &= ~(1u << CAP_DAC_OVERRIDE);
   CHECK(syscall(SYS_capset, &header, capabilities) == 0);
+  restart();
 
   use();
   const std::string entry = "cache/" + visit().at(0).name;

@@ -108,6 +108,8 @@ ENGINE_SCENARIO(is_linked_anew_when_its_file_is_replaced) {
 
 ENGINE_SCENARIO(fails_to_register) {
   putenv(const_cast<char *>("EBB_OPERATORS_FAIL=1"));
+  // A helper has the environment of the engine's start.
+  if (isolated()) restart();
   check_refused(engine, arguments[0], EBB_INVALID_ARGUMENT, "no licence");
 }
 

@@ -110,7 +110,8 @@ SCENARIO(in_turn) {
     }
   }
   CHECK_INT(broken, ==, 0);
-  CHECK_INT(first_failure, >, 3);
+  // A helper's threads are not the host's to refuse.
+  CHECK_INT(first_failure, >, isolated() ? 1 : 3);
   // A model does without the threads that it cannot have.
   if (strcmp(arguments[0], "pthread_create") != 0) CHECK_INT(refused, >, 0);
 }

@@ -157,9 +157,12 @@ inline void restart(const ebb_engine_options &options = engine_options()) {
   begin_cycle(options);
 }
 
+inline std::string runtime_of(const std::string &version) {
+  return required_env("EBB_FIXTURES") + ("/runtime-" + version + "/libonnxruntime.so." + version);
+}
+
 inline void restart_on(const std::string &version, ebb_engine_options options = engine_options()) {
-  const std::string runtime =
-      required_env("EBB_FIXTURES") + ("/runtime-" + version + "/libonnxruntime.so." + version);
+  const std::string runtime = runtime_of(version);
   options.runtime_path = runtime.c_str();
   restart(options);
 }
@@ -293,8 +296,9 @@ inline ebb_memory memory_of(ebb_model model) {
 
 inline long anonymous() { return take_snapshot().anonymous_bytes; }
 
+// That of the runtime's process.
 inline long peak_rss() {
-  const std::string status = read_file("/proc/self/status");
+  const std::string status = read_file(runtime_file("status"));
   return atol(status.c_str() + status.find("VmHWM:") + strlen("VmHWM:")) * KIB;
 }
 

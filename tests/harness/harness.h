@@ -87,6 +87,8 @@ const char *model_path(const char *name);
 
 // The table of the copy that was opened last.
 extern const ebb_api *ebb;
+// Whether this is the second run of a case, in which every engine that `ebb->start` starts is isolated.
+bool isolated(void);
 // Opens $EBB_PLUGIN, or another copy, and sets `ebb`.
 void *open_plugin(void);
 void *open_plugin_at(const char *path);
@@ -149,7 +151,9 @@ bool forked(pid_t *child);
 int outcome_of(pid_t child);
 void sleep_ms(int ms);
 
-// The process, as the kernel and libc see it. Measuring allocates nothing.
+// The process, as the kernel and libc see it. Measuring allocates nothing. With isolated engines, memory,
+// mappings and threads are summed over the process and its helpers, less the threads that stand in for
+// callers.
 
 typedef struct snapshot {
   long virtual_bytes;  // The main stack aside.
@@ -165,11 +169,18 @@ snapshot take_snapshot(void);
 // Takes the baseline. Call it before the first dlopen, and after starting the host's own threads.
 void take_baseline(void);
 // Whether anonymous memory grew by at most 256 KiB, libc's heap by at most 32 KiB, and nothing else at all.
-// Prints the differences to stderr, and the mappings that came or went.
+// With isolated engines, no child may be left either. Prints the differences to stderr, and the mappings that
+// came or went.
 bool at_baseline(void);
 #define CHECK_BASELINE() CHECK(at_baseline())
 // How many mappings have `text` in their line of /proc/self/maps.
 int count_mappings(const char *text);
+// One of this process's living helpers, or 0.
+pid_t find_helper(void);
+// Where the runtime is: this process, or with isolated engines its only helper.
+pid_t runtime_process(void);
+// The path of one of that process's files in /proc, such as "status". Valid until the next measurement.
+const char *runtime_file(const char *name);
 
 #ifdef __cplusplus
 }

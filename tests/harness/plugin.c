@@ -22,6 +22,20 @@ const char *model_path(const char *name) {
   return path;
 }
 
+// Copies of the tables of the last two plugins, in which `start` asks for an isolated engine.
+static ebb_api isolating[2];
+static const ebb_api *real;
+
+static ebb_status start_isolated(const ebb_engine_options *given, ebb_engine *engine, ebb_error *error) {
+  ebb_engine_options options = {.struct_size = sizeof options};
+  if (given) {
+    if (given->struct_size != sizeof options) return real->start(given, engine, error);
+    options = *given;
+  }
+  if (options.isolation == EBB_IN_PROCESS) options.isolation = EBB_OWN_PROCESS;
+  return real->start(&options, engine, error);
+}
+
 void *open_plugin(void) { return open_plugin_at(required_env("EBB_PLUGIN")); }
 
 void *open_plugin_at(const char *path) {
@@ -31,6 +45,17 @@ void *open_plugin_at(const char *path) {
   CHECK(get_api);
   ebb = get_api(EBB_ABI_VERSION);
   CHECK(ebb);
+  if (isolated()) {
+    static ebb_api *copy = isolating;
+    if (real != ebb) {
+      real = ebb;
+      copy = &isolating[copy == isolating];
+      ebb_api changed = *real;
+      changed.start = start_isolated;
+      *copy = changed;
+    }
+    ebb = copy;
+  }
   return plugin;
 }
 

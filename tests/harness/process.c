@@ -6,6 +6,8 @@
 
 #include "harness.h"
 
+bool isolated(void) { return getenv("EBB_TEST_ISOLATED"); }
+
 void sleep_ms(int ms) { nanosleep(&(struct timespec){ms / 1000, ms % 1000 * 1000000L}, NULL); }
 
 host_thread thread_with_stack(size_t size) {

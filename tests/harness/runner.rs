@@ -1,10 +1,13 @@
 //! Gives every case, in Rust or in C, the name `subject::case`, and runs those that the command line selects.
+//!
+//! Each is run again with isolated engines, as `isolated::subject::case`, unless `tests/in_process.txt` says why not.
+//! Those of the subject `isolation` are run only in that way.
 
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use ebb_tests::Need;
+use ebb_tests::{Need, set_isolated};
 use libtest_mimic::{Arguments, Completion, Trial};
 
 use super::hosts::Host;
@@ -41,30 +44,53 @@ impl Case {
         Self { ignored: true, ..self }
     }
 
-    fn into_trial(self) -> Trial {
+    fn into_trials(self) -> Vec<Trial> {
         let (_crate, name) = self.path.split_once("::").unwrap();
-        let trial = Trial::ignorable_test(name, move || {
+        let body = move || {
             if let Some(need) = self.needs.iter().find(|need| need.is_missing()) {
-                return Ok(Completion::ignored_with(format!("skipped: needs {}", need.name())));
+                return Completion::ignored_with(format!("skipped: needs {}", need.name()));
             }
             (self.body)();
-            Ok(Completion::Completed)
-        });
-        trial.with_ignored_flag(self.ignored)
+            Completion::Completed
+        };
+        in_each_mode(name, body).map(|trial| trial.with_ignored_flag(self.ignored)).collect()
     }
+}
+
+/// The starts of the names of the cases that are not run again.
+fn in_process_only() -> impl Iterator<Item = &'static str> {
+    include_str!("../in_process.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#'))
+}
+
+fn in_each_mode(
+    name: &str,
+    body: impl Fn() -> Completion + Clone + Send + 'static,
+) -> impl Iterator<Item = Trial> {
+    let is_about_isolation = name.starts_with("isolation::");
+    let again = !is_about_isolation && !in_process_only().any(|start| name.starts_with(start));
+    let modes =
+        [Some((name.to_owned(), is_about_isolation)), again.then(|| (format!("isolated::{name}"), true))];
+    modes.into_iter().flatten().map(move |(name, is_isolated)| {
+        let body = body.clone();
+        Trial::ignorable_test(name, move || {
+            set_isolated(is_isolated);
+            Ok(body())
+        })
+    })
 }
 
 fn trials_of(host: Host) -> Vec<Trial> {
     let host = Arc::new(host);
-    let trial = |case: &String| {
-        let host = Arc::clone(&host);
-        let case = case.clone();
-        Trial::test(format!("{}::{case}", host.subject), move || {
+    let trials = |case: &String| {
+        let name = format!("{}::{case}", host.subject);
+        let (host, case) = (Arc::clone(&host), case.clone());
+        let body = move || {
             host.run_case(&case);
-            Ok(())
-        })
+            Completion::Completed
+        };
+        in_each_mode(&name, body).collect::<Vec<_>>()
     };
-    host.cases.iter().map(trial).collect()
+    host.cases.iter().flat_map(trials).collect()
 }
 
 static SHOWS_OUTPUT: AtomicBool = AtomicBool::new(false);
@@ -97,11 +123,17 @@ pub fn run(drivers: &[&[Case]]) -> ExitCode {
     let (arguments, filters) = parse_command_line();
     SHOWS_OUTPUT.store(arguments.nocapture || arguments.show_output, Ordering::Relaxed);
 
-    let mut trials: Vec<Trial> = drivers.concat().into_iter().map(Case::into_trial).collect();
+    let mut trials: Vec<Trial> = drivers.concat().into_iter().flat_map(Case::into_trials).collect();
     trials.extend(Host::find_all().into_iter().flat_map(trials_of));
     trials.sort_by(|a, b| a.name().cmp(b.name()));
     for pair in trials.windows(2) {
         assert_ne!(pair[0].name(), pair[1].name(), "two cases have one name");
+    }
+    for start in in_process_only() {
+        assert!(
+            trials.iter().any(|trial| trial.name().starts_with(start)),
+            "in_process.txt names no case by {start}"
+        );
     }
     if !filters.is_empty() {
         let selects = |filter: &String, name: &str| {

@@ -7,8 +7,9 @@
 
 static std::vector<int> workers() {
   std::vector<int> ids;
-  for (const std::string &id : list_folder("/proc/self/task")) {
-    if (read_file("/proc/self/task/" + id + "/comm") == "ebb-worker\n") ids.push_back(std::stoi(id));
+  const std::string tasks = runtime_file("task/");
+  for (const std::string &id : list_folder(tasks)) {
+    if (read_file(tasks + id + "/comm") == "ebb-worker\n") ids.push_back(std::stoi(id));
   }
   return ids;
 }

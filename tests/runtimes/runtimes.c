@@ -48,7 +48,7 @@ SCENARIO(use) {
     printf("module %" PRIx64 " %" PRIx64 " %s %s\n", module->base, module->size, module->build_id,
            module->path);
   }
-  FILE *maps = fopen("/proc/self/maps", "re");
+  FILE *maps = fopen(runtime_file("maps"), "re");
   CHECK(maps);
   for (char line[1024]; fgets(line, sizeof line, maps);) printf("map %s", line);
   fclose(maps);

@@ -101,7 +101,7 @@ CASE(workers_are_named_and_block_only_asynchronous_signals) {
   open_plugin();
   check_minilm(load_model(start_engine(3), model_path("minilm")));
   glob_t threads;
-  CHECK(glob("/proc/self/task/*/status", 0, NULL, &threads) == 0);
+  CHECK(glob(runtime_file("task/*/status"), 0, NULL, &threads) == 0);
   int workers = 0;
   for (size_t i = 0; i < threads.gl_pathc; i++) {
     char status[4096] = "";

@@ -13,11 +13,13 @@
 #![forbid(unsafe_code)]
 
 mod build;
+mod mode;
 mod needs;
 mod paths;
 mod process;
 
 pub use build::Build;
+pub use mode::{is_isolated, set_isolated};
 pub use needs::Need;
 pub use paths::*;
 pub use process::{Finished, Run, command, python};

@@ -86,7 +86,8 @@ pub fn model(name: &str) -> PathBuf {
 
 /// An empty folder for one test. It stays until that test's next run, so a failure can be inspected.
 pub fn scratch(name: &str) -> PathBuf {
-    let folder = target().join("tmp/scratch").join(name);
+    let folder =
+        target().join(if crate::is_isolated() { "tmp/scratch/isolated" } else { "tmp/scratch" }).join(name);
     if folder.exists() {
         fs::remove_dir_all(&folder).expect("cannot empty the scratch folder");
     }

@@ -21,6 +21,9 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
         .env("EBB_FIXTURES", fixtures())
         .env("EBB_IRIS", iris())
         .env("ORT_DISABLE_TELEMETRY", "1");
+    if crate::is_isolated() {
+        command.env("EBB_TEST_ISOLATED", "1");
+    }
     let of_libc =
         ["GLIBC_TUNABLES", "MALLOC_ARENA_MAX", "MALLOC_TRIM_THRESHOLD_", "LD_PRELOAD", "LD_LIBRARY_PATH"];
     let of_drop_in = ["EBB_WEIGHTS", "EBB_CACHE_DIR", "EBB_MEMORY_LIMIT", "EBB_MEMORY_REPORT"];

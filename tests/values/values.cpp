@@ -218,8 +218,13 @@ ENGINE_CASE(engine_metadata) {
   CHECK_TEXT(info.runtime_path, required_env("EBB_RUNTIME"));
   CHECK_INT(info.module_count, >=, 2);
   CHECK_TEXT(info.modules[0].path, info.runtime_path);
+  CHECK_INT(info.helper_pid, ==, isolated() ? runtime_process() : 0);
+  CHECK_TEXT(info.providers[info.provider_count - 1], "CPUExecutionProvider");
+  const int memory = open(runtime_file("mem"), O_RDONLY);
   for (size_t i = 0; i < info.module_count; i++) {
-    CHECK(memcmp(reinterpret_cast<const void *>(info.modules[i].base), "\177ELF", 4) == 0 &&
-          info.modules[i].size > 0);
+    char magic[4];
+    CHECK_INT(pread(memory, magic, sizeof magic, info.modules[i].base), ==, sizeof magic);
+    CHECK(memcmp(magic, "\177ELF", sizeof magic) == 0 && info.modules[i].size > 0);
   }
+  close(memory);
 }

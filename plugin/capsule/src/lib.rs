@@ -32,9 +32,9 @@ mod threads;
 mod vfs;
 mod workers;
 
-pub use crt::{HostException, allocate_refusable, call_host, free};
+pub use crt::{HostException, allocate_refusable, call_host, free, join_thread, start_thread};
 pub use error::{Error, ErrorKind};
-pub use heap::{Caller, Fault, Limit, Purpose, Request, Shortage, Usage, Watcher};
+pub use heap::{Caller, Fault, Limit, OnOverrun, Purpose, Request, Shortage, Usage, Watcher};
 pub use home::Home;
 #[cfg(feature = "fuzzing")]
 pub use loader::invariants;
@@ -46,9 +46,11 @@ pub use threads::Scheduling;
 pub use vfs::{Backing, Piece, SERVED_FOLDER, ServedFile};
 
 use ebb_guest::Context;
+use ebb_sys::linker::Library;
 use heap::{Activity, SubHeap};
 use state::State;
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
@@ -58,6 +60,8 @@ use std::{io, ptr};
 pub struct Options {
     /// The most bytes that may be allocated at once.
     pub memory_limit: usize,
+    /// What makes that limit and those of accounts hard.
+    pub on_overrun: Option<OnOverrun>,
     /// How the library's threads are scheduled.
     pub scheduling: Scheduling,
     /// Receives what the library prints, and the `tracing` events of threads that are in the capsule.
@@ -78,6 +82,8 @@ pub struct Capsule {
     /// The library points to this, and has stopped by the time that it drops. `None` if it may print.
     console: Option<crt::Console>,
     entry_for_added: OnceLock<usize>,
+    /// The address of the profile's entry, if the system linker has the library.
+    system_entry: Option<usize>,
 }
 
 impl Capsule {
@@ -92,10 +98,8 @@ impl Capsule {
         profile: &'static Profile,
         options: Options,
     ) -> Result<Arc<Self>, Error> {
-        router::install();
         ebb_guest::prefault(profile.start_up_bytes);
-        let heap = heap::Heap::new(context, options.memory_limit)?;
-        let state = Arc::new(State::new(heap, profile, options.scheduling, options.log));
+        let state = new_state(context, profile, &options)?;
         let console = if options.may_print { None } else { Some(crt::Console::open(&state.log)?) };
         let imports = crt::Imports::new(&state, console.as_ref());
         let owner = Arc::as_ptr(&state).expose_provenance();
@@ -104,10 +108,45 @@ impl Capsule {
             state.images.link_first(owner, library, profile.entry, &imports)
         })?;
         state::register(&state);
-        let capsule = Self { state, console, entry_for_added: OnceLock::new() };
+        let capsule = Self { state, console, entry_for_added: OnceLock::new(), system_entry: None };
         // SAFETY: the thread is in the image's capsule, and `drop` undoes this.
         capsule.enter(|_| unsafe { capsule.state.images.first().construct() });
         Ok(Arc::new(capsule))
+    }
+
+    /// Has the system linker load `library` for good, for a process that exists only to run it. Such a capsule has no
+    /// module. The library keeps libc's functions and the process's environment. So it sees no served file, and the
+    /// capsule has only the blocks and threads that it gets from [`allocate_refusable`] and [`start_thread`].
+    ///
+    /// # Safety
+    /// As for [`open`](Self::open).
+    pub unsafe fn open_with_system_linker(
+        context: &Context,
+        library: &Path,
+        profile: &'static Profile,
+        options: Options,
+    ) -> Result<Arc<Self>, Error> {
+        let path = CString::new(library.as_os_str().as_bytes()).unwrap_or_default();
+        // SAFETY: the caller vouches for the code.
+        let library = unsafe { Library::open(&path) }.map_err(|cause| Error::unusable(cause.to_string()))?;
+        let Some(entry) = library.find(profile.entry) else {
+            return Err(Error::unusable(format!("it does not export {}", profile.entry.to_string_lossy())));
+        };
+        std::mem::forget(library);
+        let state = new_state(context, profile, &options)?;
+        state::register(&state);
+        Ok(Arc::new(Self {
+            state,
+            console: None,
+            entry_for_added: OnceLock::new(),
+            system_entry: Some(entry),
+        }))
+    }
+
+    /// Whether it has linked its library itself.
+    #[inline]
+    pub fn is_private(&self) -> bool {
+        self.system_entry.is_none()
     }
 
     /// Links another library that exports `entry`, unless it is here already, and runs its constructors. It
@@ -123,6 +162,9 @@ impl Capsule {
         name: &CStr,
         entry: &CStr,
     ) -> Result<Added<'_>, Error> {
+        if !self.is_private() {
+            return Err(Error::unusable("that has the library which it adds to"));
+        }
         let imports = crt::FaithfulImports {
             imports: crt::Imports::new(&self.state, self.console.as_ref()),
             entry: self.entry_for_added.get().copied(),
@@ -199,10 +241,11 @@ impl Capsule {
 
     /// The address of the profile's `entry`. Call it only in a [`Scope`] of this capsule.
     pub fn entry(&self) -> *const c_void {
-        self.library().export(self.state.profile.entry).expect("`open` has checked for it")
+        let private = || self.library().export(self.state.profile.entry).expect("`open` has checked for it");
+        self.system_entry.map_or_else(private, ptr::with_exposed_provenance)
     }
 
-    /// The library that it was opened for.
+    /// The library that it was opened for. Panics unless it [is private](Self::is_private).
     pub fn library(&self) -> &Module {
         self.state.images.first().root()
     }
@@ -339,6 +382,12 @@ impl Capsule {
     pub fn skip_frees(&self) {
         self.state.heap.skip_frees();
     }
+}
+
+fn new_state(context: &Context, profile: &'static Profile, options: &Options) -> Result<Arc<State>, Error> {
+    router::install();
+    let heap = heap::Heap::new(context, options.memory_limit, options.on_overrun)?;
+    Ok(Arc::new(State::new(heap, profile, options.scheduling.clone(), options.log.clone())))
 }
 
 impl Drop for Capsule {

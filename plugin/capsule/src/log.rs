@@ -143,7 +143,7 @@ impl Log {
     }
 
     /// Adds what the library prints. Pieces of a line make one event, unless another thread prints in between.
-    pub(crate) fn print(&self, text: &[u8]) {
+    pub fn print(&self, text: &[u8]) {
         let mut queue = lock(&self.queue);
         if queue.printer != arch::thread_pointer() {
             self.end_line(&mut queue);
@@ -172,6 +172,13 @@ impl Log {
         if self.keeps(level) {
             queue.push(LogLine { level, target: PRINTED, message });
         }
+    }
+
+    /// The last few lines that were printed, noise aside.
+    pub fn last_printed(&self) -> Vec<String> {
+        let mut queue = lock(&self.queue);
+        self.end_line(&mut queue);
+        queue.last_printed.clone()
     }
 
     /// Whether `line` is among the last that were printed.

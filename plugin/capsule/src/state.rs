@@ -112,7 +112,7 @@ impl State {
         // SAFETY: the thread is in the capsule, and nothing needs the library any more.
         unsafe {
             self.run_exit_handlers(None);
-            self.images.first().destruct();
+            self.images.iter().take(1).for_each(|first| first.destruct());
         }
         // A thread may run until its owner's destructor stops it, so the rest cannot be joined earlier.
         self.threads.join_all();

@@ -48,8 +48,13 @@ fn open() -> (Arc<Capsule>, Probe) {
         Command::new("cc").args(["-shared", "-fPIC", source, "-o"]).arg(&library).status().unwrap().success()
     );
     let log = Arc::new(Log::new(None));
-    let options =
-        Options { memory_limit: 64 * MIB, scheduling: Scheduling::default(), log, may_print: false };
+    let options = Options {
+        memory_limit: 64 * MIB,
+        on_overrun: None,
+        scheduling: Scheduling::default(),
+        log,
+        may_print: false,
+    };
     // SAFETY: the library is the one that was just built.
     let capsule =
         call(|context| unsafe { Capsule::open(context, &library, &PROFILE, options) }).unwrap().unwrap();

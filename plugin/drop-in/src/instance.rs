@@ -66,6 +66,9 @@ impl Instance {
             scheduling: Scheduling::default(),
             pool: None,
             log: log.clone(),
+            is_isolated: false,
+            provider_libraries: &[],
+            on_overrun: None,
         };
         let engine = context.in_standard_modes(|| Engine::start(context, &options))?;
         // An operator library that is linked against the runtime must see the same tables as the host.

@@ -195,7 +195,8 @@ unsafe fn load(
         operator_libraries: Vec::new(),
         profile_prefix: None,
         token: None,
-        progress: &|_| (),
+        progress: None,
+        providers: Vec::new(),
     };
     let code = if notes.has_operators() { Code::WithPrivateLibraries } else { Code::RuntimeOnly };
     // SAFETY: the first argument is the environment, and options choose devices only where the runtime has any.

@@ -37,6 +37,7 @@ pub trait Backend: Leased {
     type Model: Send + Sync + 'static;
     type Value: Send + Sync + 'static;
     type Adapter: Send + Sync + 'static;
+    type Region: Send + Sync + 'static;
     type Bound: BoundModel<Value = Self::Value>;
 
     fn engine_info(&self, caller: Caller) -> Result<EngineDescription>;
@@ -45,6 +46,8 @@ pub trait Backend: Leased {
     fn trim(&self, caller: Caller) -> Result<()>;
     fn load(self: Arc<Self>, caller: Caller, source: Source, options: &LoadOptions) -> Result<Self::Model>;
     fn load_adapter(self: Arc<Self>, caller: Caller, source: Source) -> Result<Self::Adapter>;
+    /// `size` is not 0. It also gives the address of the memory.
+    fn create_region(&self, size: usize) -> Result<(Self::Region, *mut u8)>;
     fn create_value(self: Arc<Self>, caller: Caller, new: NewValue<Self::Value>) -> Result<Arc<Self::Value>>;
 
     fn model_info(model: &Self::Model) -> &ModelDescription;

@@ -18,6 +18,7 @@ use std::time::{Duration, Instant};
 
 /// Why work was stopped.
 #[derive(Clone, Copy)]
+#[expect(missing_docs)]
 pub enum Stop {
     Cancelled,
     Shutdown,

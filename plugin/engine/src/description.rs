@@ -12,6 +12,8 @@ pub struct EngineDescription {
     pub runtime_version: CString,
     pub runtime_path: CString,
     pub modules: Vec<ModuleDescription>,
+    pub providers: Vec<CString>,
+    pub helper_pid: u32,
 }
 
 /// What `ebb_module` tells.
@@ -46,6 +48,8 @@ pub struct ModelDescription {
     pub opsets: Vec<Opset>,
     /// Whether it came from a cache of prepared models.
     pub is_prepared: bool,
+    /// The providers that run its nodes.
+    pub providers: Vec<CString>,
 }
 
 impl ModelDescription {

@@ -3,6 +3,7 @@
 use crate::description::{EngineDescription, ModuleDescription};
 use crate::error::{During, Error, Result};
 use crate::loaded::Loaded;
+use crate::locate::has_provider_libraries;
 use crate::model_key::ModelKey;
 use crate::operation::Operations;
 use crate::registry::Registry;
@@ -11,8 +12,9 @@ use crate::usage::{ModelUsage, Transient, report};
 use ebb_capsule::{Capsule, Fault, Limit, Module, Purpose, Shortage};
 use ebb_ffi::ebb_memory;
 use ebb_guest::{Context, SelfReference, lock};
-use ebb_ort::{Driver, Runtime};
-use std::ffi::CStr;
+use ebb_ort::{CPU_PROVIDER, Driver, Linker, Runtime, providers_of, register_provider_library};
+use std::ffi::{CStr, CString};
+use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
@@ -39,16 +41,25 @@ impl Engine {
         let configuration = Configuration::of(options)?;
         let Configuration { runtime_path: ref path, memory_limit, threads, pool, .. } = configuration;
 
+        let needs_system_linker =
+            options.is_isolated && (!options.provider_libraries.is_empty() || has_provider_libraries(path));
+        let linker = if needs_system_linker { Linker::System } else { Linker::Private };
         let options = ebb_capsule::Options {
             memory_limit,
+            on_overrun: options.on_overrun,
             scheduling: options.scheduling.clone(),
             log: options.log.clone(),
             may_print: driver == Driver::Host,
         };
         let pool_workers = if pool == Pool::PerEngine { threads - 1 } else { 0 };
-        let runtime = Runtime::start(context, path, driver, pool_workers, options)
+        let runtime = Runtime::start(context, path, driver, linker, pool_workers, options)
             .map_err(Error::of_runtime(During::Start))
             .map_err(|error| error.about(format_args!("cannot use {} as ONNX Runtime", path.display())))?;
+        for library in &configuration.provider_libraries {
+            let registered = register_provider_library(&runtime, library)
+                .map_err(Error::of_runtime(During::AddingProvider));
+            registered.map_err(|error| error.about(format_args!("provider library {library:?}")))?;
+        }
         // The runtime cannot be refused memory while it starts, so the limit is checked afterwards.
         let needed = runtime.capsule().live_bytes();
         if needed > memory_limit {
@@ -96,25 +107,31 @@ impl Engine {
         self.runtime.version()
     }
 
-    /// The runtime's library.
+    /// The runtime's library. Panics if the system linker has that.
     pub fn library(&self) -> &Module {
         self.capsule().library()
     }
 
     /// What `ebb_engine_info` tells.
-    pub fn describe(&self) -> EngineDescription {
+    pub fn describe(&self) -> Result<EngineDescription> {
         let describe = |module: &Module| ModuleDescription {
             path: module.c_path().into(),
             build_id: module.build_id().into(),
             base: module.range().start as u64,
             size: module.range().len() as u64,
         };
-        EngineDescription {
+        let modules: Vec<_> = self.capsule().modules().map(describe).collect();
+        let as_configured =
+            || CString::new(self.configuration.runtime_path.as_os_str().as_bytes()).unwrap_or_default();
+        let is_isolated = self.configuration.is_isolated;
+        Ok(EngineDescription {
             threads: self.threads() as u32,
             runtime_version: self.runtime_version().into(),
-            runtime_path: self.library().c_path().into(),
-            modules: self.capsule().modules().map(describe).collect(),
-        }
+            runtime_path: modules.first().map_or_else(as_configured, |runtime| runtime.path.clone()),
+            modules,
+            providers: if is_isolated { providers_of(&self.runtime)? } else { vec![CPU_PROVIDER.into()] },
+            helper_pid: 0,
+        })
     }
 
     /// Gives all free memory back to the system.
@@ -136,6 +153,16 @@ impl Engine {
         let models: Vec<_> = lock(&self.models).iter().filter_map(Weak::upgrade).collect();
         let own = Transient { scratch: 0, results: self.own_result_bytes.load(Relaxed) };
         let transient = models.iter().fold(own, |sum, model| sum + model.transient(&model.account.usage()));
-        report(&self.capsule().usage(), transient)
+        let mut usage = self.capsule().usage();
+        usage.add_uncounted(self.uncounted_bytes());
+        report(&usage, transient)
+    }
+
+    /// What a runtime that the system linker has loaded, and its providers, have taken of libc's heap and the like.
+    pub(crate) fn uncounted_bytes(&self) -> usize {
+        let capsule = self.capsule();
+        let of_process =
+            (!capsule.is_private()).then(|| ebb_sys::process::anonymous_bytes(std::process::id())).flatten();
+        of_process.map_or(0, |bytes| bytes.saturating_sub(capsule.usage().committed))
     }
 }

@@ -28,6 +28,7 @@ pub enum Status {
     Internal = EBB_INTERNAL,
     RunFailed = EBB_RUN_FAILED,
     Pending = EBB_PENDING,
+    Crashed = EBB_CRASHED,
 }
 
 impl Status {
@@ -83,6 +84,7 @@ macro_rules! bail {
 pub(crate) enum During<'a> {
     Start,
     SettingOptions,
+    AddingProvider,
     /// With the path under which the runtime knows the model.
     Load(&'a str),
     MakingValue,
@@ -113,6 +115,7 @@ impl Error {
             (During::Load(path), Failed | InvalidArgument) => {
                 Self::new(Status::InvalidModel, error.without_path(path).message)
             }
+            (During::AddingProvider, Failed) => Self::new(Status::RuntimeUnavailable, error.message),
             (During::WritingProfile, _) => Self::new(Status::Io, error.message),
             _ => error.into(),
         }

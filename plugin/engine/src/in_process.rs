@@ -5,7 +5,7 @@ use crate::backend::{Backend, NewValue};
 use crate::binding::{BindRequest, Runs};
 use crate::description::{EngineDescription, ModelDescription};
 use crate::engine::Engine;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::gate::Gate;
 use crate::leased::{Leased, Work};
 use crate::load::{LoadOptions, load};
@@ -20,6 +20,7 @@ use ebb_capsule::{Home, Log};
 use ebb_ffi::{ebb_memory, ebb_value_info};
 use ebb_guest::Context;
 use ebb_ort::{Adapter, Tensor};
+use ebb_sys::memory::Mapping;
 use ebb_weights::Source;
 use std::ffi::{CStr, CString};
 use std::io;
@@ -68,10 +69,11 @@ impl Backend for Engine {
     type Model = Model;
     type Value = HeldValue;
     type Adapter = Adapter;
+    type Region = Mapping;
     type Bound = Runs;
 
     fn engine_info(&self, _: Caller) -> Result<EngineDescription> {
-        Ok(self.describe())
+        self.describe()
     }
 
     fn engine_memory(&self, _: Caller) -> Result<ebb_memory> {
@@ -94,6 +96,13 @@ impl Backend for Engine {
 
     fn load_adapter(self: Arc<Self>, caller: Caller, source: Source) -> Result<Adapter> {
         load_adapter(caller, &self, &source)
+    }
+
+    fn create_region(&self, size: usize) -> Result<(Mapping, *mut u8)> {
+        let mapping = Mapping::anonymous(size)
+            .map_err(|cause| Error::io(format_args!("cannot map {size} bytes"), cause))?;
+        let data = mapping.at(0);
+        Ok((mapping, data))
     }
 
     fn create_value(self: Arc<Self>, caller: Caller, new: NewValue<HeldValue>) -> Result<Arc<HeldValue>> {

@@ -39,6 +39,7 @@ mod value;
 
 pub use backend::{Backend, NewValue};
 pub use binding::{Arguments, BindRequest, Binding, BoundModel, Feedback, Mailbox, Runs};
+pub use cancel::Stop;
 pub use description::{EngineDescription, ModelDescription, ModuleDescription, Opset};
 pub use engine::Engine;
 pub use error::{Error, Result, Status};
@@ -48,9 +49,11 @@ pub use leased::{Leased, Work};
 pub use load::{Dimension, HostedLoad, LoadOptions, Progress, Stage, load_hosted};
 pub use loaded::Loaded;
 pub use locate::{DROP_IN_MARK, Location, locate};
+pub use machine::memory as machine_memory;
 pub use model::Model;
 pub use operation::Caller;
 pub use outputs::{Output, Outputs};
+pub use ports::check_overlaps;
 pub use run_options::{RunOptions, RunRequest, Setting};
 pub use start_options::{Configuration, Pool, StartOptions};
 pub use tenant::{Starter, Tenant};
@@ -61,6 +64,6 @@ pub use value::HeldValue;
 pub use ebb_capsule::{Listener, Log, LogLine, Module, Scheduling};
 pub use ebb_ort::{
     Adapter, BoundFeed, BoundInput, BoundOutput, Driver, Feed, Fetch, Few, Input, LentBuffer, LentTensor,
-    OutputBuffer, Port, Tensor, Type,
+    OutputBuffer, Port, Provider, Tensor, Type, repeats_a_schema,
 };
 pub use ebb_weights::Source;

@@ -3,7 +3,7 @@
 use crate::description::ModelDescription;
 use crate::stacks::RunStacks;
 use crate::usage::TrimOnDrop;
-use ebb_ort::{Code, Session};
+use ebb_ort::{Code, Provider, Session};
 use ebb_weights::Declared;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,6 +17,8 @@ pub struct Loaded {
     pub(crate) declared: Declared,
     /// Its folder in a cache of prepared models, if it came from one.
     pub(crate) entry: Option<PathBuf>,
+    /// Those that it has beside the CPU's.
+    pub(crate) other_providers: Arc<[Provider]>,
     pub(crate) code: Code,
     pub(crate) has_seed: bool,
     pub(crate) is_profiled: bool,

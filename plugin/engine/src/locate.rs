@@ -58,6 +58,16 @@ fn named(path: PathBuf, found: u32, by: &str) -> Result<Location> {
     Ok(Location { path, found })
 }
 
+/// Whether the runtime at `path` was built with providers that are libraries of their own, beside it.
+pub fn has_provider_libraries(path: &Path) -> bool {
+    let is_provider = |name: &[u8]| {
+        name.starts_with(b"libonnxruntime_providers_")
+            && !name.starts_with(b"libonnxruntime_providers_shared.")
+    };
+    let entries = path.canonicalize().ok().and_then(|path| path.parent()?.read_dir().ok());
+    entries.into_iter().flatten().flatten().any(|entry| is_provider(entry.file_name().as_bytes()))
+}
+
 fn is_drop_in(path: &Path) -> bool {
     let mut head = [0; 4096];
     open_for_reading(path).and_then(|mut file| file.read_exact(&mut head)).is_ok()

@@ -15,6 +15,7 @@ use ebb_ffi::ebb_memory;
 use ebb_guest::Context;
 use ebb_ort::{Adapter, Fetch, Few, Value};
 use ebb_sys::arch::FloatMode;
+use ebb_weights::Stamp;
 use std::ffi::CString;
 use std::sync::Arc;
 
@@ -23,6 +24,8 @@ use std::sync::Arc;
 pub struct Model {
     /// What other handles may share.
     pub loaded: Arc<Loaded>,
+    /// The state of each file that it was loaded from.
+    pub files: Arc<[Stamp]>,
     pub(crate) usage: Arc<TrimOnDrop>,
     pub(crate) engine: Arc<Engine>,
 }
@@ -97,9 +100,13 @@ impl Model {
         if self.loaded.flushes_denormals {
             FloatMode::FLUSH_DENORMALS.install();
         }
-        let mut keep = |fetch: usize, value| {
+        let mut keep = |fetch: usize, value: Value| {
             let port = chosen_ports.get(fetch).copied().unwrap_or(fetch);
-            values.push(Output { port, value: HeldValue::new(value, Maker::Model(self.usage.0.clone())) });
+            let providers = value.is_on_device().then(|| self.loaded.other_providers.clone());
+            values.push(Output {
+                port,
+                value: HeldValue::new(value, Maker::Model(self.usage.0.clone()), providers),
+            });
         };
         let run = || self.loaded.stacks.with_room(context, || run(&mut keep));
         let account = &self.usage.account;

@@ -3,12 +3,16 @@
 use crate::error::Result;
 use crate::locate::locate;
 use crate::{bail, error, machine};
-use ebb_capsule::{Log, Scheduling};
+use ebb_capsule::{Log, OnOverrun, Scheduling};
 use ebb_ort::Driver;
 use ebb_weights::Stamp;
+use std::ffi::{CStr, CString};
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+/// What an engine in process answers to any provider but the CPU's.
+pub const NEEDS_ISOLATION: &str = "needs an isolated engine; start one with isolation = EBB_OWN_PROCESS";
 
 /// Who has a pool of workers.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,6 +33,11 @@ pub struct StartOptions<'a> {
     pub scheduling: Scheduling,
     pub pool: Option<Pool>,
     pub log: Arc<Log>,
+    /// Set at both ends of an isolated engine.
+    pub is_isolated: bool,
+    pub provider_libraries: &'a [&'a CStr],
+    /// In a helper, what makes the memory limits hard.
+    pub on_overrun: Option<OnOverrun>,
 }
 
 /// The options that an engine was started with, each default filled in.
@@ -41,6 +50,8 @@ pub struct Configuration {
     pub memory_limit: usize,
     pub scheduling: Scheduling,
     pub pool: Pool,
+    pub is_isolated: bool,
+    pub provider_libraries: Vec<CString>,
 }
 
 fn check_scheduling(scheduling: &Scheduling) -> Result<()> {
@@ -73,6 +84,9 @@ impl Configuration {
     pub fn of(options: &StartOptions) -> Result<Self> {
         let threads = machine::threads_asked_for(options.threads)?.unwrap_or_else(machine::cores);
         check_scheduling(&options.scheduling)?;
+        if !options.is_isolated && !options.provider_libraries.is_empty() {
+            bail!(Unsupported, "provider_libraries {NEEDS_ISOLATION}");
+        }
         let memory_limit = if options.memory_limit == 0 { machine::memory() } else { options.memory_limit };
         let runtime_path = locate(options.runtime_path)?.path;
         Ok(Self {
@@ -82,6 +96,8 @@ impl Configuration {
             memory_limit: memory_limit as usize,
             scheduling: options.scheduling.clone(),
             pool: options.pool.unwrap_or(Pool::PerModel),
+            is_isolated: options.is_isolated,
+            provider_libraries: options.provider_libraries.iter().copied().map(CString::from).collect(),
         })
     }
 
@@ -93,6 +109,13 @@ impl Configuration {
         agree("thread_nice", (*nice != 0).then_some(*nice), self.scheduling.nice)?;
         agree("cpus", (!cpus.is_empty()).then(|| as_set(cpus)), as_set(&self.scheduling.cpus))?;
         agree("pool", *pool, self.pool)?;
+        agree("isolation", options.is_isolated.then_some(1), u32::from(self.is_isolated))?;
+        let libraries: Vec<_> = self.provider_libraries.iter().map(CString::as_c_str).collect();
+        agree(
+            "provider_libraries",
+            Some(options.provider_libraries).filter(|asked| !asked.is_empty()),
+            &libraries,
+        )?;
         if options.runtime_path.is_some() {
             let path = locate(options.runtime_path)?.path;
             let stamps = Stamp::at(&path).ok().zip(self.runtime_stamp);

@@ -47,7 +47,8 @@ impl Token {
         }
     }
 
-    pub(crate) fn is_cancelled(&self) -> bool {
+    /// Whether it has been cancelled.
+    pub fn is_cancelled(&self) -> bool {
         fence(SeqCst);
         self.is_cancelled.load(Relaxed)
     }

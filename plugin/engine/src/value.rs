@@ -3,11 +3,13 @@
 use crate::bail;
 use crate::engine::Engine;
 use crate::error::{During, Error, Result};
+use crate::loaded::Loaded;
 use crate::operation::Caller;
 use crate::usage::ModelUsage;
 use ebb_capsule::Purpose;
 use ebb_ffi::*;
-use ebb_ort::{Code, Fetch, Input, Runner, Runtime, Session, SessionOptions, Tensor, Value};
+use ebb_ort::{Code, Feed, Fetch, Input, Provider, Runner, Runtime, Session, SessionOptions, Tensor, Value};
+use std::ffi::CStr;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -32,6 +34,8 @@ impl Maker {
 pub struct HeldValue {
     value: Value,
     size: usize,
+    /// If it is on a device, those of the model that made it.
+    providers: Option<Arc<[Provider]>>,
     /// After `value`, so that a model's account is open for as long as its results are charged to it.
     maker: Maker,
 }
@@ -53,10 +57,10 @@ impl Drop for HeldValue {
 
 impl HeldValue {
     #[inline]
-    pub(crate) fn new(value: Value, maker: Maker) -> Arc<Self> {
-        let size = value.size();
+    pub(crate) fn new(value: Value, maker: Maker, providers: Option<Arc<[Provider]>>) -> Arc<Self> {
+        let size = if providers.is_some() { 0 } else { value.size() };
         maker.result_bytes().fetch_add(size, Relaxed);
-        Arc::new(Self { value, size, maker })
+        Arc::new(Self { value, size, providers, maker })
     }
 
     /// Makes a value within the engine's limit.
@@ -71,7 +75,33 @@ impl HeldValue {
             .charge(caller.context, None, Purpose::Scratch, &operation, || make(&engine.runtime));
         operation.check()?;
         let value = made.map_err(Error::of_runtime(During::MakingValue))?;
-        Ok(Self::new(value, Maker::Engine(engine.own_result_bytes.clone())))
+        Ok(Self::new(value, Maker::Engine(engine.own_result_bytes.clone()), None))
+    }
+
+    /// An empty optional.
+    pub fn none(caller: Caller, engine: &Engine) -> Result<Arc<Self>> {
+        Self::make(caller, engine, Value::none)
+    }
+
+    /// Itself, or a copy in the CPU's memory if it is on a device. Only a session that has the device's provider can
+    /// copy from every device, so a model of one node does it.
+    pub fn on_cpu(self: &Arc<Self>, caller: Caller, engine: &Engine) -> Result<Arc<Self>> {
+        let Some((providers, layout)) = self.providers.as_ref().zip(self.layout()) else {
+            return Ok(self.clone());
+        };
+        let input = Input { name: c"in", feed: Feed::Value(&**self) };
+        let model =
+            ebb_weights::identity_model(input.name.to_bytes(), OUTPUT.to_bytes(), layout.dtype as u64);
+        Self::make(caller, engine, |runtime| run_tiny_model(runtime, &model, providers, &[input]))
+    }
+
+    /// The same, unless `model` has the providers of the one that made it, and so can take it where it is.
+    pub fn for_model(self: &Arc<Self>, caller: Caller, engine: &Engine, model: &Loaded) -> Result<Arc<Self>> {
+        if self.providers.as_ref() == Some(&model.other_providers) {
+            Ok(self.clone())
+        } else {
+            self.on_cpu(caller, engine)
+        }
     }
 
     /// A copy of a tensor.
@@ -117,7 +147,9 @@ impl HeldValue {
                     "an empty sequence needs a dtype, and {dtype} is not an ONNX element type"
                 );
             }
-            return Self::make(caller, engine, |runtime| empty_sequence(runtime, dtype));
+            // The runtime's API cannot make an empty sequence, so a model of one node does.
+            let model = ebb_weights::empty_sequence_model(OUTPUT.to_bytes(), dtype as u64);
+            return Self::make(caller, engine, |runtime| run_tiny_model(runtime, &model, &[], &[]));
         };
         if !matches!(first.kind(), EBB_KIND_TENSOR | EBB_KIND_MAP) {
             bail!(
@@ -137,16 +169,23 @@ impl HeldValue {
     }
 }
 
-/// The runtime's API cannot make an empty sequence, so a model of one node does.
-fn empty_sequence(runtime: &Arc<Runtime>, dtype: i32) -> std::result::Result<Value, ebb_ort::Error> {
-    let output = Fetch { name: c"out", buffer: None };
-    let model = ebb_weights::empty_sequence_model(output.name.to_bytes(), dtype as u64);
+/// The name of a tiny model's one output.
+const OUTPUT: &CStr = c"out";
+
+fn run_tiny_model(
+    runtime: &Arc<Runtime>,
+    model: &[u8],
+    providers: &[Provider],
+    inputs: &[Input<HeldValue>],
+) -> std::result::Result<Value, ebb_ort::Error> {
     let mut options = SessionOptions::new(runtime)?;
     options.threads(1)?;
     options.optimization(EBB_OPTIMIZE_NONE)?;
-    let session = Session::from_bytes(&options, &model)?;
+    providers.iter().try_for_each(|provider| options.provider(provider))?;
+    let session = Session::from_bytes(&options, model)?;
     let mut made = None;
-    let no_inputs: [Input<HeldValue>; 0] = [];
-    session.run(&Runner::new(runtime)?, &no_inputs, &[output], |_, value| made = Some(value))?;
+    session.run(&Runner::new(runtime)?, inputs, &[Fetch { name: OUTPUT, buffer: None }], |_, value| {
+        made = Some(value)
+    })?;
     Ok(made.expect("a run gives each output that has no buffer"))
 }

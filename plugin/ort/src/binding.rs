@@ -2,9 +2,10 @@
 //!
 //! They are passed to `Run` like any others, except in the simplest case: every output has a buffer. There the
 //! runtime's `IoBinding` takes about 4% off a tiny run. It cannot serve the rest, since it ignores adapters, and writes
-//! each output over the last one.
+//! each output over the last one. Nor can it serve another provider than the CPU's, for which it copies inputs only once.
 
 use crate::api::Api;
+use crate::device::{self, Device};
 use crate::error::{Result, bail};
 use crate::run::{Feed, Fetch, Input, Runner};
 use crate::session::Session;
@@ -65,13 +66,26 @@ pub struct Binding<V> {
     io: Option<IoBinding>,
     inputs: Vec<BoundInput<V>>,
     outputs: Vec<BoundOutput>,
+    /// For each output, the device that it stays on. `None` if the session has only the CPU.
+    devices: Option<Vec<Option<Device>>>,
     session: Arc<Session>,
 }
 
 impl<V: Deref<Target = Value>> Binding<V> {
     /// No name may be in a list twice.
     pub fn new(session: &Arc<Session>, inputs: Vec<BoundInput<V>>, outputs: Vec<BoundOutput>) -> Self {
-        Self { io: None, inputs, outputs, session: session.clone() }
+        Self { io: None, inputs, outputs, devices: None, session: session.clone() }
+    }
+
+    /// Says that the session has other providers than the CPU's. The outputs that `stays` picks by their indices are left
+    /// on the device that makes them.
+    pub fn use_devices(&mut self, stays: impl Fn(usize) -> bool) -> Result<()> {
+        let device = |(index, output): (usize, &BoundOutput)| {
+            if stays(index) { Device::of_output(&self.session, &output.name) } else { Ok(None) }
+        };
+        self.devices = Some(self.outputs.iter().enumerate().map(device).collect::<Result<_>>()?);
+        self.io = None;
+        Ok(())
     }
 
     /// Its inputs.
@@ -115,13 +129,22 @@ impl<V: Deref<Target = Value>> Binding<V> {
             |input: &Input<V>| !matches!(input.feed, Feed::Value(value) if value.kind() == EBB_KIND_NONE);
         let inputs: Few<_> = self.inputs.iter().map(BoundInput::view).filter(is_given).collect();
         let fetches: Few<_> = self.outputs.iter().map(BoundOutput::view).collect();
-        self.session.run(runner, &inputs, &fetches, keep)
+        match self
+            .devices
+            .as_ref()
+            .filter(|devices| devices.iter().any(Option::is_some) && !runner.has_adapters())
+        {
+            // SAFETY: the devices came from this session.
+            Some(devices) => unsafe { device::run(&self.session, runner, &inputs, &fetches, devices, keep) },
+            None => self.session.run(runner, &inputs, &fetches, keep),
+        }
     }
 
     fn suits_io_binding(&self) -> bool {
         // The runtime would leave the buffer of such an output unwritten.
         let is_an_input = |output: &BoundOutput| self.inputs.iter().any(|input| input.name == output.name);
-        self.outputs.iter().all(|output| output.buffer.is_some())
+        self.devices.is_none()
+            && self.outputs.iter().all(|output| output.buffer.is_some())
             && self.inputs.iter().all(|input| is_plain_tensor(&input.view().feed))
             && !self.outputs.iter().any(is_an_input)
     }

@@ -71,6 +71,11 @@ impl Error {
         self
     }
 
+    /// Whether a load has failed, with this message, because nodes were left for the CPU and a setting forbids that.
+    pub fn is_about_cpu_fallback(message: &str) -> bool {
+        message.contains("fallback to CPU EP has been explicitly disabled")
+    }
+
     /// Calls the file at `path` "the model", for a caller to whom the path means nothing.
     pub fn without_path(self, path: &str) -> Self {
         let message =
@@ -87,6 +92,12 @@ impl From<ebb_capsule::Error> for Error {
         };
         Self { kind, message: error.message }
     }
+}
+
+/// Debian's runtime registers each of ONNX's operators twice from the same place, and prints a line for each.
+pub fn repeats_a_schema(line: &str) -> bool {
+    let Some(rest) = line.strip_prefix("Schema error: Trying to register schema") else { return false };
+    rest.split_once(", but it is already registered").is_some_and(|(first, place)| first.ends_with(place))
 }
 
 /// Drops the source positions and C++ signatures that the runtime puts in front of a cause. They can be

@@ -2,7 +2,9 @@
 
 use crate::error::{Result, bail};
 use crate::operator_libraries::OperatorLibrary;
+use crate::providers::{self, Provider};
 use crate::runtime::{Driver, Runtime};
+use crate::workers;
 use ebb_ffi::{EBB_OPTIMIZE_BASIC, EBB_OPTIMIZE_EXTENDED, EBB_OPTIMIZE_NONE};
 use ort_sys::{GraphOptimizationLevel, OrtCustomOpDomain, OrtLoggingLevel, OrtSessionOptions};
 use std::ffi::CStr;
@@ -50,6 +52,13 @@ impl SessionOptions {
         let mut options = options.without_arena()?;
         if runtime.driver() == Driver::Ebb {
             options.setting(c"session.use_env_allocators", c"1")?;
+        }
+        if !runtime.capsule().is_private() {
+            // SAFETY: the options are live, and are not shared yet.
+            runtime.enter(|api| unsafe {
+                call!(api, SessionOptionsSetCustomCreateThreadFn(raw, Some(workers::start)))?;
+                call!(api, SessionOptionsSetCustomJoinThreadFn(raw, Some(workers::join)))
+            })?;
         }
         Ok(options)
     }
@@ -136,6 +145,12 @@ impl SessionOptions {
         let name = library.name.as_ptr();
         // SAFETY: the name is a C string, and the library's code is trusted.
         self.runtime.enter(|api| unsafe { call!(api, RegisterCustomOpsLibrary_V2(self.raw, name)) })
+    }
+
+    /// Adds a provider, behind those that it has. The name must be the runtime's own.
+    pub fn provider(&mut self, provider: &Provider) -> Result<()> {
+        // SAFETY: the options are this runtime's, and are not shared.
+        self.runtime.enter(|api| unsafe { providers::append(&self.runtime, api, self.raw, provider) })
     }
 
     setters! {

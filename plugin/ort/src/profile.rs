@@ -2,6 +2,7 @@
 
 use ebb_capsule::Profile;
 
+/// What it needs.
 pub static PROFILE: Profile = Profile {
     entry: c"OrtGetApiBase",
     // Official builds from 1.29 start an uploader and write a device id unless this is set.

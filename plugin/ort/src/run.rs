@@ -129,7 +129,7 @@ impl Runner {
         session: *mut OrtSession,
         inputs: &[Input<impl Deref<Target = Value>>],
         fetches: &[Fetch],
-        mut keep: impl FnMut(usize, Value),
+        keep: impl FnMut(usize, Value),
     ) -> Result<()> {
         let arguments = &mut *lock(&self.arguments);
         let _string_copies = arguments.fill(&self.runtime, api, inputs, fetches)?;
@@ -153,13 +153,31 @@ impl Runner {
             )?;
         }
 
+        // SAFETY: the runtime has just put a new value in each output that was null.
+        unsafe { self.take_outputs(api, outputs, inputs, fetches, keep) }
+    }
+
+    /// Finishes each buffer, and gives `keep` the value of each other fetch.
+    ///
+    /// # Safety
+    /// For each fetch without a buffer, `outputs` has a new value of this runtime, from a run with these arguments.
+    /// Those are the caller's to give away.
+    #[inline]
+    pub(crate) unsafe fn take_outputs(
+        &self,
+        api: Api,
+        outputs: &[*mut OrtValue],
+        inputs: &[Input<impl Deref<Target = Value>>],
+        fetches: &[Fetch],
+        mut keep: impl FnMut(usize, Value),
+    ) -> Result<()> {
         // Every output is dealt with even after an error, so that none is lost.
         let mut outcome = Ok(());
-        for (index, (fetch, &output)) in fetches.iter().zip(&*outputs).enumerate() {
+        for (index, (fetch, &output)) in fetches.iter().zip(outputs).enumerate() {
             let done = match &fetch.buffer {
                 Some(buffer) => fill_if_input(fetch.name, buffer, inputs),
                 None => {
-                    // SAFETY: the runtime has just put a new value in each output that was null.
+                    // SAFETY: the fetch has no buffer, so the value is new.
                     let value = unsafe { self.take_output(api, output, inputs, fetches) };
                     value.map(|value| keep(index, value))
                 }

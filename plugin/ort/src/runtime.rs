@@ -6,6 +6,7 @@ use crate::error::{Result, bail, error};
 use crate::internals::Internals;
 use crate::operator_libraries::OperatorLibraries;
 use crate::profile::PROFILE;
+use crate::workers;
 use ebb_capsule::{Capsule, Options, Purpose, Scope};
 use ebb_guest::Context;
 use once_cell::race::OnceBox;
@@ -29,6 +30,15 @@ pub enum Driver {
     /// The host too, through the runtime's own API. There can be only one environment, so that is the host's to
     /// make, and to [lend](Runtime::lend_environment).
     Host,
+}
+
+/// Who links a runtime.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Linker {
+    /// Its capsule.
+    Private,
+    /// The system linker, for good. Providers in libraries of their own need that, since they share C++ objects with it.
+    System,
 }
 
 /// One private copy of ONNX Runtime.
@@ -59,12 +69,18 @@ impl Runtime {
         context: &Context,
         path: &Path,
         driver: Driver,
+        linker: Linker,
         pool_workers: usize,
         options: Options,
     ) -> Result<Arc<Self>> {
         let severity = severity_for(options.log.level());
         // SAFETY: to name a runtime is to trust its code, as the crate's documentation says.
-        let capsule = unsafe { Capsule::open(context, path, &PROFILE, options) }?;
+        let capsule = unsafe {
+            match linker {
+                Linker::Private => Capsule::open(context, path, &PROFILE, options),
+                Linker::System => Capsule::open_with_system_linker(context, path, &PROFILE, options),
+            }
+        }?;
         let mut runtime = capsule.enter(|scope| Self::without_environment(&capsule, driver, scope))?;
         if driver == Driver::Ebb {
             capsule.enter(|scope| {
@@ -123,7 +139,7 @@ impl Runtime {
     }
 
     fn create_environment(&mut self, api: Api, severity: OrtLoggingLevel, pool_workers: usize) -> Result<()> {
-        self.env = new_environment(api, severity, pool_workers)?.into();
+        self.env = new_environment(api, &self.capsule, severity, pool_workers)?.into();
         self.has_pool = pool_workers != 0;
         // SAFETY: each call is given what an earlier one made.
         unsafe {
@@ -191,6 +207,10 @@ impl Runtime {
     /// Until this has been called, a session is refused much less of the memory that passes its limit. It is left
     /// to the first load, which needs most of the same set-up.
     pub fn prepare_to_refuse_memory(&self, context: &Context) {
+        // Only a private copy can be watched.
+        if !self.capsule.is_private() {
+            return;
+        }
         self.internals.get_or_init(|| {
             // SAFETY: the capsule and the environment are this runtime's.
             let found = self.enter(|api| unsafe { Internals::find(context, &self.capsule, api, self.env()) });
@@ -273,7 +293,12 @@ impl Drop for Runtime {
     }
 }
 
-fn new_environment(api: Api, severity: OrtLoggingLevel, pool_workers: usize) -> Result<*mut OrtEnv> {
+fn new_environment(
+    api: Api,
+    capsule: &Capsule,
+    severity: OrtLoggingLevel,
+    pool_workers: usize,
+) -> Result<*mut OrtEnv> {
     let (user, name) = (ptr::null_mut(), c"ebb".as_ptr());
     if pool_workers == 0 {
         // SAFETY: `log` needs no argument of its own.
@@ -286,6 +311,10 @@ fn new_environment(api: Api, severity: OrtLoggingLevel, pool_workers: usize) -> 
         call!(api, SetGlobalInterOpNumThreads(pool.get(), 1))?;
         // Unlike a session's own workers, these could not be stopped from spinning when a run ends.
         call!(api, SetGlobalSpinControl(pool.get(), 0))?;
+        if !capsule.is_private() {
+            call!(api, SetGlobalCustomCreateThreadFn(pool.get(), Some(workers::start)))?;
+            call!(api, SetGlobalCustomJoinThreadFn(pool.get(), Some(workers::join)))?;
+        }
         get!(api, CreateEnvWithCustomLoggerAndGlobalThreadPools(log, user, severity, name, pool.get()))
     }
 }

@@ -3,6 +3,7 @@
 use crate::error::{Result, bail};
 use crate::operator_libraries::OperatorLibrary;
 use crate::options::SessionOptions;
+use crate::providers;
 use crate::run::{Fetch, Input, Runner};
 use crate::runtime::Runtime;
 use crate::signature::{self, Metadata, Port};
@@ -118,6 +119,13 @@ impl Session {
             let metadata = unsafe { own!(api, SessionGetModelMetadata(self.raw), ReleaseModelMetadata) }?;
             signature::read_metadata(&self.runtime, api, &metadata)
         })
+    }
+
+    /// The providers that have a part of its graph, some more than once. `None` unless the runtime was asked to record
+    /// that, and can.
+    pub fn providers(&self) -> Option<Vec<CString>> {
+        // SAFETY: the session is live.
+        self.runtime.enter(|api| unsafe { providers::assigned(&self.runtime, api, self.raw) })
     }
 
     /// Runs the model, and gives `keep` the value of each fetch that has no buffer, with the fetch's index.

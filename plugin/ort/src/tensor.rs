@@ -72,10 +72,12 @@ impl<'a> Tensor<'a> {
         Ok(tensor)
     }
 
+    /// A view of what is known to agree.
+    ///
     /// # Safety
     /// `size` is the layout's, and `data` is aligned, not null, and valid for that many bytes for `'a`. So is
     /// each string's pointer, for its own size.
-    pub(crate) unsafe fn from_parts(layout: Layout<'a>, data: *const c_void, size: usize) -> Self {
+    pub unsafe fn from_parts(layout: Layout<'a>, data: *const c_void, size: usize) -> Self {
         Self { layout, data, size }
     }
 
@@ -95,9 +97,15 @@ impl<'a> Tensor<'a> {
         self.size
     }
 
+    /// Its elements as they lie in memory.
+    pub fn bytes(&self) -> &'a [u8] {
+        // SAFETY: the data is not null, and is valid for `size` bytes.
+        unsafe { slice::from_raw_parts(self.data.cast(), self.size) }
+    }
+
     /// Empty unless the element type is string.
     #[inline]
-    pub(crate) fn strings(&self) -> &'a [ebb_bytes] {
+    pub fn strings(&self) -> &'a [ebb_bytes] {
         if self.layout.dtype != EBB_STRING {
             return &[];
         }
@@ -156,6 +164,12 @@ impl<'a> OutputBuffer<'a> {
     /// The addresses of its data.
     pub fn addresses(&self) -> Range<usize> {
         self.0.addresses()
+    }
+
+    /// The view as the ABI has it.
+    pub fn as_raw(&self) -> ebb_buffer {
+        let ebb_tensor { dtype, rank, shape, data, size_bytes } = self.0.as_raw();
+        ebb_buffer { dtype, rank, shape, data: data.cast_mut(), size_bytes }
     }
 
     /// It stays in this crate, or the buffer could be given as an input too.

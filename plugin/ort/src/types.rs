@@ -86,6 +86,17 @@ pub fn kind_from_runtime(number: i32) -> u32 {
         .map_or(EBB_KIND_OTHER, |(_, kind)| kind)
 }
 
+/// Such as "a sequence".
+pub fn kind_name(kind: u32) -> &'static str {
+    match kind {
+        EBB_KIND_NONE => "an empty optional",
+        EBB_KIND_TENSOR => "a tensor",
+        EBB_KIND_SEQUENCE => "a sequence",
+        EBB_KIND_MAP => "a map",
+        _ => "a sparse or opaque value",
+    }
+}
+
 /// An element type and a shape that are owned.
 #[derive(Default)]
 pub struct OwnedLayout {

@@ -1,13 +1,13 @@
 //! Values that the runtime holds: tensors, sequences, maps and empty optionals.
 
 use crate::api::{Api, Owned};
-use crate::error::{Result, bail, error};
+use crate::error::{Error, Result, bail, error};
 use crate::runtime::Runtime;
 use crate::tensor::{NO_DATA, Tensor};
-use crate::types::{Layout, OwnedLayout, dtype_from_runtime, dtype_to_runtime, kind_from_runtime};
+use crate::types::{Layout, OwnedLayout, dtype_from_runtime, dtype_to_runtime, kind_from_runtime, kind_name};
 use ebb_ffi::*;
 use once_cell::race::OnceBox;
-use ort_sys::{ONNXType, OrtValue};
+use ort_sys::{ONNXType, OrtMemoryInfo, OrtMemoryInfoDeviceType, OrtValue};
 use std::ffi::c_void;
 use std::sync::Arc;
 use std::{ptr, slice};
@@ -17,9 +17,11 @@ pub struct Value {
     /// Null for an empty optional.
     raw: *mut OrtValue,
     kind: u32,
-    // The next four are for tensors.
+    // The next five are for tensors.
     layout: OwnedLayout,
+    /// Null if it is on a device.
     data: *const c_void,
+    is_on_device: bool,
     /// The length of all its strings together.
     text_size: usize,
     /// Made when first asked for.
@@ -91,6 +93,28 @@ pub fn copy_tensor<'a>(runtime: &Runtime, api: Api<'a>, tensor: &Tensor) -> Resu
     Ok(value)
 }
 
+/// Why a value cannot be read in the way that was asked.
+impl Error {
+    /// It is of this other kind.
+    pub fn not_a_tensor(kind: u32) -> Self {
+        let kind = kind_name(kind);
+        error!(
+            InvalidArgument,
+            "it is {kind}, not a tensor; take it apart with result_value and value_element"
+        )
+    }
+
+    /// It is a tensor of this type.
+    pub fn unknown_type(dtype: i32) -> Self {
+        error!(Unsupported, "its element type, {dtype}, is newer than this plugin")
+    }
+
+    /// It is of this kind, and has `count` parts.
+    pub fn no_element(index: u64, kind: u32, count: usize) -> Self {
+        error!(InvalidArgument, "there is no element {index}: the value is {} with {count}", kind_name(kind))
+    }
+}
+
 impl Value {
     /// Takes over a value, and reads what kind it is.
     ///
@@ -104,6 +128,7 @@ impl Value {
             kind: EBB_KIND_NONE,
             layout: OwnedLayout::default(),
             data: ptr::null(),
+            is_on_device: false,
             text_size: 0,
             strings: OnceBox::new(),
             runtime: runtime.clone(),
@@ -123,12 +148,23 @@ impl Value {
         // SAFETY: the value is a tensor, and is asked for its strings or its data as its type says.
         unsafe {
             value.layout = layout_of(runtime, api, raw)?;
+            value.is_on_device =
+                !runtime.capsule().is_private() && is_of_device(api, get!(api, GetTensorMemoryInfo(raw))?);
             match value.layout.dtype {
+                _ if value.is_on_device => {}
                 EBB_STRING => value.text_size = get!(api, GetStringTensorDataLength(raw))?,
                 _ => value.data = get!(api, GetTensorMutableData(raw))?,
             }
         }
         Ok(value)
+    }
+
+    /// An empty optional.
+    pub fn none(runtime: &Arc<Runtime>) -> Result<Self> {
+        // SAFETY: null stands for one, and may be released.
+        runtime.enter(|api| unsafe {
+            Self::adopt(runtime, api, api.own(ptr::null_mut(), function!(api.table(), ReleaseValue)))
+        })
     }
 
     /// A tensor with a copy of the elements.
@@ -191,13 +227,13 @@ impl Value {
 
     /// Such as "a sequence".
     pub fn kind_name(&self) -> &'static str {
-        match self.kind {
-            EBB_KIND_NONE => "an empty optional",
-            EBB_KIND_TENSOR => "a tensor",
-            EBB_KIND_SEQUENCE => "a sequence",
-            EBB_KIND_MAP => "a map",
-            _ => "a sparse or opaque value",
-        }
+        kind_name(self.kind)
+    }
+
+    /// Whether it is a tensor whose elements are not in the CPU's memory.
+    #[inline]
+    pub fn is_on_device(&self) -> bool {
+        self.is_on_device
     }
 
     /// `None` unless it is a tensor.
@@ -214,16 +250,11 @@ impl Value {
 
     /// A view of its elements, if it is a tensor.
     pub fn tensor(&self) -> Result<Tensor<'_>> {
-        let Some(layout) = self.layout() else {
-            let kind = self.kind_name();
-            bail!(
-                InvalidArgument,
-                "it is {kind}, not a tensor; take it apart with result_value and value_element"
-            );
-        };
-        let Some(size) = layout.size() else {
-            bail!(Unsupported, "its element type, {}, is newer than this plugin", layout.dtype);
-        };
+        let layout = self.layout().ok_or_else(|| Error::not_a_tensor(self.kind))?;
+        let size = layout.size().ok_or_else(|| Error::unknown_type(layout.dtype))?;
+        if self.is_on_device {
+            bail!(Unsupported, "it is in the memory of a device");
+        }
         let data = match layout.dtype {
             _ if size == 0 => NO_DATA,
             EBB_STRING => {
@@ -261,6 +292,22 @@ impl Value {
         Ok(Strings { views, _text: text })
     }
 
+    /// Shows `visit` each element of a string tensor. Unlike [`tensor`](Self::tensor), it keeps no copy of them all.
+    pub fn visit_strings(&self, mut visit: impl FnMut(&[u8])) -> Result<()> {
+        let layout = self.layout().filter(|layout| layout.dtype == EBB_STRING);
+        let count = layout.and_then(|layout| layout.size()).unwrap_or(0) / size_of::<ebb_bytes>();
+        let mut text = Vec::<u8>::new();
+        for index in 0..count {
+            // SAFETY: the value is a tensor of `count` strings, and the buffer has the length given.
+            self.runtime.enter(|api| unsafe {
+                text.resize(get!(api, GetStringTensorElementLength(self.raw, index))?, 0);
+                call!(api, GetStringTensorElement(self.raw, text.len(), index, text.as_mut_ptr().cast()))
+            })?;
+            visit(&text);
+        }
+        Ok(())
+    }
+
     /// How many parts [`element`](Self::element) offers.
     pub fn count(&self) -> Result<usize> {
         if !matches!(self.kind, EBB_KIND_SEQUENCE | EBB_KIND_MAP) {
@@ -274,11 +321,7 @@ impl Value {
     pub fn element(&self, index: u64) -> Result<Self> {
         let count = self.count()?;
         let Some(index) = i32::try_from(index).ok().filter(|&index| (index as usize) < count) else {
-            bail!(
-                InvalidArgument,
-                "there is no element {index}: the value is {} with {count}",
-                self.kind_name()
-            );
+            return Err(Error::no_element(index, self.kind, count));
         };
         let allocator = self.runtime.default_allocator();
         // SAFETY: the index is in range, and the answer is a copy that borrows nothing.
@@ -317,6 +360,15 @@ unsafe fn layout_of(runtime: &Runtime, api: Api, tensor: *const OrtValue) -> Res
     // SAFETY: the shape is the tensor's own, of `rank` numbers, and is copied at once.
     let shape = if rank == 0 { &[] } else { unsafe { slice::from_raw_parts(shape, rank) } };
     Ok(OwnedLayout { dtype: dtype_from_runtime(dtype), shape: shape.into() })
+}
+
+/// # Safety
+/// `memory` is a live description of the runtime of `api`.
+pub unsafe fn is_of_device(api: Api, memory: *const OrtMemoryInfo) -> bool {
+    let mut kind = 0i32;
+    // SAFETY: the description is live. The type is received as a number, in case the enum lacks it.
+    unsafe { function!(api.table(), MemoryInfoGetDeviceType)(memory, (&raw mut kind).cast()) };
+    kind != OrtMemoryInfoDeviceType::OrtMemoryInfoDeviceType_CPU as i32
 }
 
 /// A model decides these sizes, so a failure to allocate must be an error.

@@ -6,7 +6,7 @@ use std::ffi::c_int;
 use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::FromRawFd;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
@@ -18,10 +18,16 @@ pub fn open_for_reading(path: &Path) -> io::Result<File> {
     File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)
 }
 
+/// In a process that closed its standard streams, a lower number would be taken for one of them.
+const LOWEST: c_int = 3;
+
+/// The same open file, under a number that is no standard stream's.
+pub fn above_standard_streams(fd: OwnedFd) -> io::Result<OwnedFd> {
+    if fd.as_raw_fd() < LOWEST { duplicate(fd.as_raw_fd()).map(OwnedFd::from) } else { Ok(fd) }
+}
+
 /// A new descriptor for the same open file. `fd` may be any number: the kernel checks it.
 pub fn duplicate(fd: c_int) -> io::Result<File> {
-    /// In a process that closed its standard streams, a lower number would be taken for one of them.
-    const LOWEST: c_int = 3;
     // SAFETY: duplicating leaves `fd` as it is, whoever owns it.
     match unsafe { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, LOWEST) } {
         ..0 => Err(io::Error::last_os_error()),

@@ -5,7 +5,9 @@
 //! long path to open it.
 
 pub mod arch;
+pub mod as_child;
 pub mod change_time;
+pub mod child;
 pub mod destructor;
 pub mod dirent;
 pub mod errno;
@@ -15,6 +17,8 @@ pub mod locale;
 pub mod memory;
 pub mod own_image;
 pub mod process;
+pub mod shared_memory;
+pub mod socket;
 pub mod stack;
 pub mod thread;
 pub mod wake;

@@ -126,6 +126,11 @@ impl Library {
         NonNull::new(unsafe { libc::dlopen(ptr::null(), libc::RTLD_LAZY) }).map(Self)
     }
 
+    /// Refers to the system linker itself, which can be run as a program.
+    pub fn linker() -> Option<Self> {
+        Self::already_loaded(arch::LINKER)
+    }
+
     /// Refers once more to the library that this code is part of.
     pub fn own() -> Option<Self> {
         Self::holding((Self::own as *const ()).addr())

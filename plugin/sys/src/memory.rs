@@ -100,7 +100,7 @@ fn pointer(address: usize) -> *mut c_void {
     ptr::with_exposed_provenance_mut(address)
 }
 
-/// A private range of address space, which is unmapped on drop. It may be empty.
+/// A range of address space, which is unmapped on drop. It may be empty.
 ///
 /// It hands out addresses and never references, so whoever reads or writes through one must keep the mapping
 /// alive and its protection suitable.
@@ -141,6 +141,11 @@ impl Mapping {
         Self::new(0, len, Protection::READ_WRITE, libc::MAP_NORESERVE, Some((file, offset)))
     }
 
+    /// A writable view of the start of a file, which every other such view sees the changes of.
+    pub(crate) fn shared(file: &File, len: usize) -> io::Result<Self> {
+        Self::new(0, len, Protection::READ_WRITE, libc::MAP_SHARED, Some((file, 0)))
+    }
+
     pub(crate) fn stack(len: usize) -> io::Result<Self> {
         let flags = libc::MAP_ANONYMOUS | libc::MAP_STACK | libc::MAP_NORESERVE;
         Self::new(0, len, Protection::READ_WRITE, flags, None)
@@ -154,10 +159,9 @@ impl Mapping {
         file: Option<(&File, u64)>,
     ) -> io::Result<Self> {
         let (fd, offset) = file.map_or((-1, 0), |(file, offset)| (file.as_raw_fd(), offset as i64));
+        let flags = if flags & libc::MAP_SHARED == 0 { flags | libc::MAP_PRIVATE } else { flags };
         // SAFETY: no caller passes MAP_FIXED, so the kernel replaces nothing.
-        match unsafe {
-            libc::mmap(pointer(hint), len, protection.bits(), flags | libc::MAP_PRIVATE, fd, offset)
-        } {
+        match unsafe { libc::mmap(pointer(hint), len, protection.bits(), flags, fd, offset) } {
             libc::MAP_FAILED => Err(io::Error::last_os_error()),
             start => Ok(Self { start: start.expose_provenance(), len }),
         }

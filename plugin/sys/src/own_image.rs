@@ -5,7 +5,9 @@ use crate::linker;
 use crate::memory::{self, Protection, page_size};
 use object::LittleEndian;
 use object::elf::{self, Dyn64, FileHeader64, ProgramHeader64, Rela64};
+use std::fs::File;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::{io, mem, ptr, slice};
 
 const LE: LittleEndian = LittleEndian;
@@ -54,6 +56,15 @@ unsafe fn array<T>(address: usize, count: usize) -> &'static [T] {
 pub fn is_main_program() -> bool {
     // SAFETY: reads the auxiliary vector.
     unsafe { libc::getauxval(libc::AT_PHDR) as usize == program_headers().as_ptr().addr() }
+}
+
+/// Whether `file` is the image's own, or a copy. Its first page has the build id, and the place of every segment.
+pub fn was_mapped_from(file: &File) -> bool {
+    let Some(first) = segment(elf::PT_LOAD) else { return false };
+    let mut head = [0; 4096];
+    let head = &mut head[..(first.p_filesz.get(LE) as usize).min(4096)];
+    // SAFETY: the first segment is read-only, starts with the ELF header, and has at least that length.
+    file.read_exact_at(head, 0).is_ok() && head == unsafe { array::<u8>(start(), head.len()) }
 }
 
 /// Where the image's variables are.

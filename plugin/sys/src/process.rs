@@ -3,6 +3,8 @@
 use crate::memory::page_size;
 use rustix::process::{Resource, getrlimit};
 use std::ffi::{CStr, OsStr, c_char, c_uint, c_void};
+use std::fs::File;
+use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::AtomicU32;
 
@@ -25,6 +27,21 @@ pub fn variable<T: for<'a> From<&'a OsStr>>(name: &CStr) -> Option<T> {
 /// Whether `ulimit -v` or `ulimit -d` is set, so that any mapping may be refused.
 pub fn has_limited_address_space() -> bool {
     [Resource::As, Resource::Data].into_iter().any(|resource| getrlimit(resource).current.is_some())
+}
+
+/// The bytes of a process's memory that no file backs and that it does not share. `None` without a `/proc` of this
+/// process's own, in which the number could be another's.
+pub fn anonymous_bytes(pid: u32) -> Option<usize> {
+    let mut text = [0; 160];
+    let len = rustix::fs::readlinkat_raw(rustix::fs::CWD, c"/proc/self", &mut text[..]).ok()?;
+    str::from_utf8(&text[..len]).ok()?.parse().ok().filter(|&own: &u32| own == std::process::id())?;
+    let mut path = [0; 32];
+    write!(&mut path[..], "/proc/{pid}/statm").ok()?;
+    let path = OsStr::from_bytes(CStr::from_bytes_until_nul(&path).ok()?.to_bytes());
+    let len = File::open(path).ok()?.read(&mut text).ok()?;
+    let mut pages = str::from_utf8(&text[..len]).ok()?.split(' ').map(|count| count.parse::<usize>().ok());
+    let (resident, shared) = (pages.nth(1)??, pages.next()??);
+    Some(resident.saturating_sub(shared) * page_size())
 }
 
 /// `getrandom`, as a bare system call. From glibc 2.41, libc's function maps state for the vDSO and never unmaps it.

@@ -39,4 +39,4 @@ pub use source::Source;
 pub use stamp::Stamp;
 pub use survey::Survey;
 pub use tensor::Stored;
-pub use tiny_models::empty_sequence_model;
+pub use tiny_models::{empty_sequence_model, identity_model, idle_model};

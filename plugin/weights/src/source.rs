@@ -49,6 +49,19 @@ impl<'a> Source<'a> {
         Ok(Self { holder: Holder::File { file, stamp }, offset, size, path: None, data_dir: None })
     }
 
+    /// Says that the file was opened by this absolute path.
+    pub fn with_path(self, path: Option<PathBuf>) -> Self {
+        Self { path, ..self }
+    }
+
+    /// Gives up its file, unless it is the caller's memory.
+    pub fn into_file(self) -> Option<File> {
+        match self.holder {
+            Holder::File { file, .. } => Some(file),
+            Holder::Bytes(_) => None,
+        }
+    }
+
     /// The caller's memory.
     pub fn bytes(bytes: &'a [u8]) -> Self {
         Self { holder: Holder::Bytes(bytes), offset: 0, size: bytes.len() as u64, path: None, data_dir: None }

@@ -87,6 +87,11 @@ impl Stamp {
         (self.device, self.inode) == (other.device, other.inode)
     }
 
+    /// What a write changes, and a new name, link or mode does not.
+    pub fn of_content(&self) -> [u64; 4] {
+        [self.inode, self.size, self.modified.seconds as u64, self.modified.nanoseconds as u64]
+    }
+
     /// Waits until the clock that file times come from has moved on from this stamp.
     pub fn wait_for_clock_tick(&self) {
         /// File times advance in ticks of up to 10 ms.

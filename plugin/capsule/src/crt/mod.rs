@@ -20,3 +20,4 @@ pub use console::Console;
 pub use host_code::{HostException, call_host};
 pub use imports::{FaithfulImports, Imports};
 pub use posix::malloc::{allocate_refusable, free};
+pub use posix::threads::{join_thread, start_thread};

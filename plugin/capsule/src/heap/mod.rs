@@ -15,4 +15,4 @@ mod watcher;
 pub use allocator::{Allocator, CACHE_LINE};
 pub use shared::{Heap, Usage};
 pub use sub_heap::{Fault, SubHeap};
-pub use watcher::{Activity, Caller, Limit, Purpose, Request, Shortage, Watcher};
+pub use watcher::{Activity, Caller, Limit, OnOverrun, Purpose, Request, Shortage, Watcher};

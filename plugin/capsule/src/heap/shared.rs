@@ -3,7 +3,7 @@
 use super::large::LargeBlocks;
 use super::meter::Meter;
 use super::sub_heap::{Fault, SubHeap};
-use super::watcher::{Limit, Purpose, Shortage};
+use super::watcher::{Limit, OVERRUN, OnOverrun, Purpose, Shortage};
 use crate::error::Result;
 use ebb_guest::heap::{self as small, HeapId};
 use ebb_guest::{AppendTable, Context, lock};
@@ -32,6 +32,15 @@ pub struct Usage {
     pub threads: usize,
 }
 
+impl Usage {
+    /// Counts memory that is in use outside the capsule's heap.
+    pub fn add_uncounted(&mut self, bytes: usize) {
+        self.live += bytes;
+        self.committed += bytes;
+        self.reserved += bytes;
+    }
+}
+
 pub struct Heap {
     pub meter: Meter,
     pub(super) large: Mutex<LargeBlocks>,
@@ -42,6 +51,7 @@ pub struct Heap {
     /// Those that no account has at the moment.
     vacant: Mutex<Vec<Arc<SubHeap>>>,
     skips_frees: AtomicBool,
+    on_overrun: Option<OnOverrun>,
     /// Last, so that it drops after the sub-heaps have freed their blocks.
     _purge: PurgeOnDrop,
 }
@@ -55,7 +65,7 @@ impl Drop for PurgeOnDrop {
 }
 
 impl Heap {
-    pub fn new(context: &Context, limit: usize) -> Result<Self> {
+    pub fn new(context: &Context, limit: usize, on_overrun: Option<OnOverrun>) -> Result<Self> {
         let heap = Self {
             meter: Meter::new(limit),
             large: Mutex::default(),
@@ -63,6 +73,7 @@ impl Heap {
             sub_heaps: AppendTable::new(),
             vacant: Mutex::default(),
             skips_frees: false.into(),
+            on_overrun,
             _purge: PurgeOnDrop,
         };
         heap.list(heap.base.clone());
@@ -135,7 +146,19 @@ impl Heap {
     pub(super) fn note_granted(&self, sub_heap: &SubHeap, granted: usize) -> Option<Shortage> {
         sub_heap.meter.note_peak();
         self.meter.note_peak();
-        self.shortage_given(sub_heap, granted, |meter| meter.live().saturating_sub(granted))
+        let used_before = |meter: &Meter| meter.live().saturating_sub(granted);
+        let shortage = self.shortage_given(sub_heap, granted, used_before)?;
+        if let Some(end_process) = self.on_overrun
+            && let Some(overrun) =
+                self.shortage_given(sub_heap, 0, |meter| meter.live().saturating_sub(OVERRUN))
+        {
+            end_process(Shortage {
+                used: (overrun.used + OVERRUN).saturating_sub(granted),
+                request: granted,
+                ..overrun
+            });
+        }
+        Some(shortage)
     }
 
     #[inline]

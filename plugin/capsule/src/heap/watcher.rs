@@ -106,3 +106,9 @@ pub enum Limit {
     /// The system refused.
     System,
 }
+
+/// Ends the process. It is called once a limit has been passed by more than 12 MiB, before the last block is touched.
+/// Up to there, work that is stopped has the chance to return.
+pub type OnOverrun = fn(Shortage) -> !;
+
+pub(super) const OVERRUN: usize = 12 << 20;

@@ -157,7 +157,10 @@ impl Bound {
         check_inputs(&declared.inputs, declared.required_inputs, &inputs)?;
         let ports = check_outputs(&declared.outputs, &fetches)?;
         check_overlaps(&inputs, &fetches, in_place)?;
-        let arguments = ebb_ort::Binding::new(&model.loaded.session, arguments.inputs, arguments.outputs);
+        let mut arguments = ebb_ort::Binding::new(&model.loaded.session, arguments.inputs, arguments.outputs);
+        if !model.loaded.other_providers.is_empty() {
+            arguments.use_devices(|output| wires.iter().any(|wire| wire.port == ports[output]))?;
+        }
         Ok(Self { arguments, ports, wires, in_place, values: None })
     }
 

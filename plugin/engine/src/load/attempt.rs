@@ -1,7 +1,8 @@
 //! The attempts of one load to make a session, each within the model's limit and on its own workers.
 
-use super::options::LoadOptions;
+use super::options::{DATA_FOLDER, LoadOptions};
 use super::progress::{Reporter, Stage};
+use super::providers::Providers;
 use super::session_options::{Goal, Method, Workers, session_options};
 use crate::cache::identity::Reading;
 use crate::engine::Engine;
@@ -13,6 +14,8 @@ use ebb_guest::Context;
 use ebb_ort::{OperatorLibrary, Session, SessionOptions};
 use ebb_weights::{Mapped, Plan, Quirks, Source, Stamp, Survey, Threshold, flatbuffer};
 use std::ffi::CString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 /// One load under way.
 pub struct Load<'a> {
@@ -25,6 +28,7 @@ pub struct Load<'a> {
     /// Whether those are the engine's pool, and not workers of its own.
     pub uses_pool: bool,
     pub operator_libraries: Vec<OperatorLibrary>,
+    pub providers: Providers,
     pub account: &'a Account,
     pub operation: Operation<'a>,
     pub progress: Reporter<'a>,
@@ -117,7 +121,11 @@ impl Load<'_> {
                 let workers = if uses_pool { Workers::Pool } else { Workers::Own(started) };
                 let mut options = session_options(self.engine, self.options, self.template, method, workers)?;
                 self.register_operators(&mut options)?;
-                self.operation.loading(options, open)
+                self.providers.add_to(&mut options)?;
+                if let Some(folder) = method.data_folder {
+                    options.setting(DATA_FOLDER, folder)?;
+                }
+                self.operation.loading(options, open).map_err(|error| self.providers.explain(error))
             })
         });
         self.operation.check()?;
@@ -144,7 +152,7 @@ impl Load<'_> {
         // And the runtime does not survive a refusal inside a parallel loop.
         let packs_in_parallel =
             mapped != Mapped::Nothing && copied_bytes == 0 && self.has_ample_room(sizes.total());
-        let method = Method { goal, packs_in_parallel };
+        let method = Method { goal, packs_in_parallel, data_folder: None };
         self.operation.refusals.note_load(sizes.graph as usize);
         self.attempt(method, sizes.graph.saturating_add(copied_bytes), |options| {
             let path = CString::new(Plan::served_path()).unwrap_or_default();
@@ -174,17 +182,45 @@ impl Load<'_> {
 
     /// A model in the runtime's own format is optimized already, and is read whole.
     pub fn open_ort(&self, source: &Source, quirks: Quirks) -> Result<(Session, Survey)> {
-        self.begin_stage(Stage::Load, source.size())?;
         let mut survey = Survey::default();
-        let mut open = |options: &SessionOptions, bytes: &[u8]| {
+        let session = self.open_whole(source, Method::PLAIN, |options, bytes| {
             survey = flatbuffer::survey(bytes, quirks)?;
             load_with_room(self.context, survey.depths, || {
                 Session::from_bytes(options, bytes).map_err(refused_model)
             })
-        };
-        let method = Method { goal: Goal::Session, packs_in_parallel: false };
+        })?;
+        Ok((session, survey))
+    }
+
+    /// For a runtime that cannot be served files. It gets the model's own, which some providers look beside.
+    pub fn open_unserved(&self, source: &Source) -> Result<Session> {
+        let c_path = |path: &Path| CString::new(path.as_os_str().as_bytes()).unwrap_or_default();
+        let will_do =
+            |path: &&Path| path.parent() == source.data_dir.as_deref() && source.check_unchanged().is_ok();
+        if let Some(path) = source.path().filter(will_do) {
+            self.begin_stage(Stage::Load, source.size())?;
+            let refused = |error| Error::of_runtime(During::Load(&path.to_string_lossy()))(error);
+            return self.attempt(Method::PLAIN, source.size(), |options| {
+                Session::open(options, &c_path(path)).map_err(refused)
+            });
+        }
+        let folder = source.data_dir.as_deref().map(c_path);
+        let method = Method { data_folder: folder.as_deref(), ..Method::PLAIN };
+        self.open_whole(source, method, |options, bytes| {
+            Session::from_bytes(options, bytes).map_err(refused_model)
+        })
+    }
+
+    /// Gives `open` all of the model's bytes.
+    fn open_whole(
+        &self,
+        source: &Source,
+        method: Method,
+        open: impl FnOnce(&SessionOptions, &[u8]) -> Result<Session>,
+    ) -> Result<Session> {
+        self.begin_stage(Stage::Load, source.size())?;
         self.operation.refusals.note_load(source.size() as usize);
-        let session = self.attempt(method, source.size(), |options| {
+        self.attempt(method, source.size(), |options| {
             if let Some(bytes) = source.in_memory() {
                 return open(options, bytes);
             }
@@ -193,7 +229,6 @@ impl Load<'_> {
                 open(options, bytes)
             });
             opened.unwrap_or_else(|| Err(crate::error!(OutOfMemory, "no memory to read it")))
-        })?;
-        Ok((session, survey))
+        })
     }
 }

@@ -8,6 +8,7 @@ use super::model::head_of;
 use super::options::LoadOptions;
 use super::prepared::{Cache, Prepared, open_from_cache};
 use super::progress::Reporter;
+use super::providers::Providers;
 use super::recipe::Recipe;
 use super::session_options::{Goal, Method};
 use crate::bail;
@@ -57,13 +58,14 @@ pub fn load_hosted(context: &Context, engine: &Arc<Engine>, asked: HostedLoad) -
         threads: 1,
         uses_pool: false,
         operator_libraries: Vec::new(),
+        providers: Providers::default(),
         account: &usage.account,
         operation: operations.begin(Caller { context, gate: &never_closed }, code, None)?,
-        progress: Reporter::new(options.progress),
+        progress: Reporter::new(options.progress.unwrap_or(&|_| ())),
     };
     load.operation.refusals.note_load(source.as_ref().map_or(0, |source| source.size() as usize));
     let open_as_asked = || {
-        let session = load.attempt(Method { goal: Goal::Session, packs_in_parallel: false }, 0, as_asked)?;
+        let session = load.attempt(Method::PLAIN, 0, as_asked)?;
         Result::Ok(Opened { session, is_prepared: false })
     };
     let Opened { session, is_prepared } =

@@ -6,6 +6,7 @@ mod model;
 mod options;
 mod prepared;
 mod progress;
+mod providers;
 mod recipe;
 mod session_options;
 mod sharing;

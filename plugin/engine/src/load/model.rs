@@ -4,6 +4,7 @@ use super::attempt::Load;
 use super::options::LoadOptions;
 use super::prepared::{Cache, Prepared, open_from_cache};
 use super::progress::{Reporter, Stage};
+use super::providers::Providers;
 use super::recipe::Recipe;
 use super::session_options::Goal;
 use super::sharing;
@@ -61,6 +62,7 @@ fn load_in_capsule(
         options.operator_libraries.iter().map(open_library).collect::<Result<_>>()?;
     let code = Code::with(&operator_libraries);
 
+    let uncounted_before = engine.uncounted_bytes();
     let limit = if options.memory_limit == 0 { usize::MAX } else { options.memory_limit as usize };
     // Made before the session, so that after a failure it drops last.
     let usage = Arc::new(TrimOnDrop(engine.add_model(context, limit, own_settings.fault)?));
@@ -72,16 +74,24 @@ fn load_in_capsule(
         threads,
         uses_pool: engine.runtime.has_pool() && threads == engine.threads() && !options.needs_own_workers(),
         operator_libraries,
+        providers: Providers::choose(engine, &options.providers)?,
         account: &usage.account,
         operation: engine.operations.begin(caller, code, options.token.as_ref())?,
-        progress: Reporter::new(options.progress),
+        progress: Reporter::new(options.progress.unwrap_or(&|_| ())),
     };
     if load.uses_pool {
         usage.account.note_borrowed_workers();
     }
 
     let plan = scan(&load, source, own_settings.threshold)?;
-    let load_anew = || Ok(Arc::new(describe(&load, open(&load, source, plan.as_ref(), cache)?, &usage)?));
+    let load_anew = || {
+        let opened = open(&load, source, plan.as_ref(), cache)?;
+        usage.account.count_as_own(engine.uncounted_bytes().saturating_sub(uncounted_before));
+        if let Some(shortage) = usage.account.shortage(0).filter(|_| !engine.capsule().is_private()) {
+            return Err(shortage.into());
+        }
+        Ok(Arc::new(describe(&load, opened, &usage)?))
+    };
     let loaded = share_or(&load, source, plan.as_ref(), load_anew)?;
     warn_of_ignored_sizes(&options.dimensions, loaded.description.required(), &loaded.declared);
     if Arc::ptr_eq(&loaded.usage, &usage) {
@@ -98,7 +108,9 @@ fn load_in_capsule(
     load.operation.check()?;
     load.progress.finish(source.size());
     drop(load);
-    Ok(Model { loaded, usage, engine: engine.clone() })
+    let data = plan.iter().flat_map(Plan::origins).filter(|origin| origin.is_data).map(|origin| origin.stamp);
+    let files = source.stamp().into_iter().chain(data).collect();
+    Ok(Model { loaded, files, usage, engine: engine.clone() })
 }
 
 /// The model that the engine has for this load, or else the one that `load_anew` gives, which later loads may share.
@@ -133,6 +145,7 @@ fn describe(load: &Load, opened: Opened, usage: &Arc<TrimOnDrop>) -> Result<Load
         restore_unknown_ranks(&engine.runtime, ports, &survey.declared);
     }
     let metadata = session.metadata()?;
+    let providers = load.providers.used_by(&session);
     usage.note_load_ended();
     Ok(Loaded {
         session: Arc::new(session),
@@ -143,10 +156,12 @@ fn describe(load: &Load, opened: Opened, usage: &Arc<TrimOnDrop>) -> Result<Load
             metadata,
             opsets: survey.opsets.into_iter().map(named).collect(),
             is_prepared: entry.is_some(),
+            providers,
         },
         stacks: RunStacks::new(survey.depths),
         declared: survey.declared,
         entry,
+        other_providers: load.providers.others.clone(),
         code: Code::with(&load.operator_libraries),
         has_seed: survey.has_seed,
         is_profiled: options.profile_prefix.is_some(),
@@ -207,6 +222,7 @@ fn open(load: &Load, source: &Source, plan: Option<&Plan>, cache: Option<Cache>)
     let (session, entry) =
         load_with_room(load.context, survey.depths, || match open_from_cache(load, plan, cache)? {
             Some(Prepared { session, entry }) => Ok((session, Some(entry))),
+            None if !runtime.capsule().is_private() => Ok((load.open_unserved(source)?, None)),
             None => Ok((load.open_onnx(plan, Goal::Session)?, None)),
         })?;
     let mut inputs = session.inputs()?;

@@ -6,7 +6,7 @@ use crate::run_options::Setting;
 use crate::token::Token;
 use crate::{bail, error};
 use ebb_capsule::Fault;
-use ebb_ort::{Runtime, SessionOptions};
+use ebb_ort::{Provider, Runtime, SessionOptions};
 use ebb_weights::{Source, Threshold};
 use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
@@ -16,7 +16,7 @@ use std::sync::Arc;
 /// Settings whose keys start with this are Ebb's own, and never reach the runtime.
 const OWN_PREFIX: &[u8] = b"ebb.";
 /// Ebb finds external data itself, so this does not reach the runtime either.
-const DATA_FOLDER: &CStr = c"session.model_external_initializers_file_folder_path";
+pub(super) const DATA_FOLDER: &CStr = c"session.model_external_initializers_file_folder_path";
 const SAVE_PATH: &CStr = c"session.optimized_model_filepath";
 
 /// A size for a free dimension.
@@ -40,9 +40,11 @@ pub struct LoadOptions<'a> {
     pub dimensions: Vec<Dimension<'a>>,
     pub settings: Vec<Setting<'a>>,
     pub operator_libraries: Vec<&'a CStr>,
+    pub providers: Vec<Provider>,
     pub profile_prefix: Option<&'a CStr>,
     pub token: Option<Arc<Token>>,
-    pub progress: &'a dyn Fn(Progress),
+    /// `None` if nobody is told.
+    pub progress: Option<&'a dyn Fn(Progress)>,
 }
 
 pub struct OwnSettings {

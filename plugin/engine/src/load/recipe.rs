@@ -6,6 +6,7 @@ use crate::cache::identity::{Part, Role};
 use crate::engine::Engine;
 use crate::error;
 use crate::error::Result;
+use ebb_ort::CPU_PROVIDER;
 use ebb_weights::Stamp;
 use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
@@ -46,6 +47,14 @@ fn files_for(name: &CStr, runtime: &Path) -> Vec<(PathBuf, Stamp)> {
 
 impl<'a> Recipe<'a> {
     pub fn new(engine: &'a Engine, options: &'a LoadOptions) -> Result<Self> {
+        if !engine.capsule().is_private()
+            || options.providers.iter().any(|provider| !provider.is_called(CPU_PROVIDER))
+        {
+            return Err(error!(
+                Unsupported,
+                "it is only for the CPU, on a runtime that has no provider libraries"
+            ));
+        }
         let runtime = engine.library();
         let mut libraries = Vec::new();
         if runtime.build_id().is_empty() {

@@ -35,6 +35,13 @@ pub struct Method<'a> {
     pub goal: Goal<'a>,
     /// Whether workers share the packing of weights into the form that kernels use.
     pub packs_in_parallel: bool,
+    /// Where the runtime is to find the external data of a model that it gets as bytes.
+    pub data_folder: Option<&'a CStr>,
+}
+
+impl Method<'_> {
+    /// As the runtime would by itself.
+    pub const PLAIN: Self = Self { goal: Goal::Session, packs_in_parallel: false, data_folder: None };
 }
 
 /// Who helps the thread that runs a session.

@@ -34,10 +34,19 @@ pub fn needs_own_load(options: &LoadOptions) -> bool {
 pub fn find<'a>(load: &Load<'a>, parts: &[Part]) -> Result<Found<'a, ModelKey, Loaded>> {
     /// A load that is slower than this is not waited for to its end.
     const BYTES_A_SECOND: u64 = 10 << 20;
-    let LoadOptions { map_weights, cache_dir, optimization, memory_limit, dimensions, settings, .. } =
-        load.options;
+    let LoadOptions {
+        map_weights,
+        cache_dir,
+        optimization,
+        memory_limit,
+        dimensions,
+        settings,
+        providers,
+        ..
+    } = load.options;
     let cache_dir = cache_dir.map(|folder| std::path::absolute(folder).unwrap_or_else(|_| folder.into()));
-    let options = (map_weights, cache_dir, load.threads, optimization, memory_limit, dimensions, settings);
+    let options =
+        (map_weights, cache_dir, load.threads, optimization, memory_limit, dimensions, settings, providers);
     let marks =
         parts.iter().map(|part| part.with_source(|source| mark(load, source, part.evidence.is_some())));
     let key = ModelKey { options: format!("{options:?}"), marks: marks.collect::<Result<_>>()? };

@@ -12,6 +12,7 @@ use std::ffi::c_int;
 
 /// The `e_machine` of this architecture's libraries.
 pub const MACHINE: elf::Machine = elf::EM_AARCH64;
+pub(crate) const LINKER: &std::ffi::CStr = c"ld-linux-aarch64.so.1";
 pub(crate) const LIBRARY_FOLDERS: [&str; 2] = ["/usr/lib/aarch64-linux-gnu", "/lib/aarch64-linux-gnu"];
 
 /// The subfolders for libraries that need a particular processor. glibc defines none for aarch64.
@@ -48,6 +49,15 @@ macro_rules! hidden_symbols {
             sym $function,
         );
     )*};
+}
+
+/// The body of a naked function at which a program starts. It calls `$main`, which does not return, with the address of
+/// the number of its arguments.
+#[macro_export]
+macro_rules! start_program {
+    ($main:path) => {
+        ::std::arch::naked_asm!("hint 34", "mov x29, 0", "mov x0, sp", "bl {}", "brk 1", sym $main)
+    };
 }
 
 /// The body of a naked function that has one to three integer arguments. It goes on to `$target`, which gets

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// The `e_machine` of this architecture's libraries.
 pub const MACHINE: elf::Machine = elf::EM_X86_64;
+pub(crate) const LINKER: &std::ffi::CStr = c"ld-linux-x86-64.so.2";
 pub(crate) const LIBRARY_FOLDERS: [&str; 2] = ["/usr/lib/x86_64-linux-gnu", "/lib/x86_64-linux-gnu"];
 
 /// The subfolders for libraries that need more than any x86-64 has, and that this processor can run. Best first.
@@ -54,6 +55,15 @@ macro_rules! hidden_symbols {
             sym $function,
         );
     )*};
+}
+
+/// The body of a naked function at which a program starts. It calls `$main`, which does not return, with the address of
+/// the number of its arguments.
+#[macro_export]
+macro_rules! start_program {
+    ($main:path) => {
+        ::std::arch::naked_asm!("xor ebp, ebp", "mov rdi, rsp", "and rsp, -16", "call {}", "ud2", sym $main)
+    };
 }
 
 /// The body of a naked function that has one to three integer arguments. It goes on to `$target`, which gets

@@ -15,7 +15,7 @@ pub mod output;
 pub mod process;
 pub mod streams;
 pub mod thread_locals;
-mod threads;
+pub mod threads;
 
 use super::table::replacements;
 use ebb_guest::dirent;

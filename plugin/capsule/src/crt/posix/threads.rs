@@ -5,7 +5,7 @@ use crate::threads::Worker;
 use crate::workers;
 use ebb_sys::errno::{self, Errno};
 use std::ffi::{c_int, c_void};
-use std::{io, mem};
+use std::{io, mem, ptr};
 
 /// What the library asks a new thread to do.
 struct Routine {
@@ -106,6 +106,34 @@ pub extern "C" fn pthread_join(id: libc::pthread_t, out: Option<&mut *mut c_void
         *out = result;
     }
     0
+}
+
+/// Starts a worker in the calling thread's capsule, for a library whose own `pthread_create` is libc's. It gives the
+/// number to join it by.
+///
+/// # Safety
+/// The library has asked for `function(argument)` to be called on a new thread.
+pub unsafe fn start_thread(
+    function: unsafe extern "C" fn(*mut c_void),
+    argument: *mut c_void,
+) -> Option<usize> {
+    let argument = argument.expose_provenance();
+    with_current_scope(|scope| {
+        let worker = worker_for(scope?, None).ok()?;
+        let id = worker.id();
+        let job = move || {
+            // SAFETY: this is the new thread.
+            unsafe { function(ptr::with_exposed_provenance_mut(argument)) };
+            ptr::null_mut()
+        };
+        scope?.state.threads.add_with_job(worker, Box::new(job));
+        Some(id as usize)
+    })
+}
+
+/// Joins what [`start_thread`] has started in the calling thread's capsule.
+pub fn join_thread(id: usize) {
+    pthread_join(id as libc::pthread_t, None);
 }
 
 pub extern "C" fn pthread_detach(id: libc::pthread_t) -> c_int {

@@ -1,0 +1,175 @@
+//! One call on one channel: sending the request, and waiting for the answer while the call may be stopped.
+#![forbid(unsafe_code)]
+
+use super::ceiling::Ceiling;
+use super::ending::Verdict;
+use super::life::Life;
+use super::watch::{GRACE, TICK, Watch};
+use crate::protocol::{Message, Preamble, Request, SPIN};
+use crate::wire::{Broken, Inbox, Reader, Sink, Source, Take, Writer};
+use ebb_engine::{Error, Stop};
+use ebb_guest::{is_exhausted, with_current_context};
+use ebb_sys::socket::{self, Event, Socket, awaited, has_happened};
+use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
+
+pub struct Channel {
+    socket: Socket,
+    inbox: Inbox,
+    outbox: Vec<u8>,
+    /// The helper's thread for it, once that has said which it is.
+    pub thread: Option<u32>,
+}
+
+/// One wait for the helper.
+pub struct Wait<'a> {
+    life: &'a Life,
+    ceiling: &'a Ceiling,
+    watch: Watch<'a>,
+    since: Instant,
+    /// How long it had waited when it last looked for a reason to stop.
+    looked_after: Duration,
+    /// The reason, and how long it had waited when it found that.
+    stopped: Option<(Stop, Duration)>,
+}
+
+/// A channel's socket, during a wait.
+struct Watched<'a, 'w> {
+    socket: &'a Socket,
+    wait: &'a mut Wait<'w>,
+    /// It goes with the first bytes that are sent.
+    descriptor: Option<BorrowedFd<'a>>,
+}
+
+impl<'a> Wait<'a> {
+    pub fn new(life: &'a Life, ceiling: &'a Ceiling, watch: Watch<'a>) -> Self {
+        Self { life, ceiling, watch, since: Instant::now(), looked_after: Duration::ZERO, stopped: None }
+    }
+
+    pub fn stop(&self) -> Option<Stop> {
+        self.stopped.map(|(stop, _)| stop)
+    }
+
+    fn look_for_stop(&mut self, waited: Duration) {
+        self.stopped = self.stopped.or_else(|| self.watch.stop(waited).map(|stop| (stop, waited)));
+    }
+
+    /// Fails if there is no more point in waiting. The helper has then ended.
+    fn check(&mut self) -> Result<(), Broken> {
+        let waited = self.since.elapsed();
+        self.look_for_stop(waited);
+        if waited < self.looked_after + TICK / 2 {
+            return Ok(());
+        }
+        self.looked_after = waited;
+        let verdict = if self.life.is_over() {
+            Verdict::Gone
+        } else if self.stopped.is_some_and(|(_, stopped_after)| waited > stopped_after + GRACE) {
+            Verdict::Disobedient
+        } else if self.watch.patience.is_some_and(|patience| waited > patience) {
+            Verdict::Unresponsive
+        } else if let Some(shortage) = self.ceiling.overrun_of(self.life.process.pid()) {
+            Verdict::Overrun(shortage)
+        } else {
+            return Ok(());
+        };
+        self.life.end(verdict);
+        Err(Broken::Closed)
+    }
+
+    /// Lets a little time pass, or less if the event comes.
+    fn pause(&self, socket: &Socket, event: Event) {
+        let waited = self.since.elapsed();
+        if waited < SPIN {
+            return std::thread::yield_now();
+        }
+        let until_timeout = self.watch.timeout.and_then(|timeout| timeout.checked_sub(waited));
+        let mut events = [awaited(&socket.0, event), awaited(&self.life.output.0, Event::Readable)];
+        socket::wait(&mut events, Some(until_timeout.unwrap_or(TICK).min(TICK)));
+        if has_happened(&events[1]) {
+            self.life.log_output();
+        }
+    }
+}
+
+impl Source for Watched<'_, '_> {
+    fn receive(&mut self, to: &mut [u8]) -> Result<usize, Broken> {
+        // The small blocks for what was read last may have come from the plugin's reserve, which must not run out.
+        if with_current_context(|context| context.is_some_and(is_exhausted)) {
+            return Err(Broken::NoMemory);
+        }
+        loop {
+            self.wait.check()?;
+            if self.wait.stopped.is_some() {
+                self.socket.hang_up();
+            }
+            match self.socket.receive(to) {
+                Ok(Some(0)) | Err(_) => return Err(Broken::Closed),
+                Ok(Some(count)) => return Ok(count),
+                Ok(None) => self.wait.pause(self.socket, Event::Readable),
+            }
+        }
+    }
+}
+
+impl Sink for Watched<'_, '_> {
+    fn send(&mut self, bytes: &[u8]) -> Result<usize, Broken> {
+        loop {
+            if let Some(count) = self.socket.send(bytes, self.descriptor).map_err(|_| Broken::Closed)? {
+                self.descriptor = None;
+                return Ok(count);
+            }
+            self.wait.pause(self.socket, Event::Writable);
+            self.wait.check()?;
+        }
+    }
+}
+
+impl Channel {
+    pub fn new(socket: Socket) -> Self {
+        Self { socket, inbox: Inbox::default(), outbox: Vec::new(), thread: None }
+    }
+
+    pub fn send(
+        &mut self,
+        wait: &mut Wait,
+        preamble: &Preamble,
+        request: &Request,
+        descriptor: Option<BorrowedFd>,
+    ) -> Result<(), Broken> {
+        let mut watched = Watched { socket: &self.socket, wait, descriptor };
+        let mut to = Writer::new(&mut watched, &mut self.outbox);
+        to.put(preamble);
+        to.put(request);
+        to.finish()
+    }
+
+    /// Passes the log and the progress on, up to the outcome of the call.
+    pub fn receive<R: Take>(&mut self, wait: &mut Wait) -> Result<Result<R, Error>, Broken> {
+        let (budget, log, on_progress) = (wait.ceiling.for_reply(), &wait.life.log, wait.watch.progress);
+        let mut watched = Watched { socket: &self.socket, wait, descriptor: None };
+        let outcome = loop {
+            let mut from = Reader::new(&mut watched, &mut self.inbox, budget);
+            match from.take()? {
+                Message::Done => break Ok(from.take()?),
+                Message::Failed { status, message } => break Err(Error::new(status, message)),
+                Message::Log { line } => log.add(line),
+                Message::Progress { progress } => {
+                    on_progress.ok_or(Broken::Malformed)?(progress);
+                    // After a stop the next `receive` hangs up, which the helper takes for the answer.
+                    watched.wait.look_for_stop(watched.wait.since.elapsed());
+                    if watched.wait.stopped.is_none() {
+                        watched.send(&[0])?;
+                    }
+                }
+            }
+        };
+        if self.inbox.is_empty() { Ok(outcome) } else { Err(Broken::Malformed) }
+    }
+}
+
+impl Drop for Channel {
+    fn drop(&mut self) {
+        self.socket.hang_up();
+    }
+}

@@ -1,0 +1,176 @@
+//! A model: loading it, loading it again in the next helper, and running it.
+#![forbid(unsafe_code)]
+
+use super::adapter::Adapter;
+use super::arguments::{Options, Views, copy_settings};
+use super::ceiling::Claim;
+use super::engine::Isolated;
+use super::helper::{Failure, Helper};
+use super::original::Original;
+use super::paths::{c_path_for_helper, for_helper};
+use super::twin::{Twin, Twinned};
+use super::value::Value;
+use super::watch::Watch;
+use crate::protocol::{Fingerprint, Given, Id, Load, LoadReply, Request};
+use crate::wire::Take;
+use ebb_engine::{
+    Caller, Error, LoadOptions, ModelDescription, Output, Outputs, Result, RunRequest, Source, error,
+};
+use std::os::fd::AsFd;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+pub struct Model {
+    twin: Twinned,
+    pub description: ModelDescription,
+    original: Original,
+    options: Load,
+    files: Fingerprint,
+    /// Why it cannot be loaded again, once that is certain.
+    lost: OnceLock<Error>,
+    /// After the twin, whose memory it allows.
+    claim: Arc<Claim>,
+    pub engine: Arc<Isolated>,
+}
+
+fn ask_to_load(
+    helper: &Helper,
+    watch: Watch,
+    original: &Original,
+    options: Load,
+) -> std::result::Result<LoadReply, Failure> {
+    helper.ask_with(
+        watch,
+        &Request::Load { origin: original.origin.clone(), options },
+        Some(original.file.as_fd()),
+    )
+}
+
+/// A stop that has come before a call begins always ends it.
+pub fn check_not_stopped(watch: Watch) -> Result<()> {
+    watch.stop(Duration::ZERO).map_or(Ok(()), |stop| Err(stop.into()))
+}
+
+impl Model {
+    pub fn load(
+        engine: Arc<Isolated>,
+        caller: Caller,
+        source: Source,
+        options: &LoadOptions,
+    ) -> Result<Self> {
+        let watch =
+            Watch { token: options.token.as_deref(), progress: options.progress, ..Watch::of_work(caller) };
+        check_not_stopped(watch)?;
+        let options = Load {
+            map_weights: options.map_weights,
+            cache_dir: options.cache_dir.map(for_helper),
+            threads: options.threads,
+            optimization: options.optimization,
+            memory_limit: options.memory_limit,
+            dimensions: options
+                .dimensions
+                .iter()
+                .map(|dimension| (dimension.name.into(), dimension.size))
+                .collect(),
+            settings: copy_settings(&options.settings),
+            operator_libraries: options.operator_libraries.iter().copied().map(c_path_for_helper).collect(),
+            providers: options.providers.clone(),
+            profile_prefix: options.profile_prefix.map(c_path_for_helper),
+            reports_progress: false,
+            working_folder: std::env::current_dir().ok(),
+        };
+        let original = engine.originals.keep(source)?;
+        let helper = engine.supervisor.helper(watch)?;
+        let claim = engine
+            .supervisor
+            .ceiling
+            .claim((options.memory_limit != 0).then_some(options.memory_limit as usize));
+        let first = Load { reports_progress: watch.progress.is_some(), ..options.clone() };
+        let LoadReply { model, files, description } =
+            ask_to_load(&helper, watch, &original, first).map_err(|failure| failure.error)?;
+        Ok(Self {
+            twin: Twin::large(&helper, model).into(),
+            description,
+            original,
+            options,
+            files,
+            lost: OnceLock::new(),
+            claim,
+            engine,
+        })
+    }
+
+    /// The present helper, and the model's number in it. A call loads it there at most once, and a model that has crashed
+    /// that load is never tried again.
+    pub fn in_helper(&self, watch: Watch) -> Result<(Arc<Helper>, Id)> {
+        let check_not_lost = || self.lost.get().cloned().map_or(Ok(()), Err);
+        check_not_lost()?;
+        let helper = self.engine.supervisor.helper(watch)?;
+        let id = self
+            .twin
+            .id_in(&helper, watch, || check_not_lost().and_then(|()| self.load_again(&helper, watch)))?;
+        Ok((helper, id))
+    }
+
+    fn load_again(&self, helper: &Arc<Helper>, watch: Watch) -> Result<Twin> {
+        const AGAIN: &str = "cannot load the model again for a new helper";
+        let watch = Watch { patience: None, takes_memory: true, ..watch };
+        let for_good = |error: Error| {
+            self.lost.get_or_init(|| error.about(format_args!("{AGAIN}, so release it"))).clone()
+        };
+        match ask_to_load(helper, watch, &self.original, self.options.clone()) {
+            Ok(reply) => {
+                let twin = Twin::large(helper, reply.model);
+                if reply.files == self.files {
+                    Ok(twin)
+                } else {
+                    Err(for_good(error!(Io, "its files have changed since it was loaded")))
+                }
+            }
+            Err(Failure { error, is_own_crash: true }) => Err(for_good(error)),
+            Err(Failure { error, .. }) => Err(error.about(AGAIN)),
+        }
+    }
+
+    /// Makes a request about it.
+    pub fn ask<R: Take>(&self, watch: Watch, request: impl FnOnce(Id) -> Request) -> Result<R> {
+        let (helper, model) = self.in_helper(watch)?;
+        helper.ask(watch, &request(model))
+    }
+
+    pub fn run(&self, caller: Caller, request: &RunRequest<Value, Adapter>) -> Result<Outputs<Value>> {
+        let watch = Watch { token: request.options.token.as_deref(), ..Watch::of_work(caller) };
+        let views = Views { inputs: &request.inputs, outputs: &request.outputs };
+        let staging = views.stage(&self.engine.regions, request.options.in_place, None)?;
+        check_not_stopped(watch)?;
+        let (helper, model) = self.in_helper(watch)?;
+        let arguments = views.describe(&staging, &helper, watch)?;
+        let options = Options::of(&request.options).describe(&helper, watch)?;
+        // Only the run is timed. Otherwise a model that loads more slowly than it runs could never come back.
+        let watch = Watch { timeout: request.options.timeout, ..watch };
+        let given =
+            views.around(&staging, || helper.ask(watch, &Request::Run { model, arguments, options }))?;
+        self.outputs(&helper, given)
+    }
+
+    pub fn outputs(&self, helper: &Arc<Helper>, given: Vec<Given>) -> Result<Outputs<Value>> {
+        let ports = &self.description.outputs;
+        if given.len() > ports.len() || given.iter().any(|given| given.port >= ports.len()) {
+            return Err(helper.reject_reply());
+        }
+        let output = |given: Given| {
+            let port = given.port;
+            Output {
+                port,
+                value: Arc::new(Value::given(
+                    &self.engine,
+                    helper,
+                    given,
+                    &ports[port].value_type,
+                    &self.claim,
+                )),
+            }
+        };
+        Ok(Outputs { ports: ports.clone(), values: given.into_iter().map(output).collect() })
+    }
+}

@@ -1,0 +1,143 @@
+//! Numbers, text and lists.
+
+use super::stream::{Broken, Put, Reader, Take, Writer};
+use std::ffi::{CString, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+macro_rules! numbers {
+    ($($number:ty),*) => {$(
+        impl Put for $number {
+            fn put(&self, to: &mut Writer) {
+                to.write(&self.to_ne_bytes());
+            }
+        }
+
+        impl Take for $number {
+            fn take(from: &mut Reader) -> Result<Self, Broken> {
+                let mut bytes = [0; _];
+                from.fill(&mut bytes)?;
+                Ok(Self::from_ne_bytes(bytes))
+            }
+        }
+    )*};
+}
+numbers!(u8, i32, u32, i64, u64, usize);
+
+impl Put for () {
+    fn put(&self, _: &mut Writer) {}
+}
+
+impl Take for () {
+    fn take(_: &mut Reader) -> Result<Self, Broken> {
+        Ok(())
+    }
+}
+
+impl Put for bool {
+    fn put(&self, to: &mut Writer) {
+        to.put(&u8::from(*self));
+    }
+}
+
+impl Take for bool {
+    fn take(from: &mut Reader) -> Result<Self, Broken> {
+        [false, true].get(usize::from(from.take::<u8>()?)).copied().ok_or(Broken::Malformed)
+    }
+}
+
+impl<T: Put> Put for Option<T> {
+    fn put(&self, to: &mut Writer) {
+        to.put(&self.is_some());
+        self.iter().for_each(|item| to.put(item));
+    }
+}
+
+impl<T: Take> Take for Option<T> {
+    fn take(from: &mut Reader) -> Result<Self, Broken> {
+        from.take::<bool>()?.then(|| from.take()).transpose()
+    }
+}
+
+impl<A: Put, B: Put> Put for (A, B) {
+    fn put(&self, to: &mut Writer) {
+        to.put(&self.0);
+        to.put(&self.1);
+    }
+}
+
+impl<A: Take, B: Take> Take for (A, B) {
+    fn take(from: &mut Reader) -> Result<Self, Broken> {
+        Ok((from.take()?, from.take()?))
+    }
+}
+
+impl<T: Put> Put for [T] {
+    fn put(&self, to: &mut Writer) {
+        to.put(&self.len());
+        self.iter().for_each(|item| to.put(item));
+    }
+}
+
+impl<T: Put> Put for Vec<T> {
+    fn put(&self, to: &mut Writer) {
+        to.put(self.as_slice());
+    }
+}
+
+impl<T: Take> Take for Vec<T> {
+    fn take(from: &mut Reader) -> Result<Self, Broken> {
+        let count = from.take()?;
+        from.list(count, Reader::take)
+    }
+}
+
+impl<T: Put + ?Sized> Put for Arc<T> {
+    fn put(&self, to: &mut Writer) {
+        to.put(&**self);
+    }
+}
+
+impl<T: Take> Take for Arc<[T]> {
+    fn take(from: &mut Reader) -> Result<Self, Broken> {
+        from.take::<Vec<T>>().map(Self::from)
+    }
+}
+
+/// Bytes, which a `Vec<u8>` would send one by one.
+pub struct Blob(pub Vec<u8>);
+
+impl Blob {
+    /// Writes what reads as one.
+    pub fn put_bytes(bytes: &[u8], to: &mut Writer) {
+        to.put(&bytes.len());
+        to.write(bytes);
+    }
+}
+
+/// Implements both traits for what is a [`Blob`] on the wire. `$make` gives `None` for bytes that will not do.
+macro_rules! blobs {
+    ($($type:ty: $bytes:expr, $make:expr;)*) => {$(
+        impl Put for $type {
+            fn put(&self, to: &mut Writer) {
+                let bytes: fn(&Self) -> &[u8] = $bytes;
+                Blob::put_bytes(bytes(self), to);
+            }
+        }
+
+        impl Take for $type {
+            fn take(from: &mut Reader) -> Result<Self, Broken> {
+                let (len, mut bytes) = (from.take()?, Vec::new());
+                from.append(len, &mut bytes)?;
+                $make(bytes).ok_or(Broken::Malformed)
+            }
+        }
+    )*};
+}
+blobs! {
+    Blob: |blob| &blob.0, |bytes| Some(Blob(bytes));
+    CString: |text| text.to_bytes(), |bytes| CString::new(bytes).ok();
+    String: |text| text.as_bytes(), |bytes| String::from_utf8(bytes).ok();
+    PathBuf: |path| path.as_os_str().as_bytes(), |bytes| Some(OsString::from_vec(bytes).into());
+}
