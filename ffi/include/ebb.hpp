@@ -6,7 +6,7 @@
 //
 // - A call that can fail returns Expected<T>. Its value() throws ebb::Error, or prints the error and aborts
 //   under -fno-exceptions, where you test it first.
-// - Plugin, Engine, Model, Binding, Result, Value, Token and Adapter are shared references, like
+// - Plugin, Engine, Model, Binding, Result, Value, Token, Adapter and Region are shared references, like
 //   std::shared_ptr. Each keeps its engine and the plugin alive, so they may be destroyed in any order, on
 //   any thread. Assign {} to drop one early. A call on an empty one gives EBB_INVALID_HANDLE.
 // - Const member functions may be called from many threads at once.
@@ -194,6 +194,11 @@ class Handle {
   Expected<Child> create(ReleaseEntry<ChildId> release, Entry ebb_api::*entry, Args... args) const {
     ChildId id{};
     if (auto done = call(entry, args..., &id); !done) return done.error();
+    return adopt<Child>(release, id);
+  }
+
+  template <class Child, class ChildId>
+  Child adopt(ReleaseEntry<ChildId> release, ChildId id) const {
     Child child;
     Handle<ChildId> &handle = child;
     handle.id_ = id;
@@ -239,6 +244,10 @@ inline std::vector<ebb_pair> pairs(const std::map<std::string, std::string> &set
   return views(settings, [](auto &setting) {
     return ebb_pair{setting.first.c_str(), setting.second.c_str()};
   });
+}
+
+inline std::vector<const char *> c_strings(const std::vector<std::string> &texts) {
+  return views(texts, [](const std::string &text) { return text.c_str(); });
 }
 
 inline std::string decimal(long long number) {
@@ -413,7 +422,7 @@ class Buffer {
   Tensor view_;
 };
 
-// ---- Values, results, tokens and adapters ----
+// ---- Values, results, tokens, adapters and regions ----
 
 // A tensor, sequence, map or empty optional that an engine holds. It can be the input of a run.
 class Value : public detail::Handle<ebb_value> {
@@ -457,6 +466,23 @@ class Token : public detail::Handle<ebb_token> {
 
 // LoRA weights, for RunOptions::adapters.
 class Adapter : public detail::Handle<ebb_adapter> {};
+
+// Elements for your Tensors and Buffers, which even an isolated engine uses with no copy. It must outlive
+// their use, and must not be read after Engine::shutdown.
+template <class T>
+class Region : public detail::Handle<ebb_region> {
+ public:
+  T *data() const noexcept { return session_ ? data_ : nullptr; }
+  size_t size() const noexcept { return session_ ? size_ : 0; }
+  T *begin() const noexcept { return data(); }
+  T *end() const noexcept { return data() + size(); }
+  T &operator[](size_t index) const noexcept { return data_[index]; }
+
+ private:
+  friend class Engine;
+  T *data_ = nullptr;
+  size_t size_ = 0;
+};
 
 // ---- The arguments of a run ----
 
@@ -663,6 +689,7 @@ struct ModelInfo {
   int64_t version = 0;
   std::map<std::string, int64_t> opsets;
   std::map<std::string, std::string> metadata;
+  std::vector<std::string> providers{};
 };
 
 // A loaded model. Its memory goes back when the last copy of this object does.
@@ -709,6 +736,7 @@ class Model : public detail::Handle<ebb_model> {
       info.opsets.emplace(raw->opsets[i].name, raw->opsets[i].value);
     for (size_t i = 0; i < raw->metadata_count; i++)
       info.metadata.emplace(raw->metadata[i].key, raw->metadata[i].value);
+    info.providers.assign(raw->providers, raw->providers + raw->provider_count);
     return info;
   }
 
@@ -725,6 +753,15 @@ class Model : public detail::Handle<ebb_model> {
 
 // ---- Engines ----
 
+// As ebb_provider.
+struct Provider {
+  Provider(const char *provider) : name(provider) {}
+  Provider(std::string provider, std::map<std::string, std::string> own = {})
+      : name(std::move(provider)), options(std::move(own)) {}
+  std::string name;
+  std::map<std::string, std::string> options;
+};
+
 // As ebb_model_options. An empty path means none.
 struct ModelOptions {
   uint32_t weights = EBB_WEIGHTS_COPY;
@@ -739,6 +776,7 @@ struct ModelOptions {
   std::string data_dir;
   std::function<void(const ebb_progress &)> progress;
   Token token;
+  std::vector<Provider> providers{};
 };
 
 // A copy of ebb_module.
@@ -752,6 +790,8 @@ struct EngineInfo {
   uint32_t threads = 0;
   std::string plugin_version, runtime_version, runtime_path;
   std::vector<Module> modules;
+  std::vector<std::string> providers{};
+  int64_t helper_pid = 0;
 };
 
 // One private ONNX Runtime, or your place in a shared one. It shuts down when it and all that came from it
@@ -789,6 +829,20 @@ class Engine : public detail::Handle<ebb_engine> {
     return create<Value>(&ebb_api::release_value, &ebb_api::create_map, &key_view, &value_view);
   }
 
+  // `count` zeroed elements.
+  template <class T>
+  Expected<Region<T>> create_region(size_t count) const {
+    static_assert(std::is_trivially_copyable_v<T>);
+    ebb_region id{};
+    void *data = nullptr;
+    const uint64_t size = count > SIZE_MAX / sizeof(T) ? UINT64_MAX : count * sizeof(T);
+    if (auto done = call(&ebb_api::create_region, size, &id, &data); !done) return done.error();
+    auto region = adopt<Region<T>>(&ebb_api::release_region, id);
+    region.data_ = static_cast<T *>(data);
+    region.size_ = count;
+    return region;
+  }
+
   Expected<Token> create_token() const {
     return create<Token>(&ebb_api::release_token, &ebb_api::create_token);
   }
@@ -810,6 +864,8 @@ class Engine : public detail::Handle<ebb_engine> {
     for (const ebb_module *m = raw->modules; m != raw->modules + raw->module_count; m++) {
       info.modules.push_back({m->path, m->build_id, m->base, m->size});
     }
+    info.providers.assign(raw->providers, raw->providers + raw->provider_count);
+    info.helper_pid = raw->helper_pid;
     return info;
   }
 
@@ -836,7 +892,11 @@ class Engine : public detail::Handle<ebb_engine> {
       return ebb_number{d.first.c_str(), d.second};
     });
     const auto settings = detail::pairs(options.settings);
-    const auto libraries = views(options.operator_libraries, [](auto &path) { return path.c_str(); });
+    const auto libraries = detail::c_strings(options.operator_libraries);
+    const auto provider_options = views(options.providers, [](auto &p) { return detail::pairs(p.options); });
+    std::vector<ebb_provider> providers;
+    for (const auto &own : provider_options)
+      providers.push_back({options.providers[providers.size()].name.c_str(), own.data(), own.size()});
     ebb_model_options raw{};
     raw.struct_size = sizeof raw;
     raw.weights = options.weights;
@@ -855,6 +915,8 @@ class Engine : public detail::Handle<ebb_engine> {
     if (options.progress) raw.progress = detail::forward<decltype(options.progress), ebb_progress>;
     raw.progress_user = const_cast<void *>(static_cast<const void *>(&options.progress));
     raw.token = options.token.get();
+    raw.providers = providers.data();
+    raw.provider_count = providers.size();
     return create<Model>(&ebb_api::release_model, entry, source..., &raw);
   }
 };
@@ -874,6 +936,8 @@ struct EngineOptions {
   // Empty: an engine of your own.
   std::string share;
   uint32_t pool = 0;
+  uint32_t isolation = EBB_IN_PROCESS;
+  std::vector<std::string> provider_libraries{};
 };
 
 // A copy of ebb_runtime_location.
@@ -925,6 +989,10 @@ class Plugin {
     raw.cpu_count = options.cpus.size();
     raw.share = detail::or_null(options.share);
     raw.pool = options.pool;
+    raw.isolation = options.isolation;
+    const auto libraries = detail::c_strings(options.provider_libraries);
+    raw.provider_libraries = libraries.data();
+    raw.provider_library_count = libraries.size();
     if (auto done = detail::call(library_.get(), &ebb_api::start, &raw, &session.engine); !done)
       return done.error();
     session.running = true;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include <array>
+#include <csignal>
 #include <ebb.hpp>
 
 // The harness calls its table `ebb`, which here is the namespace.
@@ -233,6 +234,26 @@ static void shared_engines(const ebb::Plugin &plugin) {
   classify(model);
 }
 
+static void isolation(const ebb::Engine &engine) {
+  CHECK(engine.info()->helper_pid > 0 && engine.info()->providers.back() == "CPUExecutionProvider");
+  ebb::ModelOptions options;
+  options.providers = {{"absent", {{"device_id", "0"}}}, "cpu"};
+  const auto step = *engine.load_file(folder + "/step.onnx", options);
+  CHECK(step.info()->providers == std::vector<std::string>{"CPUExecutionProvider"});
+  options.providers.pop_back();
+  CHECK(engine.load_file(iris_path(), options).status() == EBB_UNSUPPORTED);
+
+  const auto x = *engine.create_region<float>(2), y = *engine.create_region<float>(2);
+  x[1] = 5;
+  ebb::RunOptions run;
+  run.outputs = {{"y", ebb::Buffer(y, {2})}};
+  CHECK(step.run({{"x", ebb::Tensor(x, {2})}}, run) && y[0] == 1 && y[1] == 6);
+  CHECK(engine.create_region<float>(SIZE_MAX / 2).status() == EBB_OUT_OF_MEMORY);
+
+  CHECK(kill(pid_t(engine.info()->helper_pid), SIGKILL) == 0);
+  CHECK(step.memory().status() == EBB_CRASHED && step.memory());
+}
+
 static void sources_and_cache(const ebb::Plugin &plugin, const ebb::Engine &engine) {
   static char bytes[64 * KIB];
   const int fd = open(iris_path(), O_RDONLY);
@@ -256,12 +277,19 @@ SCENARIO(every_call) {
   shutdown_and_unload();
   auto plugin = *ebb::Plugin::load();
   engines_and_models(plugin);
-  values_and_tokens(*plugin.start());
-  type_names(*plugin.start());
-  bindings(*plugin.start());
-  adapters_and_settings(*plugin.start());
   shared_engines(plugin);
-  sources_and_cache(plugin, *plugin.start());
+  ebb::EngineOptions options;
+  for (const uint32_t mode : {EBB_IN_PROCESS, EBB_OWN_PROCESS}) {
+    options.isolation = mode;
+    values_and_tokens(*plugin.start(options));
+    type_names(*plugin.start(options));
+    bindings(*plugin.start(options));
+    adapters_and_settings(*plugin.start(options));
+    sources_and_cache(plugin, *plugin.start(options));
+  }
+  isolation(*plugin.start(options));
+  options.provider_libraries = {"./missing.so"};
+  CHECK(strstr(plugin.start(options).message(), "missing.so"));
   plugin.unload().value();
   CHECK_BASELINE();
 }
