@@ -33,14 +33,13 @@ pub fn open() -> Result<Library> {
 }
 
 /// The folder is private, and stays until the library is closed, since the plugin looks for a runtime beside
-/// itself.
+/// itself, and an isolated engine runs its file.
 fn open_temporary_file() -> Result<Library> {
     let folder = tempfile::Builder::new().prefix("ebb-").permissions(Permissions::from_mode(0o700)).tempdir();
     let folder = folder.map_err(cannot_unpack)?;
     let path = paths::join(folder.path(), "libebb.so");
     fs::write(&path, IMAGE).map_err(cannot_unpack)?;
     let mut library = Library::open(&path).map_err(cannot_unpack)??;
-    fs::remove_file(&path).map_err(cannot_unpack)?;
     library.backing = Some(Box::new(folder));
     Ok(library)
 }

@@ -4,8 +4,8 @@ use crate::lifecycle::Shutdown;
 use crate::raw::CStrings;
 use crate::shared::Shared;
 use crate::{
-    Adapter, CancelToken, DType, DynView, EngineInfo, Error, ErrorKind, Loader, Memory, Model, ModelOptions,
-    Result, Value,
+    Adapter, CancelToken, DType, DynView, Element, EngineInfo, Error, ErrorKind, Loader, Memory, Model,
+    ModelOptions, Region, Result, Value,
 };
 use std::fmt;
 use std::path::Path;
@@ -34,6 +34,14 @@ impl Engine {
     /// The versions, the runtime's path and the privately linked modules.
     pub fn info(&self) -> &EngineInfo {
         &self.info
+    }
+
+    /// The process id of its present helper, if it is isolated.
+    pub fn helper_pid(&self) -> Result<Option<u32>> {
+        // SAFETY: the report lives for the call.
+        let info =
+            self.shared.get(|api, info, error| unsafe { (api.engine_info)(self.shared.id, info, error) })?;
+        Ok((info.helper_pid != 0).then_some(info.helper_pid as u32))
     }
 
     /// Loads an `.onnx` or `.ort` file, and its external data, with default options.
@@ -72,6 +80,11 @@ impl Engine {
     /// Makes a token that stops this engine's loads and runs.
     pub fn cancel_token(&self) -> Result<CancelToken> {
         CancelToken::new(&self.shared)
+    }
+
+    /// Makes a tensor of zeros that even an isolated engine reads and writes with no copy. No limit or figure counts it.
+    pub fn create_region<T: Element>(&self, shape: impl Into<Vec<usize>>) -> Result<Region<T>> {
+        Region::new(&self.shared, shape.into())
     }
 
     /// Copies a tensor into the engine, to be an element of a sequence or the first state of a loop.
@@ -139,14 +152,14 @@ impl Engine {
     ///
     /// In a shared engine this ends only what came from this `Engine`, unless it is the last.
     ///
-    /// While a [`TensorRef`](crate::TensorRef) or [`DynRef`](crate::DynRef) points into the engine, this gives
-    /// [`ErrorKind::Busy`], and the engine shuts down when the last one is dropped.
+    /// While a [`TensorRef`](crate::TensorRef), [`DynRef`](crate::DynRef) or [`Region`] points into the engine, this
+    /// gives [`ErrorKind::Busy`], and the engine shuts down when the last one is dropped.
     pub fn shutdown(self) -> Result<()> {
         match self.shared.shut_down()? {
             Shutdown::Done => Ok(()),
             Shutdown::Deferred => Err(Error::new(
                 ErrorKind::Busy,
-                "an output is still borrowed; the engine shuts down when its last TensorRef or DynRef is dropped",
+                "an output is still borrowed, or a region is left; the engine shuts down when its last TensorRef, DynRef or Region is dropped",
             )),
         }
     }

@@ -46,6 +46,8 @@ pub enum ErrorKind {
     RunFailed,
     /// A bug in Ebb, or a failure that only a newer host knows by name.
     Internal,
+    /// An isolated engine's helper has died. The next call starts another, and handles stay valid.
+    Crashed,
 }
 
 impl Error {
@@ -82,6 +84,7 @@ impl Error {
             EBB_TIMED_OUT => ErrorKind::TimedOut,
             EBB_BUSY => ErrorKind::Busy,
             EBB_RUN_FAILED => ErrorKind::RunFailed,
+            EBB_CRASHED => ErrorKind::Crashed,
             _ => ErrorKind::Internal,
         };
         if message.is_empty() {

@@ -18,8 +18,10 @@ pub struct EngineInfo {
     pub runtime_path: PathBuf,
     /// Each model's default number of threads, the caller included.
     pub threads: u32,
-    /// The runtime, then its private dependencies.
+    /// The runtime, then its private dependencies. Those of an isolated engine are in its first helper.
     pub modules: Vec<Module>,
+    /// The execution providers that the runtime and its plugin libraries offer. One may still lack its driver.
+    pub providers: Vec<String>,
 }
 
 /// A library that an engine linked privately. Crash reporters need these, since the system linker does not
@@ -61,6 +63,8 @@ pub struct ModelInfo {
     pub metadata: BTreeMap<String, String>,
     /// Whether it was loaded from a prepared entry in the cache.
     pub prepared: bool,
+    /// The execution providers that run its nodes, best first. Before runtime 1.24, those that may.
+    pub providers: Vec<String>,
 }
 
 /// An input or output of a model.
@@ -133,6 +137,7 @@ impl EngineInfo {
                 runtime_path: raw::path(info.runtime_path),
                 threads: info.threads,
                 modules: copy_all(info.modules, info.module_count, Module::from_raw),
+                providers: copy_all(info.providers, info.provider_count, |&name| raw::text(name)),
             }
         }
     }
@@ -179,6 +184,7 @@ impl ModelInfo {
                     (raw::text(pair.key), raw::text(pair.value))
                 }),
                 prepared: info.prepared != 0,
+                providers: copy_all(info.providers, info.provider_count, |&name| raw::text(name)),
             }
         }
     }

@@ -21,13 +21,15 @@
 //!
 //! [`Engine::shutdown`] and [`Plugin::unload`] do not wait for that. They cancel running calls and free
 //! everything; the handles that remain give [`ErrorKind::InvalidHandle`]. The one thing that holds them off is
-//! a [`TensorRef`] or [`DynRef`], which points into the engine's memory. Then they say so, and take effect
+//! a [`TensorRef`], [`DynRef`] or [`Region`], which points into the engine's memory. Then they say so, and take effect
 //! when the last one is dropped.
 //!
 //! A [`Binding`] owns the tensors of a run that is made many times, and can run it without blocking the caller.
 //!
 //! [`OnDemand`] does all of this for a long-running program: it loads on first use, unloads when idle, and
 //! swaps models with no failed request.
+//!
+//! With [`Isolation::OwnProcess`] the runtime is in a helper process, so no model can crash this one.
 //!
 //! # Trust
 //!
@@ -64,6 +66,7 @@ mod outputs;
 mod paths;
 mod plugin;
 mod raw;
+mod region;
 mod request;
 mod run_options;
 mod search;
@@ -83,9 +86,10 @@ pub use load::{Loader, Progress, Stage};
 pub use memory::Memory;
 pub use model::Model;
 pub use on_demand::{Lease, OnDemand, OnDemandBuilder};
-pub use options::{EngineOptions, ModelOptions, Optimization, Pool};
+pub use options::{EngineOptions, Isolation, ModelOptions, Optimization, Pool, Provider};
 pub use outputs::Outputs;
 pub use plugin::{Plugin, RuntimeLocation, RuntimeOrigin, Unloaded};
+pub use region::Region;
 pub use request::{Input, Request};
 pub use search::PluginOrigin;
 pub use tensor::{Buffer, DType, DynRef, DynTensor, DynView, Element, Tensor, TensorRef, TensorView};

@@ -22,6 +22,19 @@ pub enum Pool {
     PerEngine = EBB_POOL_PER_ENGINE,
 }
 
+/// Which process an engine's runtime is in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+#[repr(u32)]
+pub enum Isolation {
+    /// This one.
+    #[default]
+    InProcess = EBB_IN_PROCESS,
+    /// A helper, whose death gives [`ErrorKind::Crashed`](crate::ErrorKind::Crashed). It makes limits and timeouts
+    /// hard, and allows any [`Provider`]. It contains faults, and is no security sandbox.
+    OwnProcess = EBB_OWN_PROCESS,
+}
+
 /// Options of [`Plugin::start_with`](crate::Plugin::start_with).
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -34,6 +47,8 @@ pub struct EngineOptions {
     log_level: Option<LevelFilter>,
     share: Option<String>,
     pool: Option<Pool>,
+    isolation: Isolation,
+    provider_libraries: Vec<PathBuf>,
 }
 
 impl EngineOptions {
@@ -89,9 +104,21 @@ impl EngineOptions {
         Self { pool: Some(pool), ..self }
     }
 
+    /// Which process the runtime is in. Nothing else has to change with it.
+    pub fn isolation(self, isolation: Isolation) -> Self {
+        Self { isolation, ..self }
+    }
+
+    /// Adds a plugin library of execution providers. It needs [`Isolation::OwnProcess`], and runtime 1.23.
+    pub fn provider_library(mut self, path: impl Into<PathBuf>) -> Self {
+        self.provider_libraries.push(path.into());
+        self
+    }
+
     pub(crate) fn with_raw(&self, call: impl FnOnce(&ebb_engine_options) -> Result<()>) -> Result<()> {
         let mut texts = CStrings::default();
         let log_level = log::level(self.log_level);
+        let libraries = texts.add_all(&self.provider_libraries)?;
         call(&ebb_engine_options {
             threads: self.threads,
             runtime_path: texts.add_optional(self.runtime.as_ref())?,
@@ -103,6 +130,9 @@ impl EngineOptions {
             cpu_count: self.cpus.len(),
             share: texts.add_optional(self.share.as_ref())?,
             pool: self.pool.map_or(0, |pool| pool as u32),
+            isolation: self.isolation as u32,
+            provider_libraries: libraries.as_ptr(),
+            provider_library_count: libraries.len(),
             ..Default::default()
         })
     }
@@ -124,6 +154,34 @@ pub enum Optimization {
     All = EBB_OPTIMIZE_ALL,
 }
 
+/// An execution provider, for [`ModelOptions::provider`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Provider {
+    name: String,
+    options: Vec<(String, String)>,
+}
+
+impl Provider {
+    /// One of [`EngineInfo::providers`](crate::EngineInfo::providers), in any case and with or without
+    /// "ExecutionProvider": "cuda", say.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), options: Vec::new() }
+    }
+
+    /// Adds one of its own options. For one from a plugin library, "ebb.device" picks among its devices.
+    pub fn option(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.options.push((key.into(), value.into()));
+        self
+    }
+}
+
+impl From<&str> for Provider {
+    fn from(name: &str) -> Self {
+        Self::new(name)
+    }
+}
+
 /// Options of [`Engine::load_with`](crate::Engine::load_with) and [`Engine::loader`](crate::Engine::loader).
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -137,6 +195,7 @@ pub struct ModelOptions {
     dimensions: Vec<(String, usize)>,
     settings: Vec<(String, String)>,
     operator_libraries: Vec<PathBuf>,
+    providers: Vec<Provider>,
     profile_prefix: Option<PathBuf>,
 }
 
@@ -203,6 +262,15 @@ impl ModelOptions {
         self
     }
 
+    /// Adds an execution provider, after those that are better. Any but the CPU's needs [`Isolation::OwnProcess`].
+    ///
+    /// Once there is one, no node runs on the CPU unless "cpu" is the last. One that cannot be had is passed over with
+    /// a warning, if any is left.
+    pub fn provider(mut self, provider: impl Into<Provider>) -> Self {
+        self.providers.push(provider.into());
+        self
+    }
+
     /// Turns on the runtime's profiler, which writes a JSON file whose path starts with `prefix`.
     /// See [`Model::end_profiling`](crate::Model::end_profiling).
     pub fn profile(self, prefix: impl Into<PathBuf>) -> Self {
@@ -216,13 +284,17 @@ impl ModelOptions {
             // A size past `i64::MAX` turns negative, which the plugin refuses.
             dimensions.push(ebb_number { name: texts.add(name)?, value: *size as i64 });
         }
-        let mut settings = Vec::new();
-        for (key, value) in &self.settings {
-            settings.push(ebb_pair { key: texts.add(key)?, value: texts.add(value)? });
-        }
-        let mut libraries = Vec::new();
-        for path in &self.operator_libraries {
-            libraries.push(texts.add(path)?);
+        let settings = texts.add_pairs(&self.settings)?;
+        let libraries = texts.add_all(&self.operator_libraries)?;
+        let (mut providers, mut their_options) = (Vec::new(), Vec::new());
+        for Provider { name, options } in &self.providers {
+            let pairs = texts.add_pairs(options)?;
+            providers.push(ebb_provider {
+                name: texts.add(name)?,
+                options: pairs.as_ptr(),
+                option_count: pairs.len(),
+            });
+            their_options.push(pairs);
         }
         call(ebb_model_options {
             weights: if self.map_weights { EBB_WEIGHTS_MAP } else { EBB_WEIGHTS_COPY },
@@ -238,6 +310,8 @@ impl ModelOptions {
             operator_library_count: libraries.len(),
             profile_prefix: texts.add_optional(self.profile_prefix.as_ref())?,
             data_dir: texts.add_optional(self.data_dir.as_ref())?,
+            providers: providers.as_ptr(),
+            provider_count: providers.len(),
             ..Default::default()
         })
     }

@@ -35,8 +35,8 @@ pub enum Unloaded {
     Gone,
     /// Our engines are shut down and our reference is closed, but someone else has the library open.
     InUseElsewhere,
-    /// A [`TensorRef`](crate::TensorRef) or [`DynRef`](crate::DynRef) still points into an engine, or another
-    /// thread is dropping the last handle of one. The library is closed when that ends.
+    /// A [`TensorRef`](crate::TensorRef), [`DynRef`](crate::DynRef) or [`Region`](crate::Region) still points into an
+    /// engine, or another thread is dropping the last handle of one. The library is closed when that ends.
     Deferred,
 }
 
@@ -107,7 +107,7 @@ impl Plugin {
     }
 
     /// The library's file. The bundled plugin's is under `/proc` and valid only while it is loaded or, without
-    /// `/proc`, is a temporary file that is already removed.
+    /// `/proc`, is a temporary file.
     pub fn path(&self) -> &Path {
         &self.library.path
     }

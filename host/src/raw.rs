@@ -1,7 +1,7 @@
 //! Conversions at the C boundary: errors, text, arrays and callbacks.
 
 use crate::{Error, Result};
-use ebb_ffi::{EBB_OK, ebb_buffer, ebb_error, ebb_status, ebb_tensor};
+use ebb_ffi::{EBB_OK, ebb_buffer, ebb_error, ebb_pair, ebb_status, ebb_tensor};
 use std::any::Any;
 use std::ffi::{CStr, CString, OsStr, c_char, c_void};
 use std::mem::MaybeUninit;
@@ -80,6 +80,17 @@ impl CStrings {
         let text = text.as_ref();
         self.0.push(CString::new(text.as_bytes()).map_err(|_| holds_nul(text))?);
         Ok(self.0[self.0.len() - 1].as_ptr())
+    }
+
+    pub fn add_all(&mut self, texts: &[impl AsRef<OsStr>]) -> Result<Vec<*const c_char>> {
+        texts.iter().map(|text| self.add(text)).collect()
+    }
+
+    pub fn add_pairs(&mut self, pairs: &[(impl AsRef<OsStr>, impl AsRef<OsStr>)]) -> Result<Vec<ebb_pair>> {
+        pairs
+            .iter()
+            .map(|(key, value)| Ok(ebb_pair { key: self.add(key)?, value: self.add(value)? }))
+            .collect()
     }
 
     pub fn add_optional(&mut self, text: Option<impl AsRef<OsStr>>) -> Result<*const c_char> {

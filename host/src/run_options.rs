@@ -30,10 +30,7 @@ impl<'a> RunOptions<'a> {
         call: impl FnOnce(&ebb_run_options) -> Result<T>,
     ) -> Result<T> {
         let mut texts = CStrings::default();
-        let mut settings = Vec::new();
-        for (key, value) in &self.settings {
-            settings.push(ebb_pair { key: texts.add(key)?, value: texts.add(value)? });
-        }
+        let settings = texts.add_pairs(&self.settings)?;
         call(&ebb_run_options {
             timeout_ms: self.timeout_ms,
             outputs: outputs.as_ptr(),

@@ -109,3 +109,26 @@ impl Drop for ViewGuard<'_> {
         }
     }
 }
+
+/// A [`ViewGuard`] that borrows nothing.
+pub struct Hold(Arc<Shared>);
+
+impl Hold {
+    pub fn new(shared: &Arc<Shared>) -> Result<Self> {
+        // SAFETY: the report lives for the call.
+        let (_, guard) =
+            shared.get_view(|api, memory, error| unsafe { (api.engine_memory)(shared.id, memory, error) })?;
+        std::mem::forget(guard);
+        Ok(Self(shared.clone()))
+    }
+
+    pub fn shared(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        drop(ViewGuard(&self.0));
+    }
+}

@@ -1,10 +1,10 @@
 //! Describing a binding.
 
 use super::handle::Binding;
-use super::slot::{RawArguments, Slot};
+use super::slot::{Elements, RawArguments, Slot};
 use crate::names::Names;
 use crate::run_options::RunOptions;
-use crate::{Adapter, CancelToken, Element, Result, Tensor, Value};
+use crate::{Adapter, CancelToken, Element, Region, Result, Tensor, Value};
 use ebb_ffi::*;
 use std::fmt;
 use std::sync::Arc;
@@ -38,7 +38,7 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn with_slot<T: Element>(mut self, input: Option<&str>, output: Option<&str>, tensor: Tensor<T>) -> Self {
+    fn with_slot(mut self, input: Option<&str>, output: Option<&str>, tensor: impl Into<Elements>) -> Self {
         self.slots.push(Slot {
             input: input.map(Into::into),
             output: output.map(Into::into),
@@ -50,6 +50,11 @@ impl<'a> Binder<'a> {
     /// Gives an input a tensor, which [`Binding::data_mut`] can change between runs.
     pub fn input<T: Element>(self, name: &str, tensor: Tensor<T>) -> Self {
         self.with_slot(Some(name), None, tensor)
+    }
+
+    /// The same with a region, which an isolated engine need not copy for each run.
+    pub fn input_region<T: Element>(self, name: &str, region: Region<T>) -> Self {
+        self.with_slot(Some(name), None, region)
     }
 
     /// Gives an input a value that the engine holds: strings, a sequence or anything else.
@@ -69,11 +74,22 @@ impl<'a> Binder<'a> {
         self.with_slot(None, Some(name), tensor)
     }
 
+    /// The same with a region, which an isolated engine need not copy for each run.
+    pub fn output_into_region<T: Element>(self, name: &str, region: Region<T>) -> Self {
+        self.with_slot(None, Some(name), region)
+    }
+
     /// Has `input` read from `tensor`, and `output` written over it. The answer is right only if the operator that
     /// writes the output is made for that, as `GroupQueryAttention` is, and nothing reads the input afterwards.
     pub fn in_place<T: Element>(mut self, input: &str, output: &str, tensor: Tensor<T>) -> Self {
         self.options.in_place = true;
         self.with_slot(Some(input), Some(output), tensor)
+    }
+
+    /// The same with a region, which an isolated engine need not copy for each run.
+    pub fn in_place_region<T: Element>(mut self, input: &str, output: &str, region: Region<T>) -> Self {
+        self.options.in_place = true;
+        self.with_slot(Some(input), Some(output), region)
     }
 
     /// Makes `output` of each run `input` of the next, with no copy and for any model. The input must be given too,

@@ -1,11 +1,11 @@
 //! A tensor that a binding owns, and lends to the plugin.
 
 use crate::raw::{self, CStrings};
-use crate::{DType, Element, Error, Result, Tensor, TensorView};
+use crate::{DType, Element, Error, Region, Result, Tensor, TensorView};
 use ebb_ffi::{ebb_buffer, ebb_input, ebb_output};
 use std::any::Any;
 
-/// The elements of a `Tensor` of any type. They are reached only through `start`, so that the plugin's pointer to them
+/// The elements of a `Tensor` or `Region` of any type. They are reached only through `start`, so that the plugin's pointer to them
 /// stays valid between our references.
 pub struct Elements {
     dtype: DType,
@@ -30,6 +30,18 @@ impl<T: Element> From<Tensor<T>> for Elements {
             start: owner.as_mut_ptr().cast(),
             size: size_of_val(&owner[..]),
             _owner: owner,
+        }
+    }
+}
+
+impl<T: Element> From<Region<T>> for Elements {
+    fn from(mut region: Region<T>) -> Self {
+        Self {
+            dtype: T::DTYPE,
+            shape: region.shape().into(),
+            start: region.as_mut_ptr().cast(),
+            size: size_of_val(&region[..]),
+            _owner: Box::new(region),
         }
     }
 }

@@ -23,4 +23,5 @@ pub use buffer::Buffer;
 pub use dtype::{DType, Element};
 pub use dynamic::{DynTensor, DynView};
 pub use in_engine::{DynRef, TensorRef};
+pub(crate) use shape::element_count;
 pub use typed::{Tensor, TensorView};

@@ -4,6 +4,7 @@ mod bindings;
 mod compatibility;
 mod examples;
 mod futures;
+mod isolation;
 mod lifetimes;
 mod loading;
 mod logs;
@@ -16,7 +17,8 @@ mod shutdown;
 mod tensors;
 
 use ebb_host::{
-    Binding, Engine, EngineOptions, Error, ErrorKind, Model, Outputs, Plugin, Result, Tensor, TensorView,
+    Binding, Engine, EngineOptions, Error, ErrorKind, Isolation, Model, Outputs, Plugin, Result, Tensor,
+    TensorView,
 };
 use ebb_tests::{Run, python, root, scratch};
 use std::path::{Path, PathBuf};
@@ -33,8 +35,14 @@ fn small_model(name: &str) -> PathBuf {
     FOLDER.join(name).with_extension("onnx")
 }
 
+/// `scripts/test` runs these tests a second time, with every engine isolated.
+fn is_isolated() -> bool {
+    std::env::var_os("EBB_TEST_ISOLATED").is_some()
+}
+
 fn engine_options() -> EngineOptions {
-    EngineOptions::new().runtime(ebb_tests::runtime()).threads(1)
+    let isolation = if is_isolated() { Isolation::OwnProcess } else { Isolation::InProcess };
+    EngineOptions::new().runtime(ebb_tests::runtime()).threads(1).isolation(isolation)
 }
 
 fn plugin() -> Plugin {

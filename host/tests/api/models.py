@@ -65,6 +65,10 @@ arithmetic.doc_string, arithmetic.domain, arithmetic.model_version = "Adds and m
 h.set_model_props(arithmetic, {"colour": "grün"})
 onnx.save(arithmetic, folder / "arithmetic.onnx")
 
+# The least number divided by -1 raises SIGFPE.
+integers = [tensor(name, T.INT64, []) for name in "aby"]
+save("divide", [node("Div", ["a", "b"], ["y"])], integers[:2], integers[2:])
+
 names = [f"input_{i}_{'x' * 40}" for i in range(12)]
 save("many", [node("Sum", names, ["y"])], [tensor(n, T.FLOAT, []) for n in names], [tensor("y", T.FLOAT, [])])
 save(
