@@ -82,6 +82,16 @@
           <argLine>-Xcheck:jni</argLine>
           <trimStackTrace>false</trimStackTrace>
         </configuration>
+        <executions>
+          <execution>
+            <id>isolated</id>
+            <goals><goal>test</goal></goals>
+            <configuration>
+              <includes><include>ControlTest</include><include>EngineTest</include></includes>
+              <systemPropertyVariables><ebb.test.isolation>OWN_PROCESS</ebb.test.isolation></systemPropertyVariables>
+            </configuration>
+          </execution>
+        </executions>
       </plugin>
       <plugin>
         <artifactId>maven-jar-plugin</artifactId>

@@ -74,6 +74,7 @@ fn kind_name(kind: ErrorKind) -> &'static str {
         ErrorKind::TimedOut => "TIMED_OUT",
         ErrorKind::Busy => "BUSY",
         ErrorKind::RunFailed => "RUN_FAILED",
+        ErrorKind::Crashed => "CRASHED",
         _ => "INTERNAL",
     }
 }

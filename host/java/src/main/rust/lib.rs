@@ -10,7 +10,7 @@ mod runs;
 mod tensors;
 mod zip_entry;
 
-use ebb_host::{CancelToken, EngineOptions, Memory, Model, Plugin};
+use ebb_host::{CancelToken, EngineOptions, Isolation, Memory, Model, Plugin};
 use failure::{Failure, Result, guard};
 use jni::objects::{JClass, JLongArray, JObjectArray, JString};
 use jni::sys::{jboolean, jint, jlong};
@@ -37,7 +37,7 @@ fn given(number: jlong) -> Option<u64> {
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_ebb_Native_startEngine(
+extern "system" fn Java_ebb_Native_openEngine(
     env: EnvUnowned,
     _: JClass,
     plugin: JString,
@@ -45,6 +45,8 @@ extern "system" fn Java_ebb_Native_startEngine(
     share: JString,
     threads: jint,
     memory_limit: jlong,
+    is_isolated: jboolean,
+    provider_libraries: JObjectArray,
 ) -> jlong {
     guard(env, |env| {
         let mut options = EngineOptions::new().threads(threads as u32);
@@ -57,6 +59,12 @@ extern "system" fn Java_ebb_Native_startEngine(
         if let Some(bytes) = given(memory_limit) {
             options = options.memory_limit(bytes);
         }
+        if is_isolated {
+            options = options.isolation(Isolation::OwnProcess);
+        }
+        options = runs::read_strings(env, &provider_libraries)?
+            .into_iter()
+            .fold(options, EngineOptions::provider_library);
         let plugin = optional(env, &plugin)?.map_or_else(Plugin::load, Plugin::open)?;
         let engine = plugin.start_with(&options)?;
         Ok(handles::add_engine(plugin, engine))
@@ -75,6 +83,15 @@ extern "system" fn Java_ebb_Native_runtimeVersion<'local>(
     engine: jlong,
 ) -> JString<'local> {
     guard(env, |env| Ok(JString::from_str(env, &handles::engine(engine)?.info().runtime_version)?))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_ebb_Native_engineProviders<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass,
+    engine: jlong,
+) -> JObjectArray<'local> {
+    guard(env, |env| strings(env, &handles::engine(engine)?.info().providers))
 }
 
 #[unsafe(no_mangle)]
@@ -135,6 +152,15 @@ extern "system" fn Java_ebb_Native_ports<'local>(
         let texts = ports.iter().flat_map(|port| [port.name.clone(), port.value_type.to_string()]);
         strings(env, &texts.collect::<Vec<_>>())
     })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_ebb_Native_modelProviders<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass,
+    model: jlong,
+) -> JObjectArray<'local> {
+    guard(env, |env| strings(env, &handles::get::<Model>(model)?.info().providers))
 }
 
 #[unsafe(no_mangle)]

@@ -1,15 +1,16 @@
 //! The native methods that load models and adapters.
 
 use crate::failure::{self, Result, guard};
+use crate::runs::{read_all, read_strings};
 use crate::{given, handles, optional};
-use ebb_host::{CancelToken, ModelOptions, Progress, Stage};
-use jni::objects::{JClass, JObject, JString};
+use ebb_host::{CancelToken, ModelOptions, Progress, Provider, Stage};
+use jni::objects::{JClass, JObject, JObjectArray, JString};
 use jni::sys::{jboolean, jint, jlong};
 use jni::{Env, EnvUnowned, JValue, jni_sig, jni_str};
 use std::fs::File;
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_ebb_Native_loadModel(
+extern "system" fn Java_ebb_Native_openModel(
     env: EnvUnowned,
     _: JClass,
     engine: jlong,
@@ -21,6 +22,7 @@ extern "system" fn Java_ebb_Native_loadModel(
     data_dir: JString,
     threads: jint,
     memory_limit: jlong,
+    providers: JObjectArray,
     token: jlong,
     relay: JObject,
 ) -> jlong {
@@ -35,6 +37,7 @@ extern "system" fn Java_ebb_Native_loadModel(
         if let Some(bytes) = given(memory_limit) {
             options = options.memory_limit(bytes);
         }
+        options = read_all(env, &providers, read_provider)?.into_iter().fold(options, ModelOptions::provider);
         if map_weights {
             // SAFETY: `ModelOptions.mapWeights` passes the same duty on to its Java caller.
             options = unsafe { options.map_weights() };
@@ -65,6 +68,14 @@ extern "system" fn Java_ebb_Native_loadModel(
         relayed?;
         handles::add(engine, model?)
     })
+}
+
+/// From its name, and then the key and the value of each option.
+fn read_provider(env: &mut Env, words: JObject) -> Result<Provider> {
+    let words = env.cast_local::<JObjectArray>(words)?;
+    let words = read_strings(env, &words)?;
+    let options = words[1..].chunks_exact(2);
+    Ok(options.fold(Provider::new(&words[0]), |provider, pair| provider.option(&pair[0], &pair[1])))
 }
 
 /// Calls `ProgressRelay.report`, which keeps what the listener throws.

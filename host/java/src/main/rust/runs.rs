@@ -47,7 +47,7 @@ fn check_disjoint(ports: &[Port], input_count: usize) -> Result<()> {
 }
 
 /// Reads each element in a frame of its own, so that local references do not pile up.
-fn read_all<T>(
+pub fn read_all<T>(
     env: &mut Env,
     array: &JObjectArray,
     read: impl for<'frame> Fn(&mut Env<'frame>, JObject<'frame>) -> Result<T>,
@@ -61,7 +61,7 @@ fn read_all<T>(
     (0..array.len(env)?).map(|index| read_one(env, index)).collect()
 }
 
-fn read_strings(env: &mut Env, array: &JObjectArray) -> Result<Vec<String>> {
+pub fn read_strings(env: &mut Env, array: &JObjectArray) -> Result<Vec<String>> {
     read_all(env, array, |env, text| Ok(env.cast_local::<JString>(text)?.try_to_string(env)?))
 }
 

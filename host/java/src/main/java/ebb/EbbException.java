@@ -30,6 +30,8 @@ public final class EbbException extends RuntimeException {
         RUN_FAILED,
         /** A bug in Ebb. */
         INTERNAL,
+        /** An isolated engine's helper has died. The next call starts another, and models stay usable. */
+        CRASHED,
     }
 
     /** The cause. */

@@ -1,6 +1,7 @@
 package ebb;
 
 import java.nio.file.Path;
+import java.util.List;
 import java.util.Objects;
 
 /**
@@ -32,9 +33,14 @@ public final class Engine implements AutoCloseable {
     /** Loads the plugin and starts an engine. */
     public static Engine start(EngineOptions options) {
         Native.loadLibrary();
-        String plugin = Native.text(options.plugin);
-        String runtime = Native.text(options.runtime);
-        return new Engine(Native.startEngine(plugin, runtime, options.share, options.threads, options.memoryLimit));
+        return new Engine(Native.openEngine(
+                Native.text(options.plugin),
+                Native.text(options.runtime),
+                options.share,
+                options.threads,
+                options.memoryLimit,
+                options.isolation == Isolation.OWN_PROCESS,
+                options.providerLibraries.stream().map(Native::text).toArray(String[]::new)));
     }
 
     /** Loads an {@code .onnx} or {@code .ort} file, with default options. */
@@ -60,7 +66,7 @@ public final class Engine implements AutoCloseable {
     private Model load(Path file, long offset, long length, ModelOptions options) {
         ProgressRelay relay = new ProgressRelay(options.progress);
         try {
-            long model = Native.loadModel(
+            long model = Native.openModel(
                     handle,
                     Native.text(file),
                     offset,
@@ -70,6 +76,7 @@ public final class Engine implements AutoCloseable {
                     Native.text(options.dataDir),
                     options.threads,
                     options.memoryLimit,
+                    options.providers.toArray(String[][]::new),
                     CancelToken.handleOf(options.token),
                     options.progress == null ? null : relay);
             if (!relay.hasFailed()) {
@@ -97,6 +104,11 @@ public final class Engine implements AutoCloseable {
     /** {@return the version of ONNX Runtime} */
     public String runtimeVersion() {
         return Native.runtimeVersion(handle);
+    }
+
+    /** {@return the execution providers that the runtime and its plugin libraries offer} */
+    public List<String> providers() {
+        return Native.texts(Native.engineProviders(handle));
     }
 
     /** {@return what the engine costs, its models included} */

@@ -1,6 +1,9 @@
 package ebb;
 
 import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
 
 /** Options of {@link Engine#start(EngineOptions)}. Each method changes this object and returns it. */
 public final class EngineOptions {
@@ -9,6 +12,8 @@ public final class EngineOptions {
     String share;
     int threads;
     long memoryLimit = Native.NONE;
+    Isolation isolation = Isolation.IN_PROCESS;
+    final List<Path> providerLibraries = new ArrayList<>();
 
     /** The defaults. */
     public EngineOptions() {}
@@ -44,6 +49,18 @@ public final class EngineOptions {
     /** Bytes of native memory. By default, the machine's or the container's memory. */
     public EngineOptions memoryLimit(long bytes) {
         memoryLimit = Native.notNegative("memoryLimit", bytes);
+        return this;
+    }
+
+    /** Which process the runtime is in. Nothing else has to change with it. */
+    public EngineOptions isolation(Isolation where) {
+        isolation = Objects.requireNonNull(where, "where");
+        return this;
+    }
+
+    /** Adds a plugin library of execution providers. It needs {@link Isolation#OWN_PROCESS}, and runtime 1.23. */
+    public EngineOptions providerLibrary(Path library) {
+        providerLibraries.add(Objects.requireNonNull(library, "library"));
         return this;
     }
 }

@@ -37,6 +37,11 @@ public final class Model implements AutoCloseable {
         return outputs;
     }
 
+    /** {@return the execution providers that run its nodes, best first} */
+    public List<String> providers() {
+        return Native.texts(Native.modelProviders(handle));
+    }
+
     /** Computes every output. Inputs are read in place, and must not change meanwhile. */
     public Outputs run(Map<String, ? extends Input> inputs) {
         return run(inputs, new RunOptions());

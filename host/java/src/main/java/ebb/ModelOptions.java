@@ -1,6 +1,9 @@
 package ebb;
 
 import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
 import java.util.function.Consumer;
 
 /** Options of a load. Each method changes this object and returns it. */
@@ -12,6 +15,8 @@ public final class ModelOptions {
     long memoryLimit = Native.NONE;
     Consumer<Progress> progress;
     CancelToken token;
+    /** For each, its name, and then the key and the value of each option. */
+    final List<String[]> providers = new ArrayList<>();
 
     /** The defaults. Weights are read once into native memory, so the file may change after the load. */
     public ModelOptions() {}
@@ -46,6 +51,22 @@ public final class ModelOptions {
     /** Bytes of native memory for this model's load and runs. */
     public ModelOptions memoryLimit(long bytes) {
         memoryLimit = Native.notNegative("memoryLimit", bytes);
+        return this;
+    }
+
+    /** Adds an execution provider with its default options. */
+    public ModelOptions provider(String name) {
+        return provider(name, Map.of());
+    }
+
+    /**
+     * Adds one of {@link Engine#providers}, such as "cuda", after those that are better. Any but the CPU's needs
+     * {@link Isolation#OWN_PROCESS}. Once there is one, no node runs on the CPU unless "cpu" is the last.
+     */
+    public ModelOptions provider(String name, Map<String, String> options) {
+        List<String> words = new ArrayList<>(List.of(name));
+        options.forEach((key, value) -> words.addAll(List.of(key, value)));
+        providers.add(words.toArray(String[]::new));
         return this;
     }
 

@@ -65,6 +65,10 @@ final class Native {
         return path == null ? null : path.toFile().getPath();
     }
 
+    static List<String> texts(Object[] strings) {
+        return List.of(Arrays.copyOf(strings, strings.length, String[].class));
+    }
+
     static long notNegative(String what, long number) {
         if (number < 0) {
             throw new IllegalArgumentException(what + " must not be negative, and is " + number);
@@ -78,11 +82,20 @@ final class Native {
         release(handle);
     }
 
-    static native long startEngine(String plugin, String runtime, String share, int threads, long memoryLimit);
+    static native long openEngine(
+            String plugin,
+            String runtime,
+            String share,
+            int threads,
+            long memoryLimit,
+            boolean isIsolated,
+            String[] providerLibraries);
 
     static native boolean unload(long engine);
 
     static native String runtimeVersion(long engine);
+
+    static native Object[] engineProviders(long engine);
 
     static native long[] engineMemory(long engine);
 
@@ -91,7 +104,7 @@ final class Native {
 
     static native void trim(long engine);
 
-    static native long loadModel(
+    static native long openModel(
             long engine,
             String path,
             long offset,
@@ -101,6 +114,7 @@ final class Native {
             String dataDir,
             int threads,
             long memoryLimit,
+            String[][] providers,
             long token,
             ProgressRelay relay);
 
@@ -113,6 +127,8 @@ final class Native {
     private static native void release(long handle);
 
     static native Object[] ports(long model, boolean inputs);
+
+    static native Object[] modelProviders(long model);
 
     static native long[] modelMemory(long model);
 

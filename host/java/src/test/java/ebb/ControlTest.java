@@ -24,7 +24,7 @@ class ControlTest {
     @TempDir
     static Path folder;
 
-    private final Engine engine = Engine.start();
+    private final Engine engine = Engine.start(options());
 
     @BeforeAll
     static void writeModels() throws Exception {
@@ -115,7 +115,7 @@ class ControlTest {
         assertArrayEquals(new float[] {1, 1, 1, 1, 1}, ((Tensor) state.copy()).toFloatArray());
 
         Map<String, Input> foreign = Map.of("past", state, "x", ONE);
-        try (Engine other = Engine.start()) {
+        try (Engine other = Engine.start(options())) {
             assertRefused(IllegalStateException.class, "engine", () -> other.load(model("append")).run(foreign));
         }
         engine.close();
@@ -138,7 +138,7 @@ class ControlTest {
 
     @Test
     void enginesOfOneNameLoadAModelOnce() {
-        EngineOptions options = new EngineOptions().share("test").threads(1);
+        EngineOptions options = options().share("test").threads(1);
         try (Engine second = Engine.start(options)) {
             Model model;
             try (Engine first = Engine.start(options)) {

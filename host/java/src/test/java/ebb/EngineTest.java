@@ -49,8 +49,28 @@ class EngineTest {
     }
 
     @Test
+    void anIsolatedEngineOutlivesACrashAndTakesProviders() {
+        ModelOptions absent = new ModelOptions().provider("absent", Map.of("device_id", "0"));
+        try (Engine engine = Engine.start(new EngineOptions())) {
+            assertFails(UNSUPPORTED, "isolation", () -> engine.load(IRIS, absent));
+        }
+        EngineOptions isolated = new EngineOptions().isolation(Isolation.OWN_PROCESS);
+        try (Engine engine = Engine.start(isolated)) {
+            assertTrue(engine.providers().contains("CPUExecutionProvider"));
+            assertFails(UNSUPPORTED, "absent", () -> engine.load(IRIS, absent));
+            Model iris = engine.load(IRIS, absent.provider("cpu"));
+            assertEquals(List.of("CPUExecutionProvider"), iris.providers());
+            Model divide = engine.load(model("divide"));
+            Tensor least = Tensor.of(new long[] {Long.MIN_VALUE});
+            assertFails(CRASHED, "SIGFPE", () -> divide.run(Map.of("a", least, "b", Tensor.of(new long[] {-1}))));
+            assertLabels(iris.run(FLOWERS));
+        }
+        assertRefused(EbbException.class, "missing", () -> Engine.start(isolated.providerLibrary(model("missing"))));
+    }
+
+    @Test
     void closeUnloadsThePluginAndOutputsOutliveIt() throws IOException {
-        Engine engine = Engine.start();
+        Engine engine = Engine.start(options());
         Model model = engine.load(IRIS);
         assertEquals("sequence<map<int64, float32>>", model.outputs().get("output_probability"));
         assertEquals(Set.of("input"), model.inputs().keySet());
@@ -74,12 +94,12 @@ class EngineTest {
 
     @Test
     void closingOneModelOrEngineLeavesTheOthers() {
-        try (Engine engine = Engine.start();
+        try (Engine engine = Engine.start(options());
                 Model kept = engine.load(IRIS)) {
             Model closed = engine.load(IRIS);
             closed.close();
             assertRefused(IllegalStateException.class, "closed", closed::memory);
-            Engine.start().close();
+            Engine.start(options()).close();
             assertLabels(kept.run(FLOWERS));
         }
     }
@@ -87,7 +107,7 @@ class EngineTest {
     @Test
     void closeRacesWithRuns() throws Exception {
         for (int round = 0; round < 10; round++) {
-            Engine engine = Engine.start();
+            Engine engine = Engine.start(options());
             Model model = engine.load(IRIS);
             CountDownLatch started = new CountDownLatch(3);
             List<FutureTask<RuntimeException>> callers = Stream.generate(() -> new FutureTask<>(() ->
@@ -117,7 +137,7 @@ class EngineTest {
         Tensor input = Tensor.wrap(DType.FLOAT32, memory.position(4).limit(8), 1);
         Tensor sum = Tensor.wrap(DType.FLOAT32, memory.limit(12).position(8), 1);
         Map<String, Tensor> inputs = Map.of("a", input, "b", input);
-        try (Engine engine = Engine.start();
+        try (Engine engine = Engine.start(options());
                 Model model = engine.load(model("arithmetic"))) {
             memory.putFloat(4, 3);
             Outputs outputs = model.run(inputs, new RunOptions().outputInto("sum", sum).output("product"));
@@ -133,7 +153,7 @@ class EngineTest {
 
     @Test
     void everyTypeComesBackTheSame() {
-        try (Engine engine = Engine.start()) {
+        try (Engine engine = Engine.start(options())) {
             for (DType dtype : DType.values()) {
                 // The runtime loads no model with complex numbers.
                 if (dtype == DType.STRING || dtype.name().startsWith("COMPLEX")) {
@@ -159,7 +179,7 @@ class EngineTest {
     @Test
     void optionsShowInTheMemoryFigures() throws IOException {
         FileRegion region = FileRegion.ofZipEntry(zip(folder.resolve("a.zip"), model("double")), "assets/model.onnx");
-        try (Engine engine = Engine.start(new EngineOptions().threads(1).memoryLimit(256 << 20))) {
+        try (Engine engine = Engine.start(options().threads(1).memoryLimit(256 << 20))) {
             Memory copied = engine.load(region).memory();
             assertEquals(List.of(0L, 0), List.of(copied.mappedBytes(), copied.threads()));
             assertTrue(copied.weightsBytes() >= 1 << 20 && copied.peakBytes() >= copied.liveBytes());
@@ -180,10 +200,10 @@ class EngineTest {
     @Test
     void failuresHaveTheirKind() throws IOException {
         Path missing = folder.resolve("missing");
-        assertFails(PLUGIN_UNAVAILABLE, "missing", () -> Engine.start(new EngineOptions().plugin(missing)));
-        assertFails(RUNTIME_UNAVAILABLE, "missing", () -> Engine.start(new EngineOptions().runtime(missing)));
+        assertFails(PLUGIN_UNAVAILABLE, "missing", () -> Engine.start(options().plugin(missing)));
+        assertFails(RUNTIME_UNAVAILABLE, "missing", () -> Engine.start(options().runtime(missing)));
         assertFalse(isMapped());
-        try (Engine engine = Engine.start()) {
+        try (Engine engine = Engine.start(options())) {
             assertFails(IO, "missing", () -> engine.load(missing));
             assertFails(IO, "missing", () -> engine.load(new FileRegion(missing, 0, 1)));
             assertFails(INVALID_MODEL, "", () -> engine.load(Path.of("pom.xml")));

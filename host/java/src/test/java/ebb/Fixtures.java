@@ -28,6 +28,11 @@ final class Fixtures {
         return Path.of(Objects.requireNonNull(System.getenv("EBB_FIXTURES"), "run scripts/test-java"), name);
     }
 
+    /** Maven runs the tests a second time, with every engine isolated. */
+    static EngineOptions options() {
+        return new EngineOptions().isolation(Isolation.valueOf(System.getProperty("ebb.test.isolation", "IN_PROCESS")));
+    }
+
     /** Runs a program to its end, requires success, and gives what it printed. */
     static String run(Path folder, Object... words) throws Exception {
         List<String> command = List.of(words).stream().map(Object::toString).toList();
