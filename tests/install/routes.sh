@@ -30,6 +30,7 @@ classes='flower 0: class 1.*flower 1: class 0.*flower 2: class 2'
 does_main_job() {
     printf '%s\n' 6.1,2.8,4.7,1.2 5.7,3.8,1.7,0.3 7.7,2.6,6.9,2.3 >flowers.csv
     expect '\[1,0,2\]' "$@" run iris.onnx --input flowers.csv --json
+    expect '\[1,0,2\]' "$@" run iris.onnx --input flowers.csv --json --isolate
     expect 'PASS' "$@" leakcheck --cycles 3
 }
 

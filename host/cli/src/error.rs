@@ -11,10 +11,11 @@ pub type Result<T> = std::result::Result<T, Failure>;
 /// The exit statuses as `--help` lists them.
 pub const EXIT_STATUSES: &str = "\
 Exit status:
-   0  success               4  bad model              8  timed out
-   1  a check failed        5  no plugin or runtime   9  an operator failed
-   2  bad command line      6  out of memory         10  not supported
-   3  bad input             7  file or download      70  a bug in Ebb";
+   0  success               5  no plugin or runtime  10  not supported
+   1  a check failed        6  out of memory         11  an isolated engine crashed
+   2  bad command line      7  file or download      70  a bug in Ebb
+   3  bad input             8  timed out
+   4  bad model             9  an operator failed";
 
 /// What went wrong. Each number is an exit status that scripts rely on, so none is ever reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -31,6 +32,7 @@ pub enum Cause {
     TimedOut = 8,
     RunFailed = 9,
     Unsupported = 10,
+    Crashed = 11,
     Internal = 70,
 }
 
@@ -48,6 +50,7 @@ impl Cause {
             Self::TimedOut => "timed_out",
             Self::RunFailed => "run_failed",
             Self::Unsupported => "unsupported",
+            Self::Crashed => "crashed",
             Self::Internal => "internal",
         }
     }
@@ -104,6 +107,7 @@ impl From<ebb_host::Error> for Failure {
             ErrorKind::TimedOut => Cause::TimedOut,
             ErrorKind::RunFailed | ErrorKind::Busy => Cause::RunFailed,
             ErrorKind::Unsupported => Cause::Unsupported,
+            ErrorKind::Crashed => Cause::Crashed,
             _ => Cause::Internal,
         };
         Self::new(cause, error)

@@ -6,11 +6,13 @@ use std::time::Duration;
 use clap::ValueEnum;
 use ebb_cli::error::{Cause, Failure, Result};
 use ebb_cli::units::{parse_duration, parse_size};
-use ebb_host::{Engine, EngineOptions, Model, ModelOptions, Optimization, Plugin, Progress, Request};
+use ebb_host::{
+    Engine, EngineOptions, Isolation, Model, ModelOptions, Optimization, Plugin, Progress, Provider, Request,
+};
 
 use crate::bundle::{self, Region};
 use crate::inputs::Feed;
-use crate::pairs::named;
+use crate::pairs::{named, parse_provider};
 use crate::paths;
 
 /// The model that the command uses when none is named.
@@ -69,6 +71,12 @@ pub struct EngineArgs {
     /// The CPUs that worker threads may run on
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub cpus: Vec<u32>,
+    /// Run the engine in a helper process, so that a crash is an error, and limits and timeouts are hard
+    #[arg(long)]
+    pub isolate: bool,
+    /// A plugin library of execution providers
+    #[arg(long, value_name = "LIB", requires = "isolate")]
+    pub provider_library: Vec<PathBuf>,
 }
 
 impl EngineArgs {
@@ -85,6 +93,12 @@ impl EngineArgs {
         }
         if let Some(nice) = self.nice {
             options = options.thread_nice(nice);
+        }
+        if self.isolate {
+            options = options.isolation(Isolation::OwnProcess);
+        }
+        for path in &self.provider_library {
+            options = options.provider_library(path);
         }
         plugin.start_with(&options).map_err(bad_option)
     }
@@ -158,6 +172,10 @@ pub struct ModelArgs {
     /// A library of custom operators
     #[arg(long, value_name = "LIB")]
     pub operators: Vec<PathBuf>,
+    /// An execution provider, such as cuda,device_id=1; may be repeated, best first. No node runs on the CPU unless
+    /// "cpu" is the last
+    #[arg(long, value_name = "NAME[,KEY=VALUE]...", requires = "isolate", value_parser = parse_provider)]
+    pub provider: Vec<Provider>,
 }
 
 impl ModelArgs {
@@ -199,7 +217,7 @@ impl ModelArgs {
         for path in &self.operators {
             options = options.operator_library(path);
         }
-        Ok(options)
+        Ok(self.provider.iter().cloned().fold(options, ModelOptions::provider))
     }
 
     /// Loads the model, or the built-in iris classifier if none is named.

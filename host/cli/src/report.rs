@@ -74,6 +74,7 @@ pub fn engine_json(info: &EngineInfo) -> Value {
         "runtime_version": info.runtime_version,
         "runtime_path": info.runtime_path.to_string_lossy(),
         "threads": info.threads,
+        "providers": info.providers,
     })
 }
 

@@ -91,6 +91,7 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
     let json = json!({
         "model": args.model.name(),
         "prepared": model.info().prepared,
+        "providers": model.info().providers,
         "engine": engine_json(engine.info()),
         "inputs": inputs_json,
         "ready_ms": milliseconds(ready),
@@ -120,6 +121,7 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
             row!["Model", args.model.name() + prepared],
             row!["Inputs", inputs_text],
             row!["Runtime", format!("{}, {} thread(s) a run", info.runtime_version, info.threads)],
+            row!["Providers", model.info().providers.join(", ")],
             row!["Ready", format!("{ready} (plugin {open}, engine {start}, model {load})")],
             row!["First run", format_duration(first)],
             row![

@@ -41,7 +41,7 @@ pub struct Args {
 pub fn execute(args: Args, console: &Console) -> Result<()> {
     let plugin = args.engine.plugin.load()?;
     let engine = args.engine.start(&plugin)?;
-    let idle = Idle { engine: engine.memory()?, process: figures()? };
+    let idle = Idle { engine: engine.memory()?, process: figures()?.filter(|_| !args.engine.isolate) };
     let model = args.model.load(&engine)?;
     let mut json = to_json(&args.model.name(), model.info());
     let mut text = to_text(&args.model.name(), model.info());
@@ -57,6 +57,7 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
 /// The figures before the model is loaded.
 struct Idle {
     engine: Memory,
+    /// `None` if they cannot be had, or the model is in another process.
     process: Option<Figures>,
 }
 
@@ -133,6 +134,7 @@ fn to_text(name: &str, info: &ModelInfo) -> String {
         row!["Domain", info.domain],
         row!["Version", version],
         row!["Opsets", opsets.join(", ")],
+        row!["Providers", info.providers.join(", ")],
         row!["Description", shorten(&info.description)],
     ];
     let ports =
@@ -171,6 +173,7 @@ fn to_json(name: &str, info: &ModelInfo) -> Value {
         "opsets": info.opsets,
         "metadata": info.metadata,
         "prepared": info.prepared,
+        "providers": info.providers,
         "inputs": ports(&info.inputs),
         "outputs": ports(&info.outputs),
     })

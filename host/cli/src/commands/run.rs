@@ -160,9 +160,13 @@ fn run(args: &Args, plugin: &Plugin, console: &Console) -> Result<Outcome> {
     let mut json = json!({
         "model": args.model.name(),
         "prepared": info.prepared,
+        "providers": info.providers,
         "engine": engine_json(engine.info()),
         "inputs": inputs,
     });
+    if !args.model.provider.is_empty() {
+        text += &format!("Providers: {}\n", printable(&info.providers.join(", ")));
+    }
     if args.profile.is_some() {
         let path = model.end_profiling()?.display().to_string();
         text += &format!("Profile: {path}\n");

@@ -18,6 +18,9 @@ pub struct Args {
     /// Check this library instead of searching
     #[arg(long, value_name = "LIB")]
     runtime: Option<std::path::PathBuf>,
+    /// Also list the providers of this plugin library, which a helper process loads
+    #[arg(long, value_name = "LIB")]
+    provider_library: Vec<std::path::PathBuf>,
     #[command(flatten)]
     plugin: PluginArgs,
 }
@@ -43,7 +46,13 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
         _ => ("bundled", "built into this command"),
     };
     // Starting it gives its version, and shows that it works.
-    let engine = EngineArgs { runtime: args.runtime, ..EngineArgs::default() }.start(&plugin);
+    let engine = EngineArgs {
+        runtime: args.runtime,
+        isolate: !args.provider_library.is_empty(),
+        provider_library: args.provider_library,
+        ..EngineArgs::default()
+    }
+    .start(&plugin);
     let engine =
         engine.map_err(|failure| failure.within(format_args!("the runtime {reason} is not usable")))?;
     let info = engine.info();
@@ -54,12 +63,14 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
         "path": path,
         "version": info.runtime_version,
         "origin": origin,
+        "providers": info.providers,
         "plugin": { "path": plugin_path, "version": info.plugin_version, "origin": plugin_origin },
     });
     console.report(&json, || {
         table([
             row![format!("ONNX Runtime {}", info.runtime_version), path],
             row!["", reason],
+            row!["Providers", info.providers.join(", ")],
             row![format!("Ebb plugin {}", info.plugin_version), plugin_path.unwrap_or("no file".into())],
             row!["", plugin_reason],
         ])

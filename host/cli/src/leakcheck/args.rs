@@ -17,14 +17,14 @@ pub struct Args {
     #[arg(value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub cycles: u32,
     /// Also measure plain ONNX Runtime: as it comes, with no arena plus malloc_trim, and through Ebb's drop-in
-    #[arg(long, conflicts_with_all = ["operators", "data_dir", "setting", "fix_dim", "optimization"])]
+    #[arg(long, conflicts_with_all = ["operators", "data_dir", "setting", "fix_dim", "optimization", "provider"])]
     pub compare: bool,
     /// The drop-in to compare [default: the one that was built or installed with the plugin or this command]
     #[arg(long, value_name = "LIB", requires = "compare")]
     pub drop_in: Option<PathBuf>,
     /// Check this shared library instead of Ebb
     #[arg(long, value_name = "LIB")]
-    #[arg(conflicts_with_all = ["compare", "model", "input", "shape", "dim", "plugin", "runtime", "threads"])]
+    #[arg(conflicts_with_all = ["compare", "model", "input", "shape", "dim", "plugin", "runtime", "threads", "isolate"])]
     pub library: Option<PathBuf>,
     /// A function of the library to call in each cycle, with no arguments; may be repeated
     #[arg(long, value_name = "SYMBOL", requires = "library")]

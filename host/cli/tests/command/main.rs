@@ -3,6 +3,7 @@
 mod cache;
 mod errors;
 mod inputs;
+mod isolation;
 mod large_inputs;
 mod reports;
 mod runtime;
@@ -31,7 +32,14 @@ static FILES: LazyLock<PathBuf> = LazyLock::new(|| {
 /// The command with these words as its arguments, in the folder of the test files.
 fn ebb(words: &str) -> Command {
     let mut ebb = command(env!("CARGO_BIN_EXE_ebb"));
-    ebb.args(words.split_whitespace()).current_dir(&*FILES);
+    let mut words: Vec<_> = words.split_whitespace().collect();
+    // `scripts/test` runs these tests a second time, with every engine isolated.
+    let has_engine =
+        words.first().is_some_and(|first| ["bench", "inspect", "prepare", "run"].contains(first));
+    if has_engine && std::env::var_os("EBB_TEST_ISOLATED").is_some() && !words.contains(&"--isolate") {
+        words.insert(1, "--isolate");
+    }
+    ebb.args(words).current_dir(&*FILES);
     ebb.env("EBB_PLUGIN", ebb_tests::plugin()).env("EBB_RUNTIME", ebb_tests::runtime());
     ebb.env("XDG_CACHE_HOME", FILES.join("user-cache")).env_remove("EBB_CACHE_DIR");
     ebb

@@ -52,6 +52,10 @@ np.save("objects.npy", np.array([{}]))
 identity("pair", count=tensor(TensorProto.INT64, ["n", 1]), word=tensor(TensorProto.STRING, ["n"]))
 np.savez("pair.npz", count=np.array([[1.0], [2.0]]), word=np.array(["größe", "007"], ">U8"))
 
+# The least number divided by -1 raises SIGFPE.
+integers = [helper.make_tensor_value_info(name, TensorProto.INT64, ["n"]) for name in "aby"]
+save_model("divide", [helper.make_node("Div", ["a", "b"], ["y"])], integers[:2], integers[2:])
+
 floats = helper.make_sequence_type_proto(tensor(TensorProto.FLOAT, None))
 identity("sequence", x=floats)
 with open("sequence.pb", "wb") as file:

@@ -47,6 +47,7 @@ fn the_built_in_plugin_runs_and_only_the_processs_memory_is_missing() {
     assert_eq!([&run["memory"], &run["unloaded"]], [&Value::Null, &true.into()]);
     assert!(ebb("inspect dense.onnx --memory").succeeds().contains("to hold"));
     assert_eq!(report(&mut ebb("bench dense.onnx --runs 1"))["runs"], 1);
+    assert!(ebb("run --isolate").succeeds().contains("versicolor"));
     assert_fails(&mut ebb("leakcheck"), 7, "/proc");
     assert_eq!(fs::read_dir(&temporary).unwrap().count(), 0);
 }
