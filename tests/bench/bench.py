@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from cases import DECODER, EACH_MODEL
+from cases import DECODER, EACH_MODEL, PEEK
 from commands import BUILD, Commands, build, fail
 from plan import PEERS, SECTIONS, STEADY
 from publish import PAGE, publish, split_page
@@ -34,7 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     sized = [f"{case.model}:{case.size}" for case in STEADY.cases if case.size]
     cores = len(os.sched_getaffinity(0))
     add_names("-s --section", list(SECTIONS))
-    add_names("-m --model", [case.model for case in [*EACH_MODEL, DECODER]] + sized)
+    add_names("-m --model", [case.model for case in [*EACH_MODEL, DECODER, PEEK]] + sized)
     add_names("-p --peer", list(PEERS))
     add("--against", type=Path, metavar="LIBEBB_SO", help="compare each of Ebb's rows with this plugin's")
     add("--budget", type=float, default=480, metavar="SECONDS", help="the most time, once built (480)")

@@ -86,4 +86,7 @@ DECODER = Case(
         *(f"state=1:1x3x4096x64:past_key_values.{c}:present.{c}" for c in CACHES),
     ),
 )
+# Its model reads one element, so any more time than a tiny call's is spent on moving the input.
+PEEK = Case("peek", "25 MB", {"x": np.ones(25_000_000 // 4, np.float32)}, "y")
+PEEK_IN_REGION = replace(PEEK, size="25 MB in a region", options=("regions=yes",))
 EACH_MODEL = [IRIS, MINILM[0], MINILM_Q[0], PIPER, KOKORO, RESNET]

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import onnx
-from cases import DECODER, ROOT, Case
+from cases import ROOT, Case
 from plan import Method, Peer
 
 SOURCES = ROOT / "tests/bench"
@@ -73,6 +73,15 @@ def write_decoder(folder: Path) -> Path:
 
 
 @cache
+def write_peek(folder: Path) -> Path:
+    graph = "peek (float[n] x) => (float y) <int64 first = {0}> { y = Gather (x, first) }"
+    onnx.save(
+        onnx.parser.parse_model('<ir_version: 9, opset_import: ["" : 20]>' + graph), folder / "peek.onnx"
+    )
+    return folder / "peek.onnx"
+
+
+@cache
 def prepare(runner: Path, options: tuple[str, ...]) -> None:
     # The first load writes the entry. The second fails unless it is served from it.
     execute([str(runner), "ready", *options])
@@ -106,9 +115,8 @@ class Commands:
         return command
 
     def case_options(self, case: Case) -> list[str]:
-        model = (
-            write_decoder(self.scratch) if case is DECODER else case.path(Path(os.environ["EBB_FIXTURES"]))
-        )
+        write = {"decoder": write_decoder, "peek": write_peek}.get(case.model)
+        model = write(self.scratch) if write else case.path(Path(os.environ["EBB_FIXTURES"]))
         read_into_page_cache(model)
         options = [f"model={model}", f"output={case.output}", *case.options]
         for index, (name, array) in enumerate(case.inputs.items()):

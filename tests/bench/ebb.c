@@ -11,6 +11,7 @@ struct instance {
   ebb_engine engine;
   ebb_model model;
   ebb_binding binding;
+  ebb_input inputs[MAX_INPUTS];
 };
 
 const bool backend_unloads = true;
@@ -25,7 +26,7 @@ static void bind_job(instance *self, const job *job) {
   if (self->api->abi_minor < 1) die(job->plugin, "it is too old for bindings");
   ebb_input inputs[MAX_INPUTS + MAX_STATES];
   ebb_output outputs[1 + MAX_STATES] = {{.name = job->output, .buffer = job->buffer}};
-  memcpy(inputs, job->inputs, sizeof job->inputs);
+  memcpy(inputs, self->inputs, sizeof job->inputs);
   for (size_t i = 0; i < job->state_count; i++) {
     const ebb_buffer *b = &job->states[i].buffer;
     inputs[job->input_count + i] = (ebb_input){
@@ -41,6 +42,13 @@ static void bind_job(instance *self, const job *job) {
   CHECK(bind, self->model, inputs, job->input_count + job->state_count, &options, &self->binding);
 }
 
+static void move_to_region(instance *self, ebb_tensor *tensor) {
+  ebb_region region;
+  void *data;
+  CHECK(create_region, self->engine, tensor->size_bytes, &region, &data);
+  tensor->data = memcpy(data, tensor->data, tensor->size_bytes);
+}
+
 instance *backend_open(const job *job) {
   instance *self = calloc(1, sizeof *self);
   self->library = dlopen(job->plugin, RTLD_NOW | RTLD_LOCAL);
@@ -52,10 +60,14 @@ instance *backend_open(const job *job) {
   ebb_engine_options start = {.struct_size = sizeof start,
                               .threads = job->threads,
                               .runtime_path = job->runtime,
-                              .share = job->share};
+                              .share = job->share,
+                              .isolation = job->isolation};
   CHECK(start, &start, &self->engine);
   ebb_model_options load = {.struct_size = sizeof load, .weights = job->weights, .cache_dir = job->cache_dir};
   CHECK(load_file, self->engine, job->model, &load, &self->model);
+  memcpy(self->inputs, job->inputs, sizeof job->inputs);
+  for (size_t i = 0; job->uses_regions && i < job->input_count; i++)
+    move_to_region(self, &self->inputs[i].tensor);
   if (job->binding != UNBOUND) bind_job(self, job);
   return self;
 }
@@ -69,7 +81,7 @@ void backend_run(instance *self, const job *job, double *sum) {
   } else {
     ebb_output output = {.name = job->output, .buffer = job->buffer};
     ebb_run_options options = {.struct_size = sizeof options, .outputs = &output, .output_count = 1};
-    CHECK(run, self->model, job->inputs, job->input_count, &options, job->buffer.data ? NULL : &result);
+    CHECK(run, self->model, self->inputs, job->input_count, &options, job->buffer.data ? NULL : &result);
     if (result.id) CHECK(result_tensor, result, job->output, &view);
   }
   if (sum) {

@@ -70,6 +70,10 @@ static void set_option(request *request, char *option) {
     job->cache_dir = value;
   else if (IS("share"))
     job->share = value;
+  else if (IS("isolate"))
+    job->isolation = EBB_OWN_PROCESS;
+  else if (IS("regions"))
+    job->uses_regions = true;
   else if (IS("bind"))
     job->binding = strcmp(value, "background") == 0 ? BOUND_FOR_BACKGROUND : BOUND;
   else if (IS("state"))

@@ -1,7 +1,7 @@
 """What the benchmark measures: the peers, the sections, and the tables with their targets."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
 
@@ -16,6 +16,8 @@ from cases import (
     MINILM,
     MINILM_Q,
     MINILM_Q_SUBMITTED,
+    PEEK,
+    PEEK_IN_REGION,
     PIPER,
     RESNET,
     Case,
@@ -51,6 +53,9 @@ PEERS = {
         Peer("ebb-shared", "ebb", ("share=bench",), is_ebb=True),
         Peer("ebb-rust", "rust", ("host=ebb",), is_ebb=True),
         Peer("drop-in", "plain", is_ebb=True, is_drop_in=True),
+        Peer("ebb-isolated", "ebb", ("isolate=yes",), is_ebb=True),
+        # The same as "ebb", in the part of a reference.
+        Peer("in-process", "ebb"),
         Peer("plain", "plain"),
         Peer("jemalloc", "plain", preload="jemalloc"),
         Peer("process", "plain", mode="process"),
@@ -108,6 +113,8 @@ class Table:
     runs_model: bool = True
     # Whether a target bounds the figure itself, and not its ratio to plain.
     is_absolute: bool = False
+    # What the figure may be above the reference's. A target then bounds its ratio to the sum of the two.
+    allowance: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -118,6 +125,8 @@ class Section:
     tables: list[Table]
     # Whether --peer cannot bring in others.
     only_its_peers: bool = False
+    # The peer that targets are ratios to.
+    reference: str = "plain"
 
 
 def bound(peer: str, limit: float, *models: str) -> dict[tuple[str, str], float]:
@@ -283,6 +292,26 @@ FORK_TABLES = [
     ]
 ]
 
+ISOLATED_TABLES = [
+    replace(STEADY, title="Isolated: steady run time", cases=MINILM, targets=bound("ebb-isolated", 1.05)),
+    replace(TINY, title="Isolated: one tiny call", targets=bound("ebb-isolated", 1.0), allowance=30e-6),
+    replace(
+        READY,
+        title="Isolated: from dlopen to model ready",
+        cases=[IRIS, MINILM[0]],
+        targets=bound("ebb-isolated", 1.0),
+        allowance=10e-3,
+    ),
+    replace(
+        TINY,
+        title="Isolated: a large input that is not copied",
+        cases=[PEEK_IN_REGION],
+        targets=bound("ebb-isolated", 1.0, "peek"),
+        allowance=30e-6,
+    ),
+    replace(TINY, title="Isolated: one that is copied", cases=[PEEK], targets={}),
+]
+
 LOADERS = ["ebb", "ebb-map", "ebb-prepared", "drop-in", "plain", "jemalloc"]
 SECTIONS = {
     "ready": Section(LOADERS, [READY]),
@@ -298,6 +327,9 @@ SECTIONS = {
     "instances": Section(["ebb-shared", "plain"], INSTANCE_TABLES, only_its_peers=True),
     "decoder": Section(["ebb", "plain"], DECODER_TABLES, only_its_peers=True),
     "forks": Section(["ebb", "plain"], FORK_TABLES, only_its_peers=True),
+    "isolated": Section(
+        ["ebb-isolated", "in-process"], ISOLATED_TABLES, only_its_peers=True, reference="in-process"
+    ),
 }
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import plan
 from cases import IRIS, IRIS_BUFFER, KOKORO, MINILM, MINILM_Q, PIPER, RESNET, ROOT, Case
 from commands import fail
-from plan import PEERS, Table
+from plan import PEERS, Peer, Table
 from rows import Row
 from tables import figure, markdown, ratio, tally, verdict
 
@@ -60,7 +60,9 @@ def running(rows: list[Row]) -> str:
     lines = []
     for row in rows:
         wanted = row.peer.name in ("ebb", "drop-in") and row.case in RUNNING.get(row.table, [])
-        if row.table not in LOADING + SERVING and (wanted or row.verdict() == "missed"):
+        if row.table not in LOADING + SERVING + plan.ISOLATED_TABLES and (
+            wanted or row.verdict() == "missed"
+        ):
             model = row.case_name() + ("" if row.peer.name == "ebb" else f", `{row.peer.name}`")
             others = [peer for peer in row.others() if peer != PLAIN]
             rest = ", ".join(f"`{peer.name}` {ratio(row.ratio_to(peer), 2)}" for peer in others)
@@ -69,21 +71,21 @@ def running(rows: list[Row]) -> str:
     return markdown(["Running", "Model", "Ebb", "`plain`", "Ratio", "Target", "Ratio to others"], lines)
 
 
-def serving(rows: list[Row]) -> str:
+def side_by_side(heading: str, tables: list[Table], reference: Peer, rows: list[Row]) -> str:
     lines = [
         [
             table.title,
             row.case_name(),
             figure(row, row.peer),
-            figure(row, PLAIN),
-            ratio(row.ratio_to(PLAIN)),
+            figure(row, reference),
+            ratio(row.ratio_to(reference)),
             verdict(row),
         ]
-        for table in SERVING
+        for table in tables
         for row in rows
         if row.table == table
     ]
-    return markdown(["Sharing and bindings", "Model", "Ebb", "`plain`", "Ratio", "Target"], lines)
+    return markdown([heading, "Model", "Ebb", f"`{reference.name}`", "Ratio", "Target"], lines)
 
 
 def split_page() -> tuple[str, str]:
@@ -98,8 +100,7 @@ def split_page() -> tuple[str, str]:
 def publish(rows: list[Row], machine: str) -> None:
     before, after = split_page()
     verdicts = f"The verdicts on all targets: {tally(rows)}. Every missed one is in these tables.\n"
-    PAGE.write_text(
-        "\n".join(
-            [before + BEGIN, machine, loading(rows), running(rows), serving(rows), verdicts, END + after]
-        )
-    )
+    serving = side_by_side("Sharing and bindings", SERVING, PLAIN, rows)
+    isolated = side_by_side("Isolated engines", plan.ISOLATED_TABLES, PEERS["in-process"], rows)
+    tables = [loading(rows), running(rows), serving, isolated]
+    PAGE.write_text("\n".join([before + BEGIN, machine, *tables, verdicts, END + after]))

@@ -19,7 +19,7 @@ class Row:
     table: Table
     case: Case
     peer: Peer
-    # What it is judged against: plain, the same peer on the other plugin, or nothing.
+    # What it is judged against: the section's reference, the same peer on the other plugin, or nothing.
     reference: Peer | None
     # The trial's own list, which grows as it plays.
     rounds: list[Round]
@@ -34,10 +34,13 @@ class Row:
     def values(self, peer: Peer) -> list[float]:
         return [median(played[peer][self.table.figure]) for played in self.rounds if peer in played]
 
-    def ratio_to(self, other: Peer) -> Interval:
+    def ratio_to(self, other: Peer, allowance: float = 0.0) -> Interval:
         figure = self.table.figure
         shared = [played for played in self.rounds if other in played and self.peer in played]
-        ratios = [paired_ratio(played[self.peer][figure], played[other][figure]) for played in shared]
+        ratios = [
+            paired_ratio(played[self.peer][figure], [value + allowance for value in played[other][figure]])
+            for played in shared
+        ]
         if self.is_single_count():
             return Interval(ratios[0], ratios[0], ratios[0])
         return estimate(ratios)
@@ -57,7 +60,7 @@ class Row:
     def judged(self) -> Interval:
         """The interval that decides the verdict and when to stop."""
         if self.reference and self.judges_ratio():
-            return self.ratio_to(self.reference)
+            return self.ratio_to(self.reference, 0 if self.compares_plugins() else self.table.allowance)
         return estimate(self.values(self.peer))
 
     def target(self) -> float | None:

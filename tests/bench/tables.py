@@ -61,6 +61,8 @@ def verdict(row: Row) -> str:
         return word
     target, unit = row.target(), row.table.unit
     assert target is not None
+    if row.table.allowance:
+        return f"≤ {quantity(row.table.allowance, unit)} more, {word}"
     sign = "≥" if unit == Unit.RUNS_PER_SECOND else "≤"
     return f"{sign} {quantity(target, unit) if row.table.is_absolute else target}, {word}"
 

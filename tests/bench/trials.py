@@ -73,7 +73,7 @@ class Choice:
     def includes(self, case: Case) -> bool:
         return not self.models or case.model in self.models or f"{case.model}:{case.size}" in self.models
 
-    def lineups(self, peers: list[Peer]) -> Iterator[Lineup]:
+    def lineups(self, peers: list[Peer], reference: Peer) -> Iterator[Lineup]:
         ebbs = [peer for peer in peers if peer.is_ebb]
         if self.plugins:
             # The drop-in is no part of a plugin.
@@ -82,7 +82,7 @@ class Choice:
                 other = replace(peer, name=f"other {peer.name}", plugin=self.plugins.other)
                 yield Lineup((this, other), [this], other)
         elif ebbs:
-            yield Lineup(tuple(peers), ebbs, PEERS["plain"] if PEERS["plain"] in peers else None)
+            yield Lineup(tuple(peers), ebbs, reference if reference in peers else None)
         elif peers:
             yield Lineup(tuple(peers), peers, None)
 
@@ -98,9 +98,8 @@ def arrange(choice: Choice) -> tuple[list[Trial], list[Row]]:
             if choice.seconds and method.seconds:
                 method = replace(method, seconds=choice.seconds)
             for case in filter(choice.includes, table.cases):
-                for lineup in choice.lineups(
-                    [peer for peer in named if can_play(peer, section, table, case)]
-                ):
+                players = [peer for peer in named if can_play(peer, section, table, case)]
+                for lineup in choice.lineups(players, PEERS[section.reference]):
                     fresh = Trial(method, case, lineup.peers, choice.precision)
                     trial = trials.setdefault((method, case, lineup.peers), fresh)
                     added = [
