@@ -12,6 +12,7 @@ mod faults;
 mod harness;
 mod headers;
 mod image;
+mod isolation;
 mod large_models;
 mod limits;
 mod linking;
@@ -38,6 +39,7 @@ fn main() -> std::process::ExitCode {
         faults::CASES,
         headers::CASES,
         image::CASES,
+        isolation::CASES,
         large_models::CASES,
         limits::CASES,
         linking::CASES,

@@ -46,7 +46,7 @@ def ports():
     return model([], declared, declared)
 
 
-def counter():
+def counter(steps_shape=()):
     """Counts to `steps` in a Loop, so a run is as long as one likes, in small nodes."""
     body = helper.make_graph(
         [node("Identity", "go", "again"), node("Add", "before one", "after")],
@@ -56,7 +56,27 @@ def counter():
     )
     constants = [constant("one", 1, np.int64), constant("zero", 0, np.int64), constant("true", True, bool)]
     loop = node("Loop", "steps true zero", "count", body=body)
-    return model([loop], [port("steps", T.INT64, [])], [port("count", T.INT64, [])], constants)
+    return model([loop], [port("steps", T.INT64, list(steps_shape))], [port("count", T.INT64, [])], constants)
+
+
+def deadly():
+    """Valid models that kill the runtime's process, or that it cannot stop. tests/isolation says on which inputs."""
+    a, b, y = (port(name, T.INT64, [1]) for name in "aby")
+    divide = node("Div", "a b", "y")
+    operands = [constant("a", [-(2**63)], np.int64), constant("b", [-1], np.int64)]
+    gates = [constant(name, np.ones((1, 3, 1))) for name in "wr"]
+    carried = [port("go", T.BOOL, []), port("value", shape=[4])]
+    nothing = helper.make_graph([], "body", [port("step", T.INT64, []), *carried], carried)
+    loop = helper.make_node("Loop", ["", "", "x"], ["y"], body=nothing)
+    return {
+        "gru": model(
+            [node("GRU", "x w r", "y", hidden_size=1)], [port("x", shape=["n", 1, 1])], [port("y")], gates
+        ),
+        "counter_of_list": counter(["n"]),
+        "divide": model([divide], [a, b], [y]),
+        "folded_divide": model([divide], [], [y], operands),
+        "endless": model([loop], [port("x", shape=[4])], [port("y")]),
+    }
 
 
 def heavy(scale):
@@ -221,6 +241,11 @@ def main(folder):
         "identity": model([node("Identity", "x", "y")], [x], [y]),
         "texts": model([node("Identity", "x", "y")], [port("x", T.STRING)], [port("y", T.STRING)]),
         "step": model([node("Add", "x one", "y")], [x], [y], [constant("one", 1)]),
+        "negate": model([node("Neg", "x", "y")], [x], [y]),
+        "negate_and_step": model(
+            [node("Neg", "x", "w"), node("Add", "w one", "y")], [x], [y], [constant("one", 1)]
+        ),
+        "total": model([node("ReduceSum", "x", "y")], [x], [y]),
         "fill": model([fill], [shape], [y]),
         "fill_and_sum": model([fill, node("ReduceSum", "y", "sum")], [shape], [port("sum")]),
         "fill_400_mib": model([fill], [], [y], [constant("shape", [100 << 20], np.int64)]),
@@ -229,7 +254,7 @@ def main(folder):
         "foldable": model([node("Neg", "one", "w"), node("Add", "x w", "y")], [x], [y], [constant("one", 1)]),
         "custom": model([node("Triple", "x", "y", domain="test.ebb")], [x], [y], domains=[("test.ebb", 1)]),
     }
-    for name, proto in models.items():
+    for name, proto in (models | deadly()).items():
         suite.save(name, proto)
     for scale in (1, 2):
         suite.save(f"heavy{scale}", heavy(scale))

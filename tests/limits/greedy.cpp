@@ -1,6 +1,8 @@
 // Models that would take many times their limit in one node or in one load. $EBB_GENERATED holds what
 // tests/generate/greedy.py wrote. The arguments are a runtime's version and a number of threads.
 
+#include <sys/resource.h>
+
 #include "engine.hpp"
 
 static void start_as_asked() {
@@ -26,8 +28,35 @@ static ebb_status load_and_run(const std::string &path, long limit, const ebb_in
   return status;
 }
 
-// The peak is that of the whole process, with the runtime's code and the host's input.
+// Each model gets a host and a helper of its own.
+static long peak_of_helper(const std::string &path, long limit, const ebb_input &input) {
+  pid_t child;
+  if (forked(&child)) {
+    auto options = engine_options();
+    options.threads = atoi(arguments[1]);
+    const std::string runtime = runtime_of(arguments[0]);
+    options.runtime_path = runtime.c_str();
+    engine = start(options);
+    CHECK_INT(load_and_run(path, limit, input), ==, EBB_OUT_OF_MEMORY);
+    check_iris(load(iris_path()));
+    OK(shutdown, engine);
+    rusage helpers;
+    CHECK(getrusage(RUSAGE_CHILDREN, &helpers) == 0);
+    write_file("peak", std::to_string(helpers.ru_maxrss * KIB));
+    _exit(0);
+  }
+  CHECK_INT(outcome_of(child), ==, 0);
+  const long peak = std::stol(read_file("peak"));
+  printf("%s: helper's peak RSS %ld MiB under a limit of %ld\n", basename(path.c_str()), peak / MIB,
+         limit / MIB);
+  CHECK(peak > 16 * MIB && peak <= limit + 48 * MIB);
+  return peak;
+}
+
+// The peak is that of the runtime's whole process, with its code and the host's input.
 static long peak_while_refused(const std::string &path, long limit, const ebb_input &input) {
+  // A helper may be ended, and only the kernel's account of collected children then has its peak.
+  if (isolated()) return peak_of_helper(path, limit, input);
   write_file("/proc/self/clear_refs", "5");
   CHECK_INT(load_and_run(path, limit, input), ==, EBB_OUT_OF_MEMORY);
   const long peak = peak_rss();
@@ -53,7 +82,8 @@ ENGINE_SCENARIO(are_stopped_near_their_limit) {
     CHECK_INT(peak_while_refused(generated(name), limit, Integers({1}, n).as("n")), <=, limit * 3 / 2);
   }
   const Floats flowers({1'000'000, 4}, 1);
-  CHECK_INT(peak_while_refused(iris_path(), 64 * MIB, flowers.as(iris_input().name)), <=, 96 * MIB);
+  CHECK_INT(peak_while_refused(iris_path(), 64 * MIB, flowers.as(iris_input().name)), <=,
+            isolated() ? 112 * MIB : 96 * MIB);
 }
 
 // Outside a parallel loop each of these blocks would be refused. Inside one, that would crash.

@@ -40,6 +40,15 @@ SCENARIO(start) {
   FAILS(EBB_RUNTIME_UNAVAILABLE, "all checks passed", start, &options, &engine);
 }
 
+// The same, with an isolated engine. Prints the error.
+SCENARIO(survive) {
+  ebb_engine_options options = begin();
+  ebb_engine engine;
+  ebb_error error;
+  CHECK_INT(ebb->start(&options, &engine, &error), ==, EBB_CRASHED);
+  puts(error.message);
+}
+
 // Second argument: the model "gru".
 SCENARIO(run_no_steps) {
   ebb_engine_options options = begin();
