@@ -857,7 +857,8 @@ typedef struct ebb_api {
   // has the memory until it returns.
   ebb_status (*release_binding)(struct ebb_binding binding, struct ebb_error *error);
   // Gives `size` zeroed bytes that start a page. An input or a buffer that lies in them is used in place, by an
-  // isolated engine too. They are the caller's memory, so no limit or figure counts them.
+  // isolated engine too. They are the caller's memory, so no limit or figure counts them. An isolated engine
+  // shares them with its helper, and with the child of a fork.
   ebb_status (*create_region)(struct ebb_engine engine,
                               uint64_t size,
                               struct ebb_region *region,

@@ -256,7 +256,8 @@ pub struct ebb_api {
     /// has the memory until it returns.
     pub release_binding: unsafe extern "C" fn(binding: ebb_binding, error: *mut ebb_error) -> ebb_status,
     /// Gives `size` zeroed bytes that start a page. An input or a buffer that lies in them is used in place, by an
-    /// isolated engine too. They are the caller's memory, so no limit or figure counts them.
+    /// isolated engine too. They are the caller's memory, so no limit or figure counts them. An isolated engine
+    /// shares them with its helper, and with the child of a fork.
     pub create_region: unsafe extern "C" fn(
         engine: ebb_engine,
         size: u64,

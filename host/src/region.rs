@@ -12,7 +12,11 @@ use std::{fmt, ptr, slice};
 /// to its elements.
 ///
 /// An isolated engine has to copy any other input to its helper, and any other buffer back. The engine does not shut down
-/// while this exists.
+/// while this exists, so stop a run that uses one with a token or a timeout.
+///
+/// Its elements are shared with the helper, and with the child of a fork. Rust's rules hold for them only as far as those
+/// keep off: a corrupted helper can change them at any time. Nothing in this crate relies on their values, and code that
+/// does, as a check for UTF-8 would, should copy them first.
 pub struct Region<T> {
     shape: Vec<usize>,
     start: *mut T,
@@ -65,7 +69,8 @@ impl<T> Deref for Region<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
-        // SAFETY: the elements are aligned, any bits will do for them, and `hold` keeps them mapped.
+        // SAFETY: the elements are aligned, any bits will do for them, and `hold` keeps them mapped. A sound helper
+        // writes them only during a run that has them as a buffer; the type's docs say what a corrupted one can do.
         unsafe { slice::from_raw_parts(self.start, self.len) }
     }
 }

@@ -116,9 +116,9 @@ pub struct Hold(Arc<Shared>);
 impl Hold {
     pub fn new(shared: &Arc<Shared>) -> Result<Self> {
         // SAFETY: the report lives for the call.
-        let (_, guard) =
-            shared.get_view(|api, memory, error| unsafe { (api.engine_memory)(shared.id, memory, error) })?;
-        std::mem::forget(guard);
+        let ask =
+            || shared.get(|api, memory, error| unsafe { (api.engine_memory)(shared.id, memory, error) });
+        shared.lifecycle.begin_view(|| ask().map(drop))?;
         Ok(Self(shared.clone()))
     }
 

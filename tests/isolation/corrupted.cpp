@@ -82,7 +82,13 @@ static void use_everything(const std::string &path, const ebb_input &input) {
   for (size_t i = 0; i < info.output_count; i++) read_type(info.outputs[i].value_type, all);
   for (size_t i = 0; i < info.metadata_count; i++) all = all + info.metadata[i].key + info.metadata[i].value;
   ebb_result result;
-  if (ebb->run(model, &input, 1, nullptr, &result, nullptr) == EBB_OK) read_all(model, result);
+  if (ebb->run(model, &input, 1, nullptr, &result, nullptr) == EBB_OK) {
+    const ebb_port &first = info.outputs[0];
+    if (ebb_tensor tensor;
+        info.output_count && ebb->result_tensor(result, first.name, &tensor, nullptr) == EBB_OK)
+      CHECK_INT(tensor.dtype, ==, first.value_type->dtype);
+    read_all(model, result);
+  }
   if (ebb_binding binding; ebb->bind(model, &input, 1, nullptr, &binding, nullptr) == EBB_OK) {
     ebb->run_bound(binding, nullptr);
     if (ebb->binding_result(binding, &result, nullptr) == EBB_OK) read_all(model, result);

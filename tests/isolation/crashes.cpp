@@ -1,5 +1,7 @@
 // The helper dies, or has to be ended, and the host goes on.
 
+#include <sys/wait.h>
+
 #include "isolation.hpp"
 
 static void on_two_runtimes(void (*body)()) {
@@ -55,14 +57,38 @@ ENGINE_CASE(a_stop_that_the_runtime_heeds_spares_the_helper) {
   CHECK_INT(helper_of(engine), ==, helper);
 }
 
+static void freeze_helper() {
+  const pid_t helper = helper_of(engine);
+  siginfo_t stopped;
+  CHECK(kill(helper, SIGSTOP) == 0 && waitid(P_PID, helper, &stopped, WSTOPPED) == 0);
+}
+
 ENGINE_CASE(a_helper_that_is_frozen_holds_up_neither_a_timeout_nor_shutdown) {
   const ebb_model step = load(generated("step"));
   check_step(step);
-  CHECK(kill(helper_of(engine), SIGSTOP) == 0);
+  freeze_helper();
   const auto options = timeout_of(20);
   RUN_FAILS(EBB_TIMED_OUT, "helper was ended", step, &options, Floats({3}, 1).as("x"));
   check_step(step);
-  CHECK(kill(helper_of(engine), SIGSTOP) == 0);
+  // This input needs shared memory that the helper has yet to map.
+  freeze_helper();
+  RUN_FAILS(EBB_TIMED_OUT, "helper was ended", step, &options, Floats({1'000'000}, 1).as("x"));
+  freeze_helper();
+}
+
+ENGINE_CASE(limits_on_models_leave_room_for_values) {
+  auto options = sized<ebb_model_options>();
+  options.memory_limit = 16 * MIB;
+  const ebb_model total = load(generated("total"), options);
+  ebb_value large, sequence, element;
+  const Floats many({16 << 20}, 0);
+  const ebb_tensor view = many.view();
+  OK(create_tensor, engine, &view, &large);
+  OK(create_sequence, engine, 0, &large, 1, &sequence);
+  OK(release_value, large);
+  OK(value_element, sequence, 0, &element);
+  for (int round = 0; round < 2; round++, replace_helper())
+    CHECK(is_filled(tensor_of(run(total, {"x", {}, element}), "y"), 1, 0));
 }
 
 ENGINE_CASE(a_load_that_crashes_fails_once) {
@@ -79,15 +105,31 @@ ENGINE_SCENARIO(a_model_that_crashes_its_second_load) {
   auto options = sized<ebb_model_options>();
   options.operator_libraries = arguments;
   options.operator_library_count = 1;
-  const ebb_model doomed = load(generated("step"), options), step = load(generated("step"));
-  write_file("act", "abort");
+  const ebb_model step = load(generated("step"));
+  // Only a crash on the load's own thread is sure to be its doing.
+  for (const auto &[act, attempts] : {std::pair{"abort", 1}, {"exit", 3}}) {
+    write_file("act", "");
+    const ebb_model doomed = load(generated("step"), options);
+    write_file("act", act);
+    replace_helper();
+    for (int attempt = 1; attempt <= attempts; attempt++)
+      RUN_FAILS(EBB_CRASHED, attempt < attempts ? "new helper: " : "so release it", doomed, nullptr,
+                Floats({3}, 1).as("x"));
+    const pid_t next = helper_of(engine);
+    RUN_FAILS(EBB_CRASHED, "so release it", doomed, nullptr, Floats({3}, 1).as("x"));
+    check_step(step);
+    CHECK_INT(helper_of(engine), ==, next);
+    OK(release_model, doomed);
+  }
+
+  write_file("act", "");
+  write_file("operators.so", read_file(arguments[0]));
+  const char *copy = "./operators.so";
+  options.operator_libraries = &copy;
+  const ebb_model outdated = load(generated("step"), options);
   replace_helper();
-  RUN_FAILS(EBB_CRASHED, "so release it", doomed, nullptr, Floats({3}, 1).as("x"));
-  const pid_t next = helper_of(engine);
-  RUN_FAILS(EBB_CRASHED, "SIGABRT", doomed, nullptr, Floats({3}, 1).as("x"));
-  check_step(step);
-  CHECK_INT(helper_of(engine), ==, next);
-  OK(release_model, doomed);
+  write_file("operators.so", read_file(arguments[0]) + "upgraded");
+  RUN_FAILS(EBB_IO, "changed", outdated, nullptr, Floats({3}, 1).as("x"));
 }
 
 ENGINE_CASE(every_kind_of_handle_outlives_a_helper) {
@@ -137,7 +179,7 @@ ENGINE_CASE(a_model_whose_file_was_rewritten_is_not_swapped_for_another) {
 }
 
 ENGINE_CASE(state_that_was_fed_back_is_not_silently_reset) {
-  const Floats zero({1}, 0);
+  const Floats zero({MIB}, 0);
   const ebb_input start = zero.as("x");
   const ebb_binding binding = Bind{{start}, {}, 0, {{"y", "x"}}}.to(load(generated("step")));
   OK(run_bound, binding);
@@ -148,7 +190,7 @@ ENGINE_CASE(state_that_was_fed_back_is_not_silently_reset) {
   const ebb_input resumed{"x", {}, value_of(saved, "y")};
   OK(rebind, binding, &resumed, 1, nullptr, 0);
   OK(run_bound, binding);
-  CHECK(is_filled(tensor_of(result_of(binding), "y"), 1, 3));
+  CHECK(is_filled(tensor_of(result_of(binding), "y"), MIB, 3));
 }
 
 ENGINE_CASE(users_of_a_shared_engine_have_one_helper) {

@@ -144,6 +144,19 @@ ENGINE_CASE(a_host_of_ten_gibibytes_is_not_copied) {
   munmap(const_cast<char *>(large), size);
 }
 
+// It may then send its helper no signal. Only root can change its user.
+ENGINE_CASE(a_host_that_has_changed_its_user_still_ends_its_helper) {
+  const ebb_model endless = load(generated("endless"));
+  const ebb_engine idle = start(engine_options());
+  CHECK(getuid() != 0 || setresuid(65534, 65534, 65534) == 0);
+  const auto options = timeout_of(20);
+  RUN_FAILS(EBB_TIMED_OUT, "helper was ended", endless, &options, Floats({4}, 0).as("x"));
+  OK(shutdown, idle);
+  OK(shutdown, engine);
+  CHECK(wait(nullptr) < 0);
+  _exit(0);
+}
+
 ENGINE_CASE(signals_for_the_hosts_group_miss_the_helper) {
   end_cycle();
   CHECK(setpgid(0, 0) == 0);

@@ -48,6 +48,11 @@ ENGINE_CASE(openvino_runs_minilm_also_after_a_crash) {
   replace_helper();
   check_minilm(model);
   check_both_models(engine);
+  // What OpenVINO keeps of a model that had no limit does not count against one that has.
+  OK(release_model, model);
+  auto limited = sized<ebb_model_options>();
+  limited.memory_limit = 16 * MIB;
+  check_iris(load(iris_path(), limited));
 
   const ebb_pair absent{"device_type", "TIDE"};
   Providers{{{"OpenVINOExecutionProvider", &absent, 1}}}.fail_to_load(model_path("minilm"), EBB_UNSUPPORTED,

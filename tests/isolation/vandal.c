@@ -47,6 +47,7 @@ void *RegisterCustomOps(void *options, const void *api) {
   if (file < 0 || read(file, act, sizeof act - 1) <= 0 || close(file) != 0) return NULL;
 #define IS(name) (strcmp(act, name) == 0)
   if (IS("abort")) abort();
+  if (IS("exit")) _exit(1);
   if (IS("spoil")) spoil_shared_memory();
   for (size_t i = 0; i < sizeof noise; i++) noise[i] = rand();
   // System calls, since the engine would put a library's own output in its log.

@@ -155,8 +155,8 @@ mod tests {
         }
 
         #[test]
-        fn a_farewell_is_read_as_it_was_said(thread: u32, signal: i32, is_own_doing: bool) {
-            let farewell = Farewell { thread, cause: Cause::Signal { signal, is_own_doing } };
+        fn a_farewell_is_read_as_it_was_said(caller in prop::option::of(1..u32::MAX), signal: i32, is_own_doing: bool) {
+            let farewell = Farewell { caller, cause: Cause::Signal { signal, is_own_doing } };
             prop_assert_eq!(Farewell::from_words(farewell.to_words()), Some(farewell));
         }
     }

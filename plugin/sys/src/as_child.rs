@@ -94,6 +94,14 @@ pub fn thread_id() -> u32 {
     rustix::thread::gettid().as_raw_pid() as u32
 }
 
+/// Whether the calling thread has this name. It is async-signal-safe.
+pub fn is_thread_called(name: &CStr) -> bool {
+    let mut own = [0u8; 16];
+    // SAFETY: the kernel writes at most 16 bytes.
+    unsafe { libc::syscall(libc::SYS_prctl, libc::PR_GET_NAME, own.as_mut_ptr()) };
+    CStr::from_bytes_until_nul(&own) == Ok(name)
+}
+
 /// Gives the calling thread a working folder that no other thread changes, if the system allows.
 pub fn unshare_working_folder() {
     // SAFETY: descriptors stay shared, and nothing relies on the folder being so.

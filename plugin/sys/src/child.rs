@@ -2,6 +2,7 @@
 
 use crate::errno::{self, Errno};
 use crate::memory::Mapping;
+use crate::thread::with_signals_blocked;
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
 use std::ffi::{CStr, c_char, c_int, c_long, c_void};
@@ -41,17 +42,17 @@ impl Child {
     /// Starts one. It borrows this process's memory until the program runs, so the size of that costs nothing.
     ///
     /// # Safety
-    /// The lists are as [`Launch`] says. The calling thread blocks signals, as those of this crate do, since a
-    /// handler must not run in the child.
+    /// The lists are as [`Launch`] says.
     pub unsafe fn start<const COUNT: usize>(launch: &Launch<COUNT>) -> io::Result<Self> {
         const STACK: usize = 64 << 10;
         let stack = Mapping::stack(STACK)?;
         let attempt = Attempt { launch, failure: AtomicI32::new(0) };
         let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
-        // SAFETY: this thread sleeps until the child has left the stack and `attempt`, by `execve` or by its end.
-        let pid = unsafe {
+        // SAFETY: this thread sleeps until the child has left the stack and `attempt`, by `execve` or by its end. No handler
+        // of this process's can run in the child.
+        let pid = with_signals_blocked(&[], || unsafe {
             libc::clone(begin::<COUNT>, stack.at(STACK).cast(), flags, (&raw const attempt).cast_mut().cast())
-        };
+        });
         let child = Self(Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?);
         match attempt.failure.into_inner() {
             0 => Ok(child),

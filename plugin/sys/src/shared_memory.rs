@@ -7,29 +7,40 @@ use rustix::fs::{FallocateFlags, MemfdFlags, SealFlags, fallocate, fcntl_add_sea
 use rustix::io::retry_on_intr;
 use rustix::process::{Resource, getrlimit};
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 
 /// A file of `len` zeros. Whoever holds it cannot change its size, so no access to a mapping of it can fault.
+///
+/// Its pages are taken now. The kernel ends some process sooner than refuse them, so `len` must be within reason.
 pub fn create(len: usize) -> io::Result<File> {
+    /// On many kernels a signal undoes the whole of a call.
+    const STEP: usize = 1 << 20;
+    let file = create_empty(len)?;
+    for start in (0..len).step_by(STEP) {
+        retry_on_intr(|| {
+            fallocate(&file, FallocateFlags::empty(), start as u64, STEP.min(len - start) as u64)
+        })?;
+    }
+    fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+    Ok(file)
+}
+
+/// A file of these bytes, which nobody can change.
+pub fn copy_of(bytes: &[u8]) -> io::Result<File> {
+    let mut file = create_empty(bytes.len())?;
+    file.write_all(bytes)?;
+    fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::WRITE | SealFlags::SEAL)?;
+    Ok(file)
+}
+
+/// One that may grow to `len`.
+fn create_empty(len: usize) -> io::Result<File> {
     // The kernel would answer with SIGXFSZ, which ends the process.
     if getrlimit(Resource::Fsize).current.is_some_and(|limit| len as u64 > limit) {
         return Err(Errno::FBIG.into());
     }
-    // The kernel would go on taking pages until it had to end some process.
-    let system = rustix::system::sysinfo();
-    if len as u64 / u64::from(system.mem_unit) > system.totalram + system.totalswap {
-        return Err(Errno::NOMEM.into());
-    }
-    let file = crate::file::above_standard_streams(memfd_create(
-        c"ebb",
-        MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING,
-    )?)?;
-    if len != 0 {
-        // The pages are taken now, when a lack of them is an error and not a signal.
-        retry_on_intr(|| fallocate(&file, FallocateFlags::empty(), 0, len as u64))?;
-    }
-    fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
-    Ok(file.into())
+    let file = memfd_create(c"ebb", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+    Ok(crate::file::above_standard_streams(file)?.into())
 }
 
 /// Maps the first `len` bytes of such a file.

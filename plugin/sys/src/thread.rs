@@ -46,7 +46,7 @@ impl Thread {
         let attributes = attributes.as_mut_ptr();
         // SAFETY: the attributes are initialized before use and destroyed after. The stack outlives the
         // thread, since `Thread` joins before it unmaps. The caller vouches for `main`.
-        let code = with_signals_blocked(|| unsafe {
+        let code = with_signals_blocked(&FAULTS, || unsafe {
             libc::pthread_attr_init(attributes);
             libc::pthread_attr_setstack(attributes, stack.at(guard).cast(), size - guard);
             let code = libc::pthread_create(&mut id, attributes, main, argument);
@@ -93,17 +93,19 @@ impl Drop for Thread {
     }
 }
 
-/// Runs `work` with the mask that a new thread should inherit.
-fn with_signals_blocked<R>(work: impl FnOnce() -> R) -> R {
-    /// A fault with its signal blocked kills the process before the host's crash reporter sees it.
-    const FAULTS: [c_int; 6] =
-        [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
+/// What a new thread leaves unblocked. A fault with its signal blocked kills the process before the host's crash reporter
+/// sees it.
+const FAULTS: [c_int; 6] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
+
+/// Runs `work` with every signal blocked but those that are `spared`. A thread or a process that it starts inherits that.
+pub(crate) fn with_signals_blocked<R>(spared: &[c_int], work: impl FnOnce() -> R) -> R {
     // SAFETY: signal sets are plain data, and the mask that changes is this thread's own.
     let previous = unsafe {
         let mut blocked = mem::zeroed();
         libc::sigfillset(&mut blocked);
-        for fault in FAULTS {
-            libc::sigdelset(&mut blocked, fault);
+        for &signal in spared {
+            libc::sigdelset(&mut blocked, signal);
         }
         let mut previous = mem::zeroed();
         libc::pthread_sigmask(libc::SIG_SETMASK, &blocked, &mut previous);

@@ -4,7 +4,7 @@ use ebb_cli::error::Result;
 use ebb_host::{PluginOrigin, RuntimeOrigin};
 use serde_json::json;
 
-use crate::console::Console;
+use crate::console::{Console, note};
 use crate::options::{EngineArgs, PluginArgs};
 use crate::table::{row, table};
 
@@ -18,7 +18,7 @@ pub struct Args {
     /// Check this library instead of searching
     #[arg(long, value_name = "LIB")]
     runtime: Option<std::path::PathBuf>,
-    /// Also list the providers of this plugin library, which a helper process loads
+    /// Also list the providers of this plugin library
     #[arg(long, value_name = "LIB")]
     provider_library: Vec<std::path::PathBuf>,
     #[command(flatten)]
@@ -46,16 +46,19 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
         _ => ("bundled", "built into this command"),
     };
     // Starting it gives its version, and shows that it works.
-    let engine = EngineArgs {
-        runtime: args.runtime,
-        isolate: !args.provider_library.is_empty(),
-        provider_library: args.provider_library,
-        ..EngineArgs::default()
-    }
-    .start(&plugin);
+    let in_process = EngineArgs { runtime: args.runtime, ..EngineArgs::default() };
+    let engine = in_process.start(&plugin);
     let engine =
         engine.map_err(|failure| failure.within(format_args!("the runtime {reason} is not usable")))?;
     let info = engine.info();
+    let isolated = EngineArgs { isolate: true, provider_library: args.provider_library, ..in_process };
+    let providers = match isolated.start(&plugin) {
+        Ok(isolated) => isolated.info().providers.clone(),
+        Err(failure) => {
+            note(format_args!("ebb: warning: other providers need an isolated engine: {failure}"));
+            info.providers.clone()
+        }
+    };
     let path = location.path.to_string_lossy();
     // The built-in copy has a path only while this process lives.
     let plugin_path = (plugin.origin() != PluginOrigin::Bundled).then(|| plugin.path().to_string_lossy());
@@ -63,14 +66,14 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
         "path": path,
         "version": info.runtime_version,
         "origin": origin,
-        "providers": info.providers,
+        "providers": providers,
         "plugin": { "path": plugin_path, "version": info.plugin_version, "origin": plugin_origin },
     });
     console.report(&json, || {
         table([
             row![format!("ONNX Runtime {}", info.runtime_version), path],
             row!["", reason],
-            row!["Providers", info.providers.join(", ")],
+            row!["Providers", providers.join(", ")],
             row![format!("Ebb plugin {}", info.plugin_version), plugin_path.unwrap_or("no file".into())],
             row!["", plugin_reason],
         ])

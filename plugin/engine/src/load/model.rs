@@ -5,7 +5,7 @@ use super::options::LoadOptions;
 use super::prepared::{Cache, Prepared, open_from_cache};
 use super::progress::{Reporter, Stage};
 use super::providers::Providers;
-use super::recipe::Recipe;
+use super::recipe::{Recipe, files_for};
 use super::session_options::Goal;
 use super::sharing;
 use super::signature::{restore_unknown_ranks, warn_of_ignored_sizes};
@@ -109,7 +109,9 @@ fn load_in_capsule(
     load.progress.finish(source.size());
     drop(load);
     let data = plan.iter().flat_map(Plan::origins).filter(|origin| origin.is_data).map(|origin| origin.stamp);
-    let files = source.stamp().into_iter().chain(data).collect();
+    let libraries =
+        options.operator_libraries.iter().flat_map(|name| files_for(name, engine.library().path()));
+    let files = source.stamp().into_iter().chain(data).chain(libraries.map(|(_, stamp)| stamp)).collect();
     Ok(Model { loaded, files, usage, engine: engine.clone() })
 }
 

@@ -35,7 +35,7 @@ fn is_path(name: &CStr) -> bool {
 }
 
 /// Every file that the name of an operator library could stand for.
-fn files_for(name: &CStr, runtime: &Path) -> Vec<(PathBuf, Stamp)> {
+pub fn files_for(name: &CStr, runtime: &Path) -> Vec<(PathBuf, Stamp)> {
     let mut paths = vec![path_of(name).to_owned()];
     if !is_path(name) {
         let folders = runtime.parent().map(Path::to_owned).into_iter().chain(ebb_capsule::library_path());

@@ -125,7 +125,7 @@ pub fn with_source<R>(file: File, origin: Origin, load: impl FnOnce(Source) -> R
     } else {
         copy = Mapping::of_file(&file, 0, size as usize)
             .map_err(|cause| Error::io("the helper cannot map it", cause))?;
-        // SAFETY: the file is sealed at this size, and the host never writes to it again.
+        // SAFETY: the file has this size, and is sealed against any change.
         Source::bytes(unsafe { slice::from_raw_parts(copy.at(0), size as usize) })
     };
     source.data_dir = data_dir;

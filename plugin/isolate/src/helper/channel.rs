@@ -2,7 +2,7 @@
 #![forbid(unsafe_code)]
 
 use super::server::{Call, Server};
-use crate::protocol::{Message, Preamble, Request, SPIN};
+use crate::protocol::{LONGEST_MESSAGE, Message, Preamble, Request, SPIN};
 use crate::wire::{Broken, Inbox, Put, Reader, Sink, Source, Take, Writer};
 use ebb_engine::{Caller, Gate, Log, Token, error, repeats_a_schema};
 use ebb_guest::{Context, catch_panic};
@@ -70,7 +70,8 @@ impl<'a> Channel<'a> {
                 to.put(&*reply);
             }
             Err(error) => {
-                to.put(&Message::Failed { status: error.status(), message: error.message().into() })
+                let message = &error.message()[..error.message().floor_char_boundary(LONGEST_MESSAGE)];
+                to.put(&Message::Failed { status: error.status(), message: message.into() });
             }
         }
         to.finish()
@@ -103,7 +104,7 @@ pub fn serve(context: &Context, server: &Server, socket: &Socket, token: &Arc<To
         let log = Arc::new(Log::new(preamble.log_level).with_noise(repeats_a_schema));
         let _receiving = log.receive(context);
         let work = || {
-            preamble.released.into_iter().for_each(|id| server.objects.release(id));
+            server.objects.release(preamble.released);
             server.serve(Call { caller, token, progress: &progress, file }, request)
         };
         let outcome = catch_panic(|| context.in_standard_modes(work));

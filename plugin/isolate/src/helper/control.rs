@@ -84,7 +84,7 @@ fn open_line(context: &Context, server: &Arc<Server>, socket: Socket) -> Option<
         own_line.is_finished.store(true, Relaxed);
         ptr::null_mut()
     };
-    match Thread::spawn(context, c"ebb-caller", STACK, work) {
+    match Thread::spawn(context, farewell::CALLER, STACK, work) {
         Ok(thread) => Some((line, thread)),
         Err(cause) => {
             let refusal = error!(Busy, "the engine's helper cannot start a thread for this call: {cause}");

@@ -5,7 +5,11 @@ use crate::protocol::{Cause, Farewell};
 use ebb_capsule::Shortage;
 use ebb_sys::as_child;
 use ebb_sys::socket::Socket;
+use std::ffi::CStr;
 use std::sync::OnceLock;
+
+/// The name of a channel's thread.
+pub const CALLER: &CStr = c"ebb-caller";
 
 static CONTROL: OnceLock<Socket> = OnceLock::new();
 
@@ -23,6 +27,7 @@ pub fn end_for_overrun(shortage: Shortage) -> ! {
 
 /// It is async-signal-safe. If several threads speak, the host hears the first.
 fn say(cause: Cause) {
-    let words = Farewell { thread: as_child::thread_id(), cause }.to_words();
+    let words =
+        Farewell { caller: as_child::is_thread_called(CALLER).then(as_child::thread_id), cause }.to_words();
     let _ = CONTROL.get().map(|control| control.send(words.as_flattened(), None));
 }

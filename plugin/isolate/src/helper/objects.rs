@@ -31,9 +31,11 @@ impl Objects {
         })
     }
 
-    pub fn release(&self, id: Id) {
-        let object = lock(&self.by_id).remove(&id);
-        drop(object);
+    pub fn release(&self, ids: Vec<Id>) {
+        for id in ids {
+            let object = lock(&self.by_id).remove(&id);
+            drop(object);
+        }
     }
 
     pub fn release_all(&self) {

@@ -7,8 +7,8 @@ use crate::protocol::{self, ContentOf, DescriptionOf, Given, Id, LoadReply, Orig
 use crate::wire::Put;
 use ebb_engine::{
     Backend, BindRequest, BoundInput, BoundModel, BoundOutput, Caller, Dimension, Driver, Engine, Error,
-    Feedback, HeldValue, Leased, LoadOptions, Loaded, Log, Model, NewValue, Outputs, Pool, Progress, Result,
-    RunRequest, Runs, Source, StartOptions, Token, error, repeats_a_schema,
+    Feedback, HeldValue, Leased, LoadOptions, Loaded, Log, Model, NewValue, Output, Outputs, Pool, Progress,
+    Result, RunRequest, Runs, Source, StartOptions, Token, error, repeats_a_schema,
 };
 use ebb_guest::lock;
 use ebb_sys::shared_memory;
@@ -16,9 +16,6 @@ use std::ffi::CString;
 use std::fs::File;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
-
-/// State that is fed back is sent with a binding's result only if it is smaller than this, and on the CPU.
-const LARGE_STATE: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Server {
@@ -39,8 +36,6 @@ struct Binding {
     /// Before `runs`, so that the handle in that is the last to let it go.
     model: Arc<Loaded>,
     runs: Runs,
-    /// The outputs that are fed back.
-    state: Vec<CString>,
     /// After `runs`, which points into it.
     lender: Mutex<Lender>,
 }
@@ -73,7 +68,10 @@ impl Server {
     pub fn serve(&self, mut call: Call, request: Request) -> Result<Box<dyn Put>> {
         let (caller, objects) = (call.caller, &self.objects);
         match request {
-            Request::Nothing => reply(()),
+            Request::Release { objects: ids } => {
+                objects.release(ids);
+                reply(())
+            }
             Request::Start { options } => self.start(caller, options).and_then(reply),
             Request::Shutdown => self.shut_down().and_then(reply),
             Request::SetLogLevel { level } => self.engine()?.set_log_level(level).and_then(reply),
@@ -113,7 +111,7 @@ impl Server {
             }
             Request::BindingResult { binding } => {
                 let binding = objects.get::<Binding>(binding)?;
-                reply(self.give(binding.runs.outputs(caller)?, &binding.state))
+                reply(self.give(binding.runs.outputs(caller)?))
             }
         }
     }
@@ -212,7 +210,7 @@ impl Server {
             options: run_options(&self.objects, &options)?,
         };
         request.options.token = Some(call.token.clone());
-        Ok(self.give(Engine::run(call.caller, &model, &mut request)?, &[]))
+        Ok(self.give(Engine::run(call.caller, &model, &mut request)?))
     }
 
     fn bind(
@@ -234,11 +232,9 @@ impl Server {
             feedback: feedback.iter().map(|(output, input)| Feedback { output, input }).collect(),
         };
         let runs = Engine::bind(caller, &model, request)?;
-        let state = feedback.into_iter().map(|(output, _)| output).collect();
         Ok(self.objects.add(Arc::new(Binding {
             runs,
             model: model.loaded.clone(),
-            state,
             lender: Mutex::new(lender),
         })))
     }
@@ -258,17 +254,12 @@ impl Server {
         move |value| value.for_model(caller, &*self.engine()?, model)
     }
 
-    /// Numbers the outputs. Those among `state` may stay here.
-    fn give(&self, outputs: Outputs<HeldValue>, state: &[CString]) -> Vec<Given<ContentOf>> {
-        let give = |output: ebb_engine::Output<HeldValue>| {
-            let value = output.value;
-            let stays = value.is_on_device()
-                || value.size() >= LARGE_STATE && state.contains(&outputs.ports[output.port].name);
-            Given {
-                port: output.port,
-                value: self.objects.add(value.clone()),
-                content: (!stays).then_some(ContentOf(value)),
-            }
+    /// Numbers the outputs. One that is on a device stays there until it is read.
+    fn give(&self, outputs: Outputs<HeldValue>) -> Vec<Given<ContentOf>> {
+        let give = |Output { port, value }: Output<HeldValue>| Given {
+            port,
+            value: self.objects.add(value.clone()),
+            content: (!value.is_on_device()).then_some(ContentOf(value)),
         };
         outputs.values.into_iter().map(give).collect()
     }

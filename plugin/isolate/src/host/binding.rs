@@ -4,7 +4,7 @@
 use super::adapter::Adapter;
 use super::arguments::{Options, Views};
 use super::helper::Helper;
-use super::model::{Model, check_not_stopped};
+use super::model::Model;
 use super::staging::Staging;
 use super::twin::Twin;
 use super::value::Value;
@@ -33,20 +33,42 @@ struct State {
     twin: Option<Twin>,
     staging: Staging,
     arguments: Arguments<Value>,
-    /// The inputs that a run has replaced by an output, whatever `arguments` has for them. Only the twin knows them.
+    /// The inputs that a run has replaced by an output, which only the twin knows. What `arguments` has for them may point
+    /// to memory that the caller has freed, and is never read.
     carried: Vec<CString>,
     has_result: bool,
 }
 
-/// Shows `work` these inputs and outputs.
-fn with_views<'a, R>(
-    inputs: impl Iterator<Item = &'a BoundInput<Value>>,
-    outputs: impl Iterator<Item = &'a BoundOutput>,
-    work: impl FnOnce(Views) -> R,
-) -> R {
-    let (inputs, outputs): (Few<_>, Few<_>) =
-        (inputs.map(BoundInput::view).collect(), outputs.map(BoundOutput::view).collect());
-    work(Views { inputs: &inputs, outputs: &outputs })
+const NOTHING: Arguments<Value> = Arguments { inputs: Vec::new(), outputs: Vec::new() };
+
+fn has_input(arguments: &Arguments<Value>, name: &CString) -> bool {
+    arguments.inputs.iter().any(|input| input.name == *name)
+}
+
+fn has_output(arguments: &Arguments<Value>, name: &CString) -> bool {
+    arguments.outputs.iter().any(|output| output.name == *name)
+}
+
+impl State {
+    /// Shows `work` the arguments that the host would have after adopting `new`.
+    fn view_with<R>(&self, new: &Arguments<Value>, work: impl FnOnce(Views) -> R) -> R {
+        let Arguments { inputs, outputs } = &self.arguments;
+        let inputs =
+            inputs.iter().filter(|old| !has_input(new, &old.name) && !self.carried.contains(&old.name));
+        let outputs = outputs.iter().filter(|old| !has_output(new, &old.name));
+        let inputs: Few<_> = new.inputs.iter().chain(inputs).map(BoundInput::view).collect();
+        let outputs: Few<_> = new.outputs.iter().chain(outputs).map(BoundOutput::view).collect();
+        work(Views { inputs: &inputs, outputs: &outputs })
+    }
+
+    fn adopt(&mut self, mut new: Arguments<Value>, staging: Staging) {
+        self.arguments.inputs.retain(|old| !has_input(&new, &old.name) && !self.carried.contains(&old.name));
+        self.arguments.outputs.retain(|old| !has_output(&new, &old.name));
+        self.carried.retain(|name| !has_input(&new, name));
+        self.arguments.inputs.append(&mut new.inputs);
+        self.arguments.outputs.append(&mut new.outputs);
+        self.staging = staging;
+    }
 }
 
 impl Bound {
@@ -60,12 +82,11 @@ impl Bound {
                 .map(|port| BoundOutput { name: port.name.clone(), buffer: None });
             arguments.outputs.extend(all);
         }
-        let nothing = Arguments { inputs: Vec::new(), outputs: Vec::new() };
         let bound = Self {
             state: Mutex::new(State {
                 twin: None,
                 staging: Staging::default(),
-                arguments: nothing,
+                arguments: NOTHING,
                 carried: Vec::new(),
                 has_result: false,
             }),
@@ -79,27 +100,22 @@ impl Bound {
         Ok(bound)
     }
 
-    /// Puts `new` in place of the arguments of the same names, and binds them all in the present helper. After an error
-    /// nothing has changed.
-    fn bind(&self, state: &mut State, watch: Watch, mut new: Arguments<Value>) -> Result<(Arc<Helper>, Id)> {
+    /// Puts `new` in place of the arguments of the same names, and binds them all in the present helper: those that stay
+    /// too, since their places may change. After an error nothing has changed.
+    fn bind(&self, state: &mut State, watch: Watch, new: Arguments<Value>) -> Result<(Arc<Helper>, Id)> {
         let (helper, model) = self.model.in_helper(watch)?;
-        let State { twin, staging: earlier, arguments: old, carried, has_result } = state;
-        let is_new = |name: &CString| new.inputs.iter().any(|input| input.name == *name);
-        let still_carried: Vec<_> = carried.iter().filter(|name| !is_new(name)).cloned().collect();
-        let binding = twin.as_ref().and_then(|twin| twin.id_in(&helper));
-        if binding.is_none() && !still_carried.is_empty() {
+        let binding = state.twin.as_ref().and_then(|twin| twin.id_in(&helper));
+        let lost: Vec<_> =
+            state.carried.iter().filter(|name| binding.is_none() && !has_input(&new, name)).collect();
+        if !lost.is_empty() {
             bail!(
                 Crashed,
-                "the state that was fed back has been lost with the engine's helper; start again by giving {still_carried:?} to one `rebind`"
+                "the state that was fed back has been lost with the engine's helper; start again by giving {lost:?} to one `rebind`"
             );
         }
-
-        let input_stays = |input: &BoundInput<Value>| !is_new(&input.name) && !carried.contains(&input.name);
-        let output_stays = |output: &BoundOutput| !new.outputs.iter().any(|new| new.name == output.name);
-        let inputs = new.inputs.iter().chain(old.inputs.iter().filter(|input| input_stays(input)));
-        let outputs = new.outputs.iter().chain(old.outputs.iter().filter(|output| output_stays(output)));
-        let (staging, arguments) = with_views(inputs, outputs, |views| {
-            let staging = views.stage(&self.model.engine.regions, self.options.in_place, Some(earlier))?;
+        let (staging, arguments) = state.view_with(&new, |views| {
+            let staging =
+                views.stage(&self.model.engine.regions, self.options.in_place, Some(&state.staging))?;
             views.describe(&staging, &helper, watch).map(|arguments| (staging, arguments))
         })?;
         let id = match binding {
@@ -107,22 +123,13 @@ impl Bound {
                 helper.ask::<()>(watch, &Request::Rebind { binding, arguments }).map(|()| binding)?
             }
             None => {
-                let options = self.options.describe(&helper, watch)?;
-                let id = helper.ask(
-                    watch,
-                    &Request::Bind { model, arguments, options, feedback: self.feedback.clone() },
-                )?;
-                *twin = Some(Twin::large(&helper, id));
-                *has_result = false;
+                let (options, feedback) = (self.options.describe(&helper, watch)?, self.feedback.clone());
+                let id = helper.ask(watch, &Request::Bind { model, arguments, options, feedback })?;
+                (state.twin, state.has_result) = (Some(Twin::large(&helper, id)), false);
                 id
             }
         };
-
-        old.inputs.retain(input_stays);
-        old.outputs.retain(output_stays);
-        old.inputs.append(&mut new.inputs);
-        old.outputs.append(&mut new.outputs);
-        (*earlier, *carried) = (staging, still_carried);
+        state.adopt(new, staging);
         Ok((helper, id))
     }
 
@@ -133,8 +140,7 @@ impl Bound {
     }
 
     fn find_or_bind(&self, state: &mut State, watch: Watch) -> Result<(Arc<Helper>, Id)> {
-        let nothing_new = Arguments { inputs: Vec::new(), outputs: Vec::new() };
-        self.find(state, watch)?.map_or_else(|| self.bind(state, watch, nothing_new), Ok)
+        self.find(state, watch)?.map_or_else(|| self.bind(state, watch, NOTHING), Ok)
     }
 }
 
@@ -145,15 +151,14 @@ impl BoundModel for Bound {
         let watch = Watch {
             token: token.map(Arc::as_ref),
             is_closed: Some(&self.is_closed),
+            timeout: self.timeout,
             ..Watch::of_work(caller)
         };
         let state = &mut *lock(&self.state);
-        check_not_stopped(watch)?;
+        watch.check_not_stopped()?;
         let (helper, binding) = self.find_or_bind(state, watch)?;
-        let run =
-            || helper.ask::<()>(Watch { timeout: self.timeout, ..watch }, &Request::RunBound { binding });
-        let inputs = state.arguments.inputs.iter().filter(|input| !state.carried.contains(&input.name));
-        with_views(inputs, state.arguments.outputs.iter(), |views| views.around(&state.staging, run))?;
+        let run = || helper.ask::<()>(watch, &Request::RunBound { binding });
+        state.view_with(&NOTHING, |views| views.around(&state.staging, run))?;
         state.has_result = true;
         if state.carried.len() != self.feedback.len() {
             state.carried = self.feedback.iter().map(|(_, input)| input.clone()).collect();

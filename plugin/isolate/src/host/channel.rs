@@ -2,14 +2,15 @@
 #![forbid(unsafe_code)]
 
 use super::ceiling::Ceiling;
-use super::ending::Verdict;
+use super::ending::{Verdict, Witness};
 use super::life::Life;
 use super::watch::{GRACE, TICK, Watch};
-use crate::protocol::{Message, Preamble, Request, SPIN};
+use crate::protocol::{LONGEST_MESSAGE, Message, Preamble, Request, SPIN};
 use crate::wire::{Broken, Inbox, Reader, Sink, Source, Take, Writer};
 use ebb_engine::{Error, Stop};
 use ebb_guest::{is_exhausted, with_current_context};
 use ebb_sys::socket::{self, Event, Socket, awaited, has_happened};
+use std::mem;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
@@ -27,9 +28,11 @@ pub struct Wait<'a> {
     ceiling: &'a Ceiling,
     watch: Watch<'a>,
     since: Instant,
-    /// How long it had waited when it last looked for a reason to stop.
-    looked_after: Duration,
-    /// The reason, and how long it had waited when it found that.
+    /// When it last looked for a reason to stop.
+    last_look: Instant,
+    /// How long it has waited, less the time in which the host was suspended, which is no fault of the helper's.
+    watched: Duration,
+    /// The reason, and what `watched` was when it found that.
     stopped: Option<(Stop, Duration)>,
 }
 
@@ -43,33 +46,47 @@ struct Watched<'a, 'w> {
 
 impl<'a> Wait<'a> {
     pub fn new(life: &'a Life, ceiling: &'a Ceiling, watch: Watch<'a>) -> Self {
-        Self { life, ceiling, watch, since: Instant::now(), looked_after: Duration::ZERO, stopped: None }
+        let now = Instant::now();
+        Self { life, ceiling, watch, since: now, last_look: now, watched: Duration::ZERO, stopped: None }
     }
 
     pub fn stop(&self) -> Option<Stop> {
         self.stopped.map(|(stop, _)| stop)
     }
 
-    fn look_for_stop(&mut self, waited: Duration) {
-        self.stopped = self.stopped.or_else(|| self.watch.stop(waited).map(|stop| (stop, waited)));
+    pub fn witness(&self, channel: &Channel) -> Witness {
+        Witness {
+            stop: self.stop(),
+            thread: channel.thread,
+            takes_memory: self.watch.takes_memory,
+            has_judged: self.is_out_of_patience(),
+        }
+    }
+
+    fn is_out_of_patience(&self) -> bool {
+        self.watch.patience.is_some_and(|patience| self.watched > patience)
+    }
+
+    fn look_for_stop(&mut self) {
+        /// A longer time between two looks is taken for a suspension.
+        const LONGEST_STEP: Duration = Duration::from_millis(200);
+        let now = Instant::now();
+        self.watched += (now - mem::replace(&mut self.last_look, now)).min(LONGEST_STEP);
+        self.stopped =
+            self.stopped.or_else(|| self.watch.stop(now - self.since).map(|stop| (stop, self.watched)));
     }
 
     /// Fails if there is no more point in waiting. The helper has then ended.
     fn check(&mut self) -> Result<(), Broken> {
-        let waited = self.since.elapsed();
-        self.look_for_stop(waited);
-        if waited < self.looked_after + TICK / 2 {
-            return Ok(());
-        }
-        self.looked_after = waited;
-        let verdict = if self.life.is_over() {
-            Verdict::Gone
-        } else if self.stopped.is_some_and(|(_, stopped_after)| waited > stopped_after + GRACE) {
+        self.look_for_stop();
+        let verdict = if self.stopped.is_some_and(|(_, stopped_after)| self.watched > stopped_after + GRACE) {
             Verdict::Disobedient
-        } else if self.watch.patience.is_some_and(|patience| waited > patience) {
+        } else if self.is_out_of_patience() {
             Verdict::Unresponsive
-        } else if let Some(shortage) = self.ceiling.overrun_of(self.life.process.pid()) {
+        } else if let Some(shortage) = self.ceiling.overrun_of(self.life.process.pid(), self.last_look) {
             Verdict::Overrun(shortage)
+        } else if self.life.is_over() {
+            Verdict::Gone
         } else {
             return Ok(());
         };
@@ -92,10 +109,14 @@ impl<'a> Wait<'a> {
     }
 }
 
+/// The small blocks for what was read last may have come from the plugin's reserve, which must not run out.
+pub fn is_short_of_memory() -> bool {
+    with_current_context(|context| context.is_some_and(is_exhausted))
+}
+
 impl Source for Watched<'_, '_> {
     fn receive(&mut self, to: &mut [u8]) -> Result<usize, Broken> {
-        // The small blocks for what was read last may have come from the plugin's reserve, which must not run out.
-        if with_current_context(|context| context.is_some_and(is_exhausted)) {
+        if is_short_of_memory() {
             return Err(Broken::NoMemory);
         }
         loop {
@@ -149,15 +170,14 @@ impl Channel {
         let (budget, log, on_progress) = (wait.ceiling.for_reply(), &wait.life.log, wait.watch.progress);
         let mut watched = Watched { socket: &self.socket, wait, descriptor: None };
         let outcome = loop {
-            let mut from = Reader::new(&mut watched, &mut self.inbox, budget);
-            match from.take()? {
-                Message::Done => break Ok(from.take()?),
+            match Reader::new(&mut watched, &mut self.inbox, LONGEST_MESSAGE).take()? {
+                Message::Done => break Ok(Reader::new(&mut watched, &mut self.inbox, budget).take()?),
                 Message::Failed { status, message } => break Err(Error::new(status, message)),
                 Message::Log { line } => log.add(line),
                 Message::Progress { progress } => {
                     on_progress.ok_or(Broken::Malformed)?(progress);
                     // After a stop the next `receive` hangs up, which the helper takes for the answer.
-                    watched.wait.look_for_stop(watched.wait.since.elapsed());
+                    watched.wait.look_for_stop();
                     if watched.wait.stopped.is_none() {
                         watched.send(&[0])?;
                     }

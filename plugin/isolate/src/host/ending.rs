@@ -10,8 +10,12 @@ use ebb_sys::child::{Exit, KILL, signal_name};
 /// Why the host ends a helper.
 #[derive(Clone, Copy)]
 pub enum Verdict {
-    /// It has closed a channel, which mostly means that it is dying anyway.
+    /// It has ended by itself, or is no longer needed.
     Gone,
+    /// A channel has broken, though it lives.
+    CutOff,
+    /// It is sending what the host has no room for, and would go on with a call that has returned.
+    TooMuch,
     /// It has not ended a call that was stopped.
     Disobedient,
     Unresponsive,
@@ -35,6 +39,17 @@ pub struct Witness {
     /// The thread of the helper's that was serving it.
     pub thread: Option<u32>,
     pub takes_memory: bool,
+    /// Whether the verdict is its own.
+    pub has_judged: bool,
+}
+
+/// Whether a call is why the helper has died.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Blame {
+    Certain,
+    /// It happened on a worker, say.
+    Possible,
+    No,
 }
 
 impl Ending {
@@ -46,10 +61,18 @@ impl Ending {
         }
     }
 
-    /// Whether the helper has crashed in that very call.
-    pub fn is_fault_of(&self, witness: Witness) -> bool {
-        let Some(Farewell { thread, cause }) = self.farewell else { return false };
-        witness.thread == Some(thread) && matches!(cause, Cause::Signal { is_own_doing: true, .. })
+    pub fn blame(&self, witness: Witness) -> Blame {
+        match (self.farewell, self.verdict) {
+            (Some(Farewell { cause: Cause::Signal { is_own_doing: false, .. }, .. }), _) => Blame::No,
+            (Some(Farewell { caller: Some(caller), .. }), _) if Some(caller) != witness.thread => Blame::No,
+            (Some(Farewell { caller: Some(_), cause: Cause::Signal { .. } }), _) => Blame::Certain,
+            (Some(_), _) | (None, Verdict::Overrun(_)) => Blame::Possible,
+            (None, Verdict::Gone) if ![Exit::Signal(KILL), Exit::Unknown].contains(&self.exit) => {
+                Blame::Possible
+            }
+            (None, Verdict::Unresponsive) if witness.has_judged => Blame::Possible,
+            (None, _) => Blame::No,
+        }
     }
 
     /// A call that was stopped, or has passed a limit, gets the status that it would in process.
@@ -61,7 +84,9 @@ impl Ending {
                 format!("{}; the runtime did not stop, so the engine's helper was ended", stopped.message()),
             );
         }
-        let status = if self.overrun().is_some() && witness.takes_memory {
+        let is_over_limit =
+            self.overrun().is_some() && witness.takes_memory && self.blame(witness) != Blame::No;
+        let status = if is_over_limit || matches!(self.verdict, Verdict::TooMuch) && witness.has_judged {
             Status::OutOfMemory
         } else {
             Status::Crashed
@@ -79,16 +104,20 @@ impl Ending {
             (Some(Farewell { cause: Cause::Signal { signal, .. }, .. }), _) | (_, Exit::Signal(signal)) => {
                 Some(signal)
             }
-            (_, Exit::Status(status)) => return format!("exited with status {status}"),
-            (_, Exit::Unknown) => None,
+            (_, Exit::Status(status)) if matches!(self.verdict, Verdict::Gone) => {
+                return format!("exited with status {status}");
+            }
+            _ => None,
         };
         match (signal, self.verdict) {
             (Some(signal), _) if signal != KILL => format!("died of signal {signal} ({})", signal_name(signal).unwrap_or("unusual")),
             (_, Verdict::Disobedient) => format!("was ended, since another call had not stopped after {} s", GRACE.as_secs()),
             (_, Verdict::Unresponsive) => "was ended, since it no longer answered".into(),
+            (_, Verdict::CutOff) => "was ended, since a channel to it had broken".into(),
+            (_, Verdict::TooMuch) => "was ended, since this process had no room for what it sent".into(),
             (_, Verdict::Malformed) => "was ended, since what it sent made no sense".into(),
             (Some(_), _) => format!("died of signal {KILL} (SIGKILL), which the kernel also sends when memory runs out"),
-            (None, _) => "died, most likely of SIGKILL; this process ignores SIGCHLD or collects every child, so that is not known".into(),
+            (None, _) => "died, most likely of SIGKILL or a stack overflow; this process ignores SIGCHLD or collects every child, so that is not known".into(),
         }
     }
 }

@@ -4,7 +4,7 @@
 use super::original::Originals;
 use super::region::Regions;
 use super::supervisor::Supervisor;
-use super::watch::Watch;
+use super::watch::{PATIENCE, Watch};
 use crate::protocol::Request;
 use ebb_capsule::Home;
 use ebb_engine::{Configuration, Gate, Leased, Log, Result, StartOptions, Work};
@@ -85,7 +85,7 @@ impl Leased for Isolated {
 
     fn trim_after_tenant(&self) {
         self.trim_own();
-        self.supervisor.living().inspect(|helper| helper.tell(Watch::of_chore(), &Request::Trim));
+        self.supervisor.living().inspect(|helper| helper.tell(Watch::of_chore(PATIENCE), &Request::Trim));
     }
 
     fn prepare_to_end(&self) {

@@ -2,10 +2,10 @@
 #![forbid(unsafe_code)]
 
 use super::ceiling::Ceiling;
-use super::channel::{Channel, Wait};
-use super::ending::{Verdict, Witness};
+use super::channel::{Channel, Wait, is_short_of_memory};
+use super::ending::{Blame, Verdict, Witness};
 use super::life::Life;
-use super::watch::Watch;
+use super::watch::{GRACE, PATIENCE, Watch};
 use crate::protocol::{Id, Preamble, Request};
 use crate::wire::{Broken, Take};
 use ebb_engine::{Error, Log, Result, Status, error};
@@ -40,13 +40,13 @@ struct Released {
 /// Why a request has no reply.
 pub struct Failure {
     pub error: Error,
-    /// Whether the helper has crashed in this very request.
-    pub is_own_crash: bool,
+    /// Whether the request is why the helper has died, if it has.
+    pub blame: Blame,
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { error, is_own_crash: false }
+        Self { error, blame: Blame::No }
     }
 }
 
@@ -94,6 +94,13 @@ impl Helper {
         request: &Request,
         descriptor: Option<BorrowedFd>,
     ) -> std::result::Result<R, Failure> {
+        if is_short_of_memory() {
+            return Err(error!(
+                OutOfMemory,
+                "this process has no room for an answer from the engine's helper"
+            )
+            .into());
+        }
         let idle = lock(&self.idle).pop();
         let mut channel = idle.map_or_else(|| self.open_channel(watch), Ok)?;
         let mut wait = Wait::new(&self.life, &self.ceiling, watch);
@@ -103,8 +110,7 @@ impl Helper {
         };
         let outcome =
             channel.send(&mut wait, &preamble, request, descriptor).and_then(|()| channel.receive(&mut wait));
-        let witness = Witness { stop: wait.stop(), thread: channel.thread, takes_memory: watch.takes_memory };
-        let outcome = outcome.map_err(|broken| self.fail(broken, witness))?;
+        let outcome = outcome.map_err(|broken| self.fail(broken, wait.witness(&channel)))?;
         match (wait.stop(), outcome) {
             (None, outcome) => {
                 lock(&self.idle).push(channel);
@@ -127,24 +133,23 @@ impl Helper {
             refusal => return Err(refused(refusal.err().unwrap_or(Errno::AGAIN).into()).into()),
         }
         let mut channel = Channel::new(ours);
-        let mut wait =
-            Wait::new(&self.life, &self.ceiling, Watch { timeout: watch.timeout, ..watch.for_chore() });
+        let mut wait = Wait::new(&self.life, &self.ceiling, watch.for_chore());
         let thread = channel.receive(&mut wait);
-        let witness = Witness { stop: wait.stop(), ..Witness::default() };
-        channel.thread = Some(thread.map_err(|broken| self.fail(broken, witness))??);
+        channel.thread = Some(thread.map_err(|broken| self.fail(broken, wait.witness(&channel)))??);
         wait.stop().map_or(Ok(channel), |stop| Err(Error::from(stop).into()))
     }
 
-    fn fail(&self, broken: Broken, witness: Witness) -> Failure {
-        let ending = match broken {
-            Broken::NoMemory => {
-                return error!(OutOfMemory, "this process has no room for what the engine's helper has sent")
-                    .into();
-            }
-            Broken::Closed => self.life.end(Verdict::Gone),
-            Broken::Malformed => self.life.end(Verdict::Malformed),
+    fn fail(&self, broken: Broken, mut witness: Witness) -> Failure {
+        let verdict = match broken {
+            Broken::NoMemory => Verdict::TooMuch,
+            Broken::Malformed => Verdict::Malformed,
+            // A process closes its sockets a moment before it ends.
+            Broken::Closed if self.life.process.wait(GRACE).is_some() => Verdict::Gone,
+            Broken::Closed => Verdict::CutOff,
         };
-        Failure { error: ending.error_for(witness), is_own_crash: ending.is_fault_of(witness) }
+        witness.has_judged |= broken != Broken::Closed;
+        let ending = self.life.end(verdict);
+        Failure { error: ending.error_for(witness), blame: ending.blame(witness) }
     }
 
     /// Ends it for a reply that could be read, and is wrong all the same.
@@ -170,8 +175,9 @@ impl Helper {
         released.ids.push(id);
         released.bytes = released.bytes.saturating_add(bytes.max(LEAST));
         if released.bytes >= WORTH_A_REQUEST {
+            let objects = mem::take(&mut *released).ids;
             drop(released);
-            self.tell(Watch::of_chore(), &Request::Nothing);
+            self.tell(Watch::of_chore(PATIENCE), &Request::Release { objects });
         }
     }
 

@@ -2,12 +2,14 @@
 //!
 //! The kernel kills a helper when the thread that started it ends. This one lasts as long as the engine, so a helper dies
 //! with its host, however that dies, and not with one of the host's threads.
+#![forbid(unsafe_code)]
 
 use super::program::Program;
 use ebb_guest::{AtWork, Context, Thread, lock};
 use ebb_sys::child::{Child, Exit};
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
 use std::{io, mem, ptr};
 
 pub struct Keeper {
@@ -53,12 +55,15 @@ impl Process {
         self.exit.get().is_some()
     }
 
-    /// Kills it unless it has ended, and waits until it has been collected.
-    pub fn end(&self) -> Exit {
-        let child = lock(&self.child);
-        child.iter().for_each(|child| child.kill());
-        drop(self.collected.wait_while(child, |child| child.is_some()));
-        *self.exit.get().expect("it is set before the child is taken")
+    /// Kills it, unless it has ended or this process has since given up the right to.
+    pub fn kill(&self) {
+        lock(&self.child).iter().for_each(|child| child.kill());
+    }
+
+    /// Waits until it has been collected. `None` if that takes longer than `patience`.
+    pub fn wait(&self, patience: Duration) -> Option<Exit> {
+        drop(self.collected.wait_timeout_while(lock(&self.child), patience, |child| child.is_some()));
+        self.exit.get().copied()
     }
 
     fn collect_when_it_ends(&self, child: Child) {
@@ -124,8 +129,7 @@ fn keep(context: &Context, desk: &Desk, program: &Program) {
     loop {
         let order = mem::take(&mut *desk.wait_for(|order| matches!(order, Order::Start { .. } | Order::End)));
         let Order::Start { output, control } = order else { return };
-        // SAFETY: this is one of Ebb's threads.
-        let started = unsafe { program.start(&output, &control) };
+        let started = program.start(&output, &control);
         drop((output, control));
         let child = match started {
             Ok(child) => child,

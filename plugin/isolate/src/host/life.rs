@@ -6,9 +6,12 @@ use super::keeper::{Keeper, Process};
 use crate::protocol::Farewell;
 use ebb_engine::{Log, LogLine, repeats_a_schema};
 use ebb_guest::lock;
+use ebb_sys::child::Exit;
 use ebb_sys::socket::{Drain, Socket};
 use std::io;
+use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 use tracing::Level;
 
 /// How the helper's capsule starts each line that it writes as the runtime ends the process.
@@ -21,6 +24,8 @@ pub struct Life {
     pub control: Socket,
     /// Its standard output and error.
     pub output: Drain,
+    /// While this is open, waiting for `output` does not spin, even if the helper has closed it.
+    _output_writer: OwnedFd,
     /// Only for splitting that into lines. The lock keeps them in order.
     printed: Mutex<Log>,
     /// The engine's.
@@ -34,7 +39,8 @@ impl Life {
         let (output, their_output) = Drain::pipe()?;
         let (control, their_control) = Socket::pair()?;
         Ok(Self {
-            process: keeper.start(their_output, their_control.0)?,
+            process: keeper.start(their_output.try_clone()?, their_control.0)?,
+            _output_writer: their_output,
             control,
             output,
             printed: Mutex::new(Log::new(Some(Level::DEBUG)).with_noise(repeats_a_schema)),
@@ -71,7 +77,7 @@ impl Life {
     pub fn end(&self, verdict: Verdict) -> &Ending {
         let verdict = *self.verdict.get_or_init(|| verdict);
         self.ending.get_or_init(|| {
-            let exit = self.process.end();
+            let exit = self.kill();
             self.log_output();
             let mut words = [[0; _]; _];
             let is_whole = self.control.receive(words.as_flattened_mut()) == Ok(Some(size_of_val(&words)));
@@ -84,6 +90,13 @@ impl Life {
         })
     }
 
+    /// It also ends when the control socket does, which is all that is left to a host that has changed its user.
+    fn kill(&self) -> Exit {
+        self.process.kill();
+        self.control.hang_up();
+        self.process.wait(Duration::MAX).unwrap_or(Exit::Unknown)
+    }
+
     fn last_words(&self) -> String {
         let lines = lock(&self.printed).last_printed();
         let fatal = lines.iter().find_map(|line| line.strip_prefix(OWN_LINE)?.strip_prefix(FATAL));
@@ -93,6 +106,6 @@ impl Life {
 
 impl Drop for Life {
     fn drop(&mut self) {
-        self.process.end();
+        self.kill();
     }
 }

@@ -4,6 +4,7 @@
 use super::adapter::Adapter;
 use super::arguments::{Options, Views, copy_settings};
 use super::ceiling::Claim;
+use super::ending::Blame;
 use super::engine::Isolated;
 use super::helper::{Failure, Helper};
 use super::original::Original;
@@ -17,8 +18,15 @@ use ebb_engine::{
     Caller, Error, LoadOptions, ModelDescription, Output, Outputs, Result, RunRequest, Source, error,
 };
 use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+/// A model that came from the page cache may have to come from a slow disk next time, or be prepared anew.
+const LEAST_PATIENCE: Duration = Duration::from_secs(120);
+
+/// A model is given up after this many helpers in a row may have died of loading it again.
+const MOST_SUSPICIONS: u32 = 3;
 
 pub struct Model {
     twin: Twinned,
@@ -26,6 +34,10 @@ pub struct Model {
     original: Original,
     options: Load,
     files: Fingerprint,
+    /// How long it may take to load again.
+    patience: Duration,
+    /// How many helpers in a row may have died of loading it again.
+    suspicions: AtomicU32,
     /// Why it cannot be loaded again, once that is certain.
     lost: OnceLock<Error>,
     /// After the twin, whose memory it allows.
@@ -46,11 +58,6 @@ fn ask_to_load(
     )
 }
 
-/// A stop that has come before a call begins always ends it.
-pub fn check_not_stopped(watch: Watch) -> Result<()> {
-    watch.stop(Duration::ZERO).map_or(Ok(()), |stop| Err(stop.into()))
-}
-
 impl Model {
     pub fn load(
         engine: Arc<Isolated>,
@@ -60,7 +67,7 @@ impl Model {
     ) -> Result<Self> {
         let watch =
             Watch { token: options.token.as_deref(), progress: options.progress, ..Watch::of_work(caller) };
-        check_not_stopped(watch)?;
+        watch.check_not_stopped()?;
         let options = Load {
             map_weights: options.map_weights,
             cache_dir: options.cache_dir.map(for_helper),
@@ -81,10 +88,10 @@ impl Model {
         };
         let original = engine.originals.keep(source)?;
         let helper = engine.supervisor.helper(watch)?;
-        let claim = engine
-            .supervisor
-            .ceiling
-            .claim((options.memory_limit != 0).then_some(options.memory_limit as usize));
+        let limit = (options.memory_limit != 0).then_some(options.memory_limit as usize);
+        let claim = engine.supervisor.ceiling.claim_for_model(limit);
+        engine.supervisor.has_profile.fetch_or(options.profile_prefix.is_some(), Relaxed);
+        let start = Instant::now();
         let first = Load { reports_progress: watch.progress.is_some(), ..options.clone() };
         let LoadReply { model, files, description } =
             ask_to_load(&helper, watch, &original, first).map_err(|failure| failure.error)?;
@@ -94,14 +101,15 @@ impl Model {
             original,
             options,
             files,
+            patience: LEAST_PATIENCE + 10 * start.elapsed(),
+            suspicions: 0.into(),
             lost: OnceLock::new(),
             claim,
             engine,
         })
     }
 
-    /// The present helper, and the model's number in it. A call loads it there at most once, and a model that has crashed
-    /// that load is never tried again.
+    /// The present helper, and the model's number in it. A call loads it there at most once.
     pub fn in_helper(&self, watch: Watch) -> Result<(Arc<Helper>, Id)> {
         let check_not_lost = || self.lost.get().cloned().map_or(Ok(()), Err);
         check_not_lost()?;
@@ -114,22 +122,24 @@ impl Model {
 
     fn load_again(&self, helper: &Arc<Helper>, watch: Watch) -> Result<Twin> {
         const AGAIN: &str = "cannot load the model again for a new helper";
-        let watch = Watch { patience: None, takes_memory: true, ..watch };
         let for_good = |error: Error| {
             self.lost.get_or_init(|| error.about(format_args!("{AGAIN}, so release it"))).clone()
         };
-        match ask_to_load(helper, watch, &self.original, self.options.clone()) {
-            Ok(reply) => {
-                let twin = Twin::large(helper, reply.model);
-                if reply.files == self.files {
-                    Ok(twin)
-                } else {
-                    Err(for_good(error!(Io, "its files have changed since it was loaded")))
-                }
+        let reply =
+            ask_to_load(helper, watch.for_restart(self.patience), &self.original, self.options.clone());
+        let reply = reply.map_err(|Failure { error, blame }| match blame {
+            Blame::No => error.about(AGAIN),
+            Blame::Possible if self.suspicions.fetch_add(1, Relaxed) + 1 < MOST_SUSPICIONS => {
+                error.about(AGAIN)
             }
-            Err(Failure { error, is_own_crash: true }) => Err(for_good(error)),
-            Err(Failure { error, .. }) => Err(error.about(AGAIN)),
+            Blame::Possible | Blame::Certain => for_good(error),
+        })?;
+        self.suspicions.store(0, Relaxed);
+        let twin = Twin::large(helper, reply.model);
+        if reply.files != self.files {
+            return Err(for_good(error!(Io, "its files have changed since it was loaded")));
         }
+        Ok(twin)
     }
 
     /// Makes a request about it.
@@ -139,15 +149,17 @@ impl Model {
     }
 
     pub fn run(&self, caller: Caller, request: &RunRequest<Value, Adapter>) -> Result<Outputs<Value>> {
-        let watch = Watch { token: request.options.token.as_deref(), ..Watch::of_work(caller) };
+        let watch = Watch {
+            token: request.options.token.as_deref(),
+            timeout: request.options.timeout,
+            ..Watch::of_work(caller)
+        };
         let views = Views { inputs: &request.inputs, outputs: &request.outputs };
         let staging = views.stage(&self.engine.regions, request.options.in_place, None)?;
-        check_not_stopped(watch)?;
+        watch.check_not_stopped()?;
         let (helper, model) = self.in_helper(watch)?;
         let arguments = views.describe(&staging, &helper, watch)?;
         let options = Options::of(&request.options).describe(&helper, watch)?;
-        // Only the run is timed. Otherwise a model that loads more slowly than it runs could never come back.
-        let watch = Watch { timeout: request.options.timeout, ..watch };
         let given =
             views.around(&staging, || helper.ask(watch, &Request::Run { model, arguments, options }))?;
         self.outputs(&helper, given)
@@ -155,7 +167,12 @@ impl Model {
 
     pub fn outputs(&self, helper: &Arc<Helper>, given: Vec<Given>) -> Result<Outputs<Value>> {
         let ports = &self.description.outputs;
-        if given.len() > ports.len() || given.iter().any(|given| given.port >= ports.len()) {
+        let fits = |given: &Given| {
+            ports
+                .get(given.port)
+                .is_some_and(|port| given.content.iter().all(|content| content.fits(&port.value_type)))
+        };
+        if given.len() > ports.len() || !given.iter().all(fits) {
             return Err(helper.reject_reply());
         }
         let output = |given: Given| {

@@ -9,7 +9,7 @@ use ebb_guest::lock;
 use ebb_sys::file::above_standard_streams;
 use ebb_sys::shared_memory;
 use std::fs::File;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, Mutex, Weak};
 
 pub struct Original {
@@ -39,8 +39,7 @@ impl Originals {
         let bytes = source.in_memory().unwrap_or_default();
         let file = match source.into_file() {
             Some(file) => self.share(file),
-            None => shared_memory::create(bytes.len())
-                .and_then(|file| file.write_all_at(bytes, 0).map(|()| Arc::new(file))),
+            None => shared_memory::copy_of(bytes).map(Arc::new),
         };
         Ok(Original {
             file: file.map_err(|cause| Error::io("cannot keep it for the engine's helper", cause))?,

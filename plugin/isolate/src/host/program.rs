@@ -75,10 +75,7 @@ impl Program {
     }
 
     /// Starts a helper that prints to `output`.
-    ///
-    /// # Safety
-    /// The calling thread is one of Ebb's, which block signals.
-    pub unsafe fn start(&self, output: &OwnedFd, control: &OwnedFd) -> io::Result<Child> {
+    pub fn start(&self, output: &OwnedFd, control: &OwnedFd) -> io::Result<Child> {
         let list = |words: &mut dyn Iterator<Item = &CStr>| {
             words.map(CStr::as_ptr).chain([ptr::null()]).collect::<Vec<_>>()
         };
@@ -88,7 +85,7 @@ impl Program {
             environment: &list(&mut self.environment.iter().map(CString::as_c_str)),
             descriptors: [&self.plugin, output, output, control].map(AsFd::as_fd),
         };
-        // SAFETY: both lists have C strings and end with null, and the thread blocks signals.
+        // SAFETY: both lists have C strings and end with null.
         unsafe { Child::start(&launch) }
     }
 }

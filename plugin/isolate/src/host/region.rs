@@ -5,7 +5,7 @@ use super::helper::Helper;
 use super::twin::{Twin, Twinned};
 use super::watch::Watch;
 use crate::protocol::{Id, Request};
-use ebb_engine::{Error, Result};
+use ebb_engine::{Error, Result, machine_memory};
 use ebb_guest::lock;
 use ebb_sys::memory::{Mapping, page_size};
 use ebb_sys::shared_memory;
@@ -27,10 +27,12 @@ pub struct Region {
     /// It stays open for the next helper.
     file: File,
     pub(super) mapping: Mapping,
+    /// Whether it is a window that can be kept. Such a one goes only just before a request, which releases its twin.
+    is_kept: bool,
 }
 
 impl Region {
-    fn new(size: usize) -> Result<Self> {
+    fn new(size: usize, is_kept: bool) -> Result<Self> {
         // Only the kind is shown: `strerror` can call libc's `malloc`, which would leave an arena on a thread of Ebb's.
         let refused = |cause: io::Error| {
             Error::io(format_args!("cannot share {size} bytes with the engine's helper"), cause.kind().into())
@@ -39,11 +41,15 @@ impl Region {
             .checked_add(PADDING)
             .and_then(|size| size.checked_next_multiple_of(page_size()))
             .unwrap_or(usize::MAX);
+        if padded as u64 > machine_memory() {
+            return Err(refused(io::ErrorKind::OutOfMemory.into()));
+        }
         let file = shared_memory::create(padded).map_err(refused)?;
         Ok(Self {
             twin: Twinned::default(),
             mapping: shared_memory::map(&file, padded).map_err(refused)?,
             file,
+            is_kept,
         })
     }
 
@@ -51,7 +57,8 @@ impl Region {
         self.twin.id_in(helper, watch, || {
             let request = Request::MapRegion { size: self.mapping.len() };
             let id = helper.ask_with(watch.for_chore(), &request, Some(self.file.as_fd()));
-            Ok(Twin::large(helper, id.map_err(|failure| failure.error)?))
+            let id = id.map_err(|failure| failure.error)?;
+            Ok(if self.is_kept { Twin::new(helper, id, 0) } else { Twin::large(helper, id) })
         })
     }
 
@@ -77,7 +84,7 @@ pub struct Window {
 impl Regions {
     /// One for a caller's own use.
     pub fn create(&self, size: usize) -> Result<Arc<Region>> {
-        let region = Arc::new(Region::new(size)?);
+        let region = Arc::new(Region::new(size, false)?);
         let mut listed = lock(&self.of_callers);
         listed.retain(|(_, region)| region.strong_count() != 0);
         listed.push((region.mapping.start()..region.mapping.start() + size, Arc::downgrade(&region)));
@@ -104,10 +111,9 @@ impl Regions {
         drop(spares);
         let region = match spare.filter(|_| fitting.is_some()) {
             Some(region) => region,
+            None if size > LARGEST_KEPT => Arc::new(Region::new(size, false)?),
             // With some room to grow, since the next call may have a longer text.
-            None => {
-                Arc::new(Region::new(if size < LARGEST_KEPT { SMALLEST.max(size + size / 8) } else { size })?)
-            }
+            None => Arc::new(Region::new(SMALLEST.max(size + size / 8), true)?),
         };
         Ok(Window { region, spares: self.spare_windows.clone() })
     }
@@ -134,7 +140,7 @@ impl Deref for Window {
 
 impl Drop for Window {
     fn drop(&mut self) {
-        if self.region.capacity() <= LARGEST_KEPT {
+        if self.region.is_kept {
             lock(&self.spares).push(self.region.clone());
         }
     }

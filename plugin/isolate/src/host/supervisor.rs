@@ -8,17 +8,22 @@ use super::keeper::Keeper;
 use super::life::Life;
 use super::paths::{c_path_for_helper, for_helper};
 use super::program::Program;
-use super::watch::{GRACE, Watch};
+use super::watch::{GRACE, PATIENCE, Watch};
 use crate::protocol::{Request, Start};
 use ebb_engine::{Configuration, Log, Pool, Result, error};
 use ebb_guest::{Context, lock};
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 use tracing::Level;
 
 pub struct Supervisor {
-    /// It is locked while a helper starts.
     present: Mutex<Option<Arc<Helper>>>,
+    /// Held by the thread that replaces it.
+    replacing: Mutex<()>,
+    /// Whether a model has been loaded whose profile the shutdown may have to write.
+    pub has_profile: AtomicBool,
     options: Start,
     /// What a tenant has raised the runtime's log to.
     raised_level: Mutex<Option<Level>>,
@@ -59,6 +64,8 @@ impl Supervisor {
         };
         Ok(Self {
             present: Mutex::default(),
+            replacing: Mutex::default(),
+            has_profile: false.into(),
             options,
             raised_level: Mutex::default(),
             ceiling: Arc::new(Ceiling::new(configuration.memory_limit)),
@@ -69,25 +76,29 @@ impl Supervisor {
 
     /// The present helper, or a new one. If the last has died and no caller has been told, this is the one that is.
     pub fn helper(&self, watch: Watch) -> Result<Arc<Helper>> {
-        let mut present = watch.lock(&self.present)?;
-        if let Some(dead) = present.take_if(|helper| helper.life.is_over()) {
-            dead.mourn()?;
+        if let Some(helper) = self.living() {
+            return Ok(helper);
         }
-        match &*present {
-            Some(helper) => Ok(helper.clone()),
-            None => Ok(present.insert(Arc::new(self.start(watch)?)).clone()),
+        let _replacing = watch.lock(&self.replacing)?;
+        if let Some(helper) = self.living() {
+            return Ok(helper);
         }
+        let dead = lock(&self.present).take();
+        dead.map_or(Ok(()), |dead| dead.mourn())?;
+        let helper = Arc::new(self.start(watch)?);
+        *lock(&self.present) = Some(helper.clone());
+        self.tell_log_level();
+        Ok(helper)
     }
 
     fn start(&self, watch: Watch) -> Result<Helper> {
-        let helper = Helper::new(
-            Life::begin(&self.keeper, self.log.clone()).map_err(cannot_start)?,
-            self.ceiling.clone(),
-        );
-        let watch = Watch { timeout: None, patience: None, progress: None, takes_memory: true, ..watch };
-        helper.ask::<()>(watch, &Request::Start { options: self.options.clone() })?;
-        let level = *lock(&self.raised_level);
-        level.map_or(Ok(()), |level| helper.ask(watch, &Request::SetLogLevel { level }))?;
+        /// A runtime and its plugin libraries may be gigabytes on a slow disk.
+        const LONGEST_START: Duration = Duration::from_secs(120);
+        let life = Life::begin(&self.keeper, self.log.clone()).map_err(cannot_start)?;
+        self.ceiling.note_new_helper();
+        let helper = Helper::new(life, self.ceiling.clone());
+        helper
+            .ask::<()>(watch.for_restart(LONGEST_START), &Request::Start { options: self.options.clone() })?;
         Ok(helper)
     }
 
@@ -98,14 +109,26 @@ impl Supervisor {
 
     pub fn set_log_level(&self, level: Level) {
         *lock(&self.raised_level) = Some(level);
-        self.living().inspect(|helper| helper.tell(Watch::of_chore(), &Request::SetLogLevel { level }));
+        self.tell_log_level();
     }
 
-    /// Gives the helper a little time to finish its files, and ends it.
+    fn tell_log_level(&self) {
+        let level = *lock(&self.raised_level);
+        if let Some((helper, level)) = self.living().zip(level) {
+            helper.tell(Watch::of_chore(PATIENCE), &Request::SetLogLevel { level });
+        }
+    }
+
+    /// Gives the helper some time to finish its files, and ends it.
     pub fn shut_down(&self) {
-        if let Some(helper) = lock(&self.present).take() {
-            helper.tell(Watch { patience: Some(GRACE), ..Watch::default() }, &Request::Shutdown);
-            helper.life.end(Verdict::Gone);
+        let Some(helper) = lock(&self.present).take() else { return };
+        let patience = if self.has_profile.load(Relaxed) { PATIENCE } else { GRACE };
+        helper.tell(Watch::of_chore(patience), &Request::Shutdown);
+        if matches!(helper.life.end(Verdict::Gone).verdict, Verdict::Unresponsive) {
+            tracing::warn!(
+                "the engine's helper had not shut down after {} s, and was ended",
+                patience.as_secs()
+            );
         }
     }
 }

@@ -16,12 +16,12 @@ use std::sync::{Arc, OnceLock};
 /// A value of an isolated engine.
 pub struct Value {
     twin: Twinned,
-    /// Empty for a tensor that has stayed in the helper, until it is read.
+    /// Empty for a tensor that has stayed on a device, until it is read.
     content: OnceLock<Content>,
-    /// The type of a sequence's elements, which an empty one does not show.
+    /// The type of its elements, which neither an empty sequence nor an empty `content` shows.
     element_dtype: i32,
     /// That of the model that made it, or its own. After the twin, whose memory it allows.
-    _claim: Option<Arc<Claim>>,
+    _claim: Arc<Claim>,
     engine: Arc<Isolated>,
 }
 
@@ -74,6 +74,7 @@ impl Maker<'_> {
     }
 
     fn again(self, value: &Value) -> Result<Twin> {
+        let _while_making = self.engine.supervisor.ceiling.claim(None);
         match value.content.get() {
             Some(Content::None) => self.make(protocol::NewValue::None, 0),
             Some(Content::One(part)) => self.part(part),
@@ -111,7 +112,7 @@ impl Value {
                 .into(),
             content: given.content.map_or_else(OnceLock::new, OnceLock::from),
             element_dtype: innermost.map_or(0, |innermost| innermost.dtype),
-            _claim: Some(claim.clone()),
+            _claim: claim.clone(),
             engine: engine.clone(),
         }
     }
@@ -147,7 +148,7 @@ impl Value {
             twin: twin.into(),
             content: content.into(),
             element_dtype,
-            _claim: Some(claim),
+            _claim: claim,
             engine: engine.clone(),
         })
     }
@@ -156,11 +157,12 @@ impl Value {
         let part = self.content.get().and_then(|content| content.element(index as usize));
         let ebb_value_info { kind, count, .. } = self.info();
         let part = part.ok_or_else(|| ebb_ort::Error::no_element(index, kind, count as usize))?;
+        let content = Content::One(part);
         Ok(Self {
             twin: Twinned::default(),
-            content: Content::One(part).into(),
+            _claim: self.engine.supervisor.ceiling.claim(Some(content.size())),
+            content: content.into(),
             element_dtype: 0,
-            _claim: None,
             engine: self.engine.clone(),
         })
     }
@@ -182,6 +184,10 @@ impl Value {
                 let helper = self.engine.supervisor.helper(watch)?;
                 let fetched = Maker { engine: &self.engine, helper: &helper, watch }
                     .fetch(self.id_in(&helper, watch)?)?;
+                if !matches!(&fetched, Content::One(Part::Tensor(array)) if array.layout().dtype == self.element_dtype)
+                {
+                    return Err(helper.reject_reply());
+                }
                 self.content.get_or_init(|| fetched)
             }
         };

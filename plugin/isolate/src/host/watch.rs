@@ -1,4 +1,14 @@
 //! Why a call may stop waiting for the helper.
+//!
+//! | Request | Its watch | Is stopped by | Is given up after |
+//! |---|---|---|---|
+//! | A load, a run, or a copy of a value | [`Watch::of_work`] | Shutdown, and the call's token and timeout | |
+//! | A small one that a call needs: figures, a channel, a mapping | [`Watch::for_chore`] | The same | [`PATIENCE`] |
+//! | Starting a helper, or loading a model again | [`Watch::for_restart`] | Shutdown and the token | What the caller says |
+//! | Releasing objects, and shutting down | [`Watch::of_chore`] | | What the caller says |
+//!
+//! A stop gives `EBB_CANCELLED` or `EBB_TIMED_OUT`, and ends the helper only if that goes on for [`GRACE`] longer. Giving
+//! up ends the helper at once, and gives `EBB_CRASHED`.
 #![forbid(unsafe_code)]
 
 use ebb_engine::{Caller, Gate, Progress, Result, Stop, Token};
@@ -14,7 +24,7 @@ pub const TICK: Duration = Duration::from_millis(4);
 pub const GRACE: Duration = Duration::from_secs(1);
 
 /// How long it has for a request that runs no model's code.
-const PATIENCE: Duration = Duration::from_secs(20);
+pub const PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, Default)]
 pub struct Watch<'a> {
@@ -32,19 +42,26 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    /// For a load, a run or a copy, which may take any time.
     pub fn of_work(caller: Caller<'a>) -> Self {
         Self { gate: Some(caller.gate), takes_memory: true, ..Self::default() }
     }
 
-    /// For a request that nobody can stop.
-    pub fn of_chore() -> Self {
-        Self { patience: Some(PATIENCE), ..Self::default() }
+    pub fn of_chore(patience: Duration) -> Self {
+        Self { patience: Some(patience), ..Self::default() }
     }
 
-    /// For a small request that this call needs.
     pub fn for_chore(self) -> Self {
-        Self { timeout: None, patience: Some(PATIENCE), takes_memory: false, ..self }
+        Self { patience: Some(PATIENCE), progress: None, takes_memory: false, ..self }
+    }
+
+    /// It has no timeout. Otherwise a model that loads more slowly than it runs could never come back.
+    pub fn for_restart(self, patience: Duration) -> Self {
+        Self { timeout: None, patience: Some(patience), progress: None, takes_memory: true, ..self }
+    }
+
+    /// A stop that has come before a call begins always ends it.
+    pub fn check_not_stopped(&self) -> Result<()> {
+        self.stop(Duration::ZERO).map_or(Ok(()), |stop| Err(stop.into()))
     }
 
     /// The reason to stop, if there is one after this long.
@@ -69,10 +86,9 @@ impl<'a> Watch<'a> {
                 Ok(guard) => return Ok(guard),
                 Err(TryLockError::Poisoned(guard)) => return Ok(guard.into_inner()),
                 Err(TryLockError::WouldBlock) if tries < QUICK_TRIES => std::thread::yield_now(),
-                Err(TryLockError::WouldBlock) => match self.stop(Duration::ZERO) {
-                    Some(stop) => return Err(stop.into()),
-                    None => std::thread::sleep(TICK / 4),
-                },
+                Err(TryLockError::WouldBlock) => {
+                    self.check_not_stopped().map(|()| std::thread::sleep(TICK / 4))?
+                }
             }
             tries += 1;
         }

@@ -4,8 +4,10 @@
 use super::array::{Array, ArrayOf};
 use crate::wire::{Broken, Put, Reader, Take, Writer};
 use ebb_engine::HeldValue;
-use ebb_ffi::{EBB_KIND_MAP, EBB_KIND_NONE, EBB_KIND_OTHER, EBB_KIND_SEQUENCE, EBB_KIND_TENSOR};
-use ebb_ort::Value;
+use ebb_ffi::{
+    EBB_KIND_MAP, EBB_KIND_NONE, EBB_KIND_OPTIONAL, EBB_KIND_OTHER, EBB_KIND_SEQUENCE, EBB_KIND_TENSOR,
+};
+use ebb_ort::{Type, Value};
 use std::sync::Arc;
 
 pub enum Content {
@@ -30,6 +32,16 @@ impl Part {
         match self {
             Self::Tensor(array) => array.size(),
             Self::Map([keys, values]) => keys.size() + values.size(),
+        }
+    }
+
+    fn fits(&self, declared: &Type) -> bool {
+        match (self, declared.kind, declared.element.as_deref()) {
+            (Self::Tensor(array), EBB_KIND_TENSOR, _) => array.layout().dtype == declared.dtype,
+            (Self::Map([keys, values]), EBB_KIND_MAP, Some(value_type)) => {
+                (keys.layout().dtype, values.layout().dtype) == (declared.dtype, value_type.dtype)
+            }
+            _ => false,
         }
     }
 
@@ -82,6 +94,19 @@ impl Content {
             Self::One(Part::Map(halves)) => halves.get(index).cloned().map(Part::Tensor),
             Self::Sequence(parts) => parts.get(index).cloned(),
             _ => None,
+        }
+    }
+
+    /// Whether it has the kinds and element types that a caller has been promised. The runtime promises no shape.
+    pub fn fits(&self, declared: &Type) -> bool {
+        match (self, declared.kind, declared.element.as_deref()) {
+            (Self::None | Self::Other, ..) | (_, EBB_KIND_OTHER, _) => true,
+            (_, EBB_KIND_OPTIONAL, Some(held)) => self.fits(held),
+            (Self::Sequence(parts), EBB_KIND_SEQUENCE, Some(each)) => {
+                parts.iter().all(|part| part.fits(each))
+            }
+            (Self::One(part), ..) => part.fits(declared),
+            (Self::Sequence(_), ..) => false,
         }
     }
 

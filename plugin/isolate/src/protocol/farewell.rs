@@ -16,8 +16,8 @@ pub enum Cause {
 /// It has a fixed size, since a signal handler sends it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Farewell {
-    /// The kernel's number for the thread that it happened on.
-    pub thread: u32,
+    /// The kernel's number for the thread that it happened on, if that is a channel's.
+    pub caller: Option<u32>,
     pub cause: Cause,
 }
 
@@ -38,7 +38,7 @@ impl Farewell {
                 Limit::System => [0; _],
             },
         };
-        [self.thread as usize, kind, first, second, third].map(usize::to_ne_bytes)
+        [self.caller.unwrap_or(0) as usize, kind, first, second, third].map(usize::to_ne_bytes)
     }
 
     pub fn from_words(words: Words) -> Option<Self> {
@@ -50,6 +50,6 @@ impl Farewell {
             OVER_ENGINES_LIMIT => overrun(Limit::Capsule(first)),
             _ => return None,
         };
-        Some(Self { thread: thread as u32, cause })
+        Some(Self { caller: (thread != 0).then_some(thread as u32), cause })
     }
 }

@@ -30,5 +30,8 @@ pub const HELPER_NAME: &std::ffi::CStr = c"ebb-helper";
 /// The number that the control socket has in the helper. It follows the standard streams.
 pub const CONTROL: std::os::fd::RawFd = 3;
 
+/// The most bytes of text in a [`Message`].
+pub const LONGEST_MESSAGE: usize = 8 << 10;
+
 /// For how long each end looks for the other's next word before it sleeps. Waking a thread takes longer than a small run.
 pub const SPIN: std::time::Duration = std::time::Duration::from_micros(60);

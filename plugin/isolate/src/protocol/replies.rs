@@ -38,7 +38,7 @@ pub struct Given<C = Content> {
     /// An index of the model's outputs, which the host has yet to check.
     pub port: usize,
     pub value: Id,
-    /// `None` for a tensor that stays in the helper until it is fetched.
+    /// `None` for a tensor that stays on its device until it is fetched.
     pub content: Option<C>,
 }
 

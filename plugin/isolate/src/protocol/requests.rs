@@ -23,8 +23,10 @@ fields!(Preamble { released, log_level });
 
 /// Each is followed by the type of its reply, if it has one. Those that do not say more do what the ABI's entry does.
 pub enum Request {
-    /// It is only for its preamble.
-    Nothing,
+    /// For those that cannot wait for the next preamble.
+    Release {
+        objects: Vec<Id>,
+    },
     Start {
         options: Start,
     },
@@ -94,7 +96,7 @@ pub enum Request {
     },
 }
 variants!(Request {
-    0 Nothing {}
+    0 Release { objects }
     1 Start { options }
     2 Shutdown {}
     3 SetLogLevel { level }

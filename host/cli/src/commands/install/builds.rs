@@ -5,7 +5,7 @@
 pub enum Flavour {
     /// None
     Cpu,
-    /// CUDA and TensorRT. They need NVIDIA's driver, CUDA 13 and cuDNN 9 on the library path
+    /// CUDA and TensorRT. They need NVIDIA's driver, and CUDA 13 on the library path
     Cuda,
     /// OpenVINO, which it brings with it
     Openvino,
