@@ -163,6 +163,12 @@ snapshot take_snapshot(void) {
   return now;
 }
 
+long own_virtual_bytes(void) {
+  snapshot own = {0};
+  add_to(&own, getpid());
+  return own.virtual_bytes;
+}
+
 void take_baseline(void) {
   // Any real host has a heap, and libc makes it at the first malloc.
   void *volatile block = malloc(1);

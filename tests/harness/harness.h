@@ -166,6 +166,8 @@ typedef struct snapshot {
 } snapshot;
 
 snapshot take_snapshot(void);
+// Without any helper's.
+long own_virtual_bytes(void);
 // Takes the baseline. Call it before the first dlopen, and after starting the host's own threads.
 void take_baseline(void);
 // Whether anonymous memory grew by at most 256 KiB, libc's heap by at most 32 KiB, and nothing else at all.

@@ -183,5 +183,6 @@ ENGINE_CASE(varying_shapes_stay_bounded_by_the_largest) {
   }
   printf("at most %+.1f MiB above the largest run alone\n", mib(most - largest));
   CHECK_INT(memory_of(model).peak_bytes, <=, peak + MIB);
-  CHECK_INT(most, <=, largest + 4 * MIB);
+  // For each process: a helper's results are copied into the host's heap.
+  CHECK_INT(most, <=, largest + (1 + isolated()) * 4 * MIB);
 }

@@ -104,7 +104,8 @@ fn workers_have_the_chosen_priority_and_cpus() {
             && read("stat").split(' ').nth(18) == Some("19")
             && read("status").contains(&format!("Cpus_allowed_list:\t{cpu}\n"))
     };
-    let tasks = || fs::read_dir("/proc/self/task").unwrap().flatten().map(|task| task.path());
+    let process = engine.helper_pid().unwrap().unwrap_or(std::process::id());
+    let tasks = || fs::read_dir(format!("/proc/{process}/task")).unwrap().flatten().map(|task| task.path());
     wait_until(|| tasks().filter(is_ours).count() == 2);
 }
 

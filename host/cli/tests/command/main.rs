@@ -29,14 +29,18 @@ static FILES: LazyLock<PathBuf> = LazyLock::new(|| {
     folder
 });
 
+/// `scripts/test` runs these tests a second time, with every engine isolated.
+fn is_isolated() -> bool {
+    std::env::var_os("EBB_TEST_ISOLATED").is_some()
+}
+
 /// The command with these words as its arguments, in the folder of the test files.
 fn ebb(words: &str) -> Command {
     let mut ebb = command(env!("CARGO_BIN_EXE_ebb"));
     let mut words: Vec<_> = words.split_whitespace().collect();
-    // `scripts/test` runs these tests a second time, with every engine isolated.
     let has_engine =
         words.first().is_some_and(|first| ["bench", "inspect", "prepare", "run"].contains(first));
-    if has_engine && std::env::var_os("EBB_TEST_ISOLATED").is_some() && !words.contains(&"--isolate") {
+    if has_engine && is_isolated() && !words.contains(&"--isolate") {
         words.insert(1, "--isolate");
     }
     ebb.args(words).current_dir(&*FILES);

@@ -24,7 +24,7 @@ fn run_shows_memory_rise_and_return() {
         report["memory"][moment][key].as_i64().unwrap() - report["memory"]["before"][key].as_i64().unwrap()
     };
     assert!(
-        rise("loaded", "anonymous_bytes") > 80 << 20 && rise("loaded", "threads") == 1,
+        (rise("loaded", "anonymous_bytes") > 80 << 20) != is_isolated() && rise("loaded", "threads") == 1,
         "{}",
         report["memory"]
     );

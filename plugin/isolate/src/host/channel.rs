@@ -42,6 +42,7 @@ struct Watched<'a, 'w> {
     wait: &'a mut Wait<'w>,
     /// It goes with the first bytes that are sent.
     descriptor: Option<BorrowedFd<'a>>,
+    has_received: bool,
 }
 
 impl<'a> Wait<'a> {
@@ -116,7 +117,7 @@ pub fn is_short_of_memory() -> bool {
 
 impl Source for Watched<'_, '_> {
     fn receive(&mut self, to: &mut [u8]) -> Result<usize, Broken> {
-        if is_short_of_memory() {
+        if mem::replace(&mut self.has_received, true) && is_short_of_memory() {
             return Err(Broken::NoMemory);
         }
         loop {
@@ -158,7 +159,7 @@ impl Channel {
         request: &Request,
         descriptor: Option<BorrowedFd>,
     ) -> Result<(), Broken> {
-        let mut watched = Watched { socket: &self.socket, wait, descriptor };
+        let mut watched = Watched { socket: &self.socket, wait, descriptor, has_received: false };
         let mut to = Writer::new(&mut watched, &mut self.outbox);
         to.put(preamble);
         to.put(request);
@@ -168,7 +169,7 @@ impl Channel {
     /// Passes the log and the progress on, up to the outcome of the call.
     pub fn receive<R: Take>(&mut self, wait: &mut Wait) -> Result<Result<R, Error>, Broken> {
         let (budget, log, on_progress) = (wait.ceiling.for_reply(), &wait.life.log, wait.watch.progress);
-        let mut watched = Watched { socket: &self.socket, wait, descriptor: None };
+        let mut watched = Watched { socket: &self.socket, wait, descriptor: None, has_received: false };
         let outcome = loop {
             match Reader::new(&mut watched, &mut self.inbox, LONGEST_MESSAGE).take()? {
                 Message::Done => break Ok(Reader::new(&mut watched, &mut self.inbox, budget).take()?),
