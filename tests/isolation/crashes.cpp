@@ -91,6 +91,15 @@ ENGINE_CASE(limits_on_models_leave_room_for_values) {
     CHECK(is_filled(tensor_of(run(total, {"x", {}, element}), "y"), 1, 0));
 }
 
+ENGINE_CASE(limits_on_models_leave_room_for_strings_on_their_way) {
+  auto options = sized<ebb_model_options>();
+  options.memory_limit = 160 * MIB;
+  const std::string text(MIB, 't');
+  const Array<ebb_bytes, EBB_STRING> texts({70}, {text.data(), text.size()});
+  const ebb_model copy = load(generated("texts"), options);
+  read_all(copy, run(copy, texts.as("x")));
+}
+
 ENGINE_CASE(a_load_that_crashes_fails_once) {
   const ebb_model step = load(generated("step"));
   ebb_model model;
@@ -168,7 +177,7 @@ ENGINE_CASE(a_model_whose_file_was_rewritten_is_not_swapped_for_another) {
   write_file("weights.bin", read_file(generated("external1/weights", ".bin")));
   write_file("renamed.onnx", read_file(generated("heavy1")));
   const ebb_model model = load("model.onnx"), external = load("external.onnx"), kept = load("renamed.onnx");
-  write_file("model.onnx", read_file(generated("heavy2")));
+  write_file("model.onnx", "no model");
   write_file("weights.bin", read_file(generated("external2/weights", ".bin")));
   write_file("new.onnx", read_file(generated("heavy2")));
   CHECK(rename("new.onnx", "renamed.onnx") == 0);

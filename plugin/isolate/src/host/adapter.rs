@@ -11,19 +11,12 @@ use crate::protocol::{Id, Request};
 use ebb_engine::{Result, Source, bail};
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 /// An adapter of an isolated engine.
 pub struct Adapter {
     twin: Twinned,
     original: Original,
-    /// When its file had last been written to, as it was first loaded.
-    modified: Option<SystemTime>,
     _claim: Arc<Claim>,
-}
-
-fn modified(original: &Original) -> Option<SystemTime> {
-    original.file.metadata().and_then(|metadata| metadata.modified()).ok()
 }
 
 impl Adapter {
@@ -32,19 +25,18 @@ impl Adapter {
         const COPIES: usize = 2;
         let claim = engine.supervisor.ceiling.claim(Some((source.size() as usize).saturating_mul(COPIES)));
         let original = engine.originals.keep(source)?;
-        let adapter =
-            Self { twin: Twinned::default(), modified: modified(&original), original, _claim: claim };
+        let adapter = Self { twin: Twinned::default(), original, _claim: claim };
         adapter.id_in(&engine.supervisor.helper(watch)?, watch)?;
         Ok(adapter)
     }
 
     pub(super) fn id_in(&self, helper: &Arc<Helper>, watch: Watch) -> Result<Id> {
         self.twin.id_in(helper, watch, || {
-            if modified(&self.original) != self.modified {
+            if self.original.has_changed() {
                 bail!(Io, "an adapter's file has been written to since it was loaded, and the helper that had it has died; load it again");
             }
-            let Original { file, origin } = &self.original;
-            let id = helper.ask_with(watch, &Request::LoadAdapter { origin: origin.clone() }, Some(file.as_fd()));
+            let Original { file, origin, .. } = &self.original;
+            let id = helper.ask_with(watch.for_long_chore(), &Request::LoadAdapter { origin: origin.clone() }, Some(file.as_fd()));
             Ok(Twin::large(helper, id.map_err(|failure| failure.error)?))
         })
     }

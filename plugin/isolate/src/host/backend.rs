@@ -87,7 +87,7 @@ impl Backend for Isolated {
     }
 
     fn end_profiling(caller: Caller, model: &Arc<Model>) -> Result<CString> {
-        model.ask(Watch::of_work(caller), |model| Request::EndProfiling { model })
+        model.ask(Watch::of_work(caller).for_long_chore(), |model| Request::EndProfiling { model })
     }
 
     fn run<'a>(

@@ -119,12 +119,13 @@ impl Bound {
             views.describe(&staging, &helper, watch).map(|arguments| (staging, arguments))
         })?;
         let id = match binding {
-            Some(binding) => {
-                helper.ask::<()>(watch, &Request::Rebind { binding, arguments }).map(|()| binding)?
-            }
+            Some(binding) => helper
+                .ask::<()>(watch.for_long_chore(), &Request::Rebind { binding, arguments })
+                .map(|()| binding)?,
             None => {
                 let (options, feedback) = (self.options.describe(&helper, watch)?, self.feedback.clone());
-                let id = helper.ask(watch, &Request::Bind { model, arguments, options, feedback })?;
+                let id = helper
+                    .ask(watch.for_long_chore(), &Request::Bind { model, arguments, options, feedback })?;
                 (state.twin, state.has_result) = (Some(Twin::large(&helper, id)), false);
                 id
             }
@@ -176,7 +177,7 @@ impl BoundModel for Bound {
             bail!(Crashed, "the binding's last result has been lost with the engine's helper");
         }
         let (helper, binding) = self.find_or_bind(state, watch)?;
-        self.model.outputs(&helper, helper.ask(watch, &Request::BindingResult { binding })?)
+        self.model.outputs(&helper, helper.ask(watch.for_long_chore(), &Request::BindingResult { binding })?)
     }
 
     fn close(&self) {

@@ -1,8 +1,12 @@
 //! The most memory that a helper may have.
 //!
 //! The helper's own heap makes limits hard for all that it counts. That leaves out what providers take, and whatever a
-//! corrupted helper does. So while a call waits, it also looks at the helper's memory from outside. The engine's limit
-//! applies to that, and while every model has a limit, so does the sum of those and of room for the other objects.
+//! corrupted helper does. So while a call waits, it also looks at the helper's anonymous memory from outside. That may pass
+//! neither of these by more than [`ALLOWANCE`]:
+//!
+//! - The engine's limit.
+//! - While every model has a limit: the sum of those, twice the most that other objects have taken in this helper, and
+//!   what the helper had at the first look after a model was last released.
 #![forbid(unsafe_code)]
 
 use super::watch::TICK;
@@ -29,7 +33,7 @@ struct State {
     /// The most that `other_bytes` has been, since the helper's heap keeps what they free.
     most_other_bytes: u128,
     unbounded_claims: usize,
-    /// What models without a limit have left in the helper, as a driver does. `None` until the next look.
+    /// What released models have left in the helper, as a driver does. `None` until the next look.
     leftover: Option<usize>,
     last_look: Option<Instant>,
 }
@@ -48,7 +52,14 @@ impl Ceiling {
     }
 
     pub fn note_new_helper(&self) {
-        lock(&self.state).leftover = Some(0);
+        let mut state = lock(&self.state);
+        (state.leftover, state.most_other_bytes) = (Some(0), state.other_bytes);
+    }
+
+    /// Makes room for what the helper holds of a call's arguments.
+    pub fn allow_for(&self, bytes: usize) {
+        let mut state = lock(&self.state);
+        state.most_other_bytes = state.most_other_bytes.max(state.other_bytes + bytes as u128);
     }
 
     /// For anything but a model.
@@ -104,10 +115,8 @@ impl Drop for Claim {
         match (self.bytes, self.is_models) {
             (Some(bytes), true) => state.model_bytes -= bytes as u128,
             (Some(bytes), false) => state.other_bytes -= bytes as u128,
-            (None, is_models) => {
-                state.unbounded_claims -= 1;
-                state.leftover.take_if(|_| is_models);
-            }
+            (None, _) => state.unbounded_claims -= 1,
         }
+        state.leftover.take_if(|_| self.is_models);
     }
 }

@@ -43,6 +43,8 @@ struct Watched<'a, 'w> {
     /// It goes with the first bytes that are sent.
     descriptor: Option<BorrowedFd<'a>>,
     has_received: bool,
+    /// Whether what it receives is the reply, after the messages.
+    is_at_reply: bool,
 }
 
 impl<'a> Wait<'a> {
@@ -61,6 +63,7 @@ impl<'a> Wait<'a> {
             thread: channel.thread,
             takes_memory: self.watch.takes_memory,
             has_judged: self.is_out_of_patience(),
+            was_alone: false,
         }
     }
 
@@ -95,6 +98,14 @@ impl<'a> Wait<'a> {
         Err(Broken::Closed)
     }
 
+    /// A call whose reply is coming in at speed has stopped, however long that reply is.
+    fn note_reply(&mut self, bytes: usize) {
+        const AT_SPEED: usize = 4 << 10;
+        if let Some((_, stopped_after)) = self.stopped.as_mut().filter(|_| bytes >= AT_SPEED) {
+            *stopped_after = self.watched;
+        }
+    }
+
     /// Lets a little time pass, or less if the event comes.
     fn pause(&self, socket: &Socket, event: Event) {
         let waited = self.since.elapsed();
@@ -127,7 +138,12 @@ impl Source for Watched<'_, '_> {
             }
             match self.socket.receive(to) {
                 Ok(Some(0)) | Err(_) => return Err(Broken::Closed),
-                Ok(Some(count)) => return Ok(count),
+                Ok(Some(count)) => {
+                    if self.is_at_reply {
+                        self.wait.note_reply(count);
+                    }
+                    return Ok(count);
+                }
                 Ok(None) => self.wait.pause(self.socket, Event::Readable),
             }
         }
@@ -159,7 +175,8 @@ impl Channel {
         request: &Request,
         descriptor: Option<BorrowedFd>,
     ) -> Result<(), Broken> {
-        let mut watched = Watched { socket: &self.socket, wait, descriptor, has_received: false };
+        let mut watched =
+            Watched { socket: &self.socket, wait, descriptor, has_received: false, is_at_reply: false };
         let mut to = Writer::new(&mut watched, &mut self.outbox);
         to.put(preamble);
         to.put(request);
@@ -169,10 +186,14 @@ impl Channel {
     /// Passes the log and the progress on, up to the outcome of the call.
     pub fn receive<R: Take>(&mut self, wait: &mut Wait) -> Result<Result<R, Error>, Broken> {
         let (budget, log, on_progress) = (wait.ceiling.for_reply(), &wait.life.log, wait.watch.progress);
-        let mut watched = Watched { socket: &self.socket, wait, descriptor: None, has_received: false };
+        let mut watched =
+            Watched { socket: &self.socket, wait, descriptor: None, has_received: false, is_at_reply: false };
         let outcome = loop {
             match Reader::new(&mut watched, &mut self.inbox, LONGEST_MESSAGE).take()? {
-                Message::Done => break Ok(Reader::new(&mut watched, &mut self.inbox, budget).take()?),
+                Message::Done => {
+                    watched.is_at_reply = true;
+                    break Ok(Reader::new(&mut watched, &mut self.inbox, budget).take()?);
+                }
                 Message::Failed { status, message } => break Err(Error::new(status, message)),
                 Message::Log { line } => log.add(line),
                 Message::Progress { progress } => {

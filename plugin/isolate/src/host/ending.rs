@@ -41,13 +41,15 @@ pub struct Witness {
     pub takes_memory: bool,
     /// Whether the verdict is its own.
     pub has_judged: bool,
+    /// Whether no other load, run or copy was under way.
+    pub was_alone: bool,
 }
 
 /// Whether a call is why the helper has died.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Blame {
     Certain,
-    /// It happened on a worker, say.
+    /// Nothing else was under way, but it happened on a worker, say.
     Possible,
     No,
 }
@@ -62,17 +64,20 @@ impl Ending {
     }
 
     pub fn blame(&self, witness: Witness) -> Blame {
-        match (self.farewell, self.verdict) {
-            (Some(Farewell { cause: Cause::Signal { is_own_doing: false, .. }, .. }), _) => Blame::No,
-            (Some(Farewell { caller: Some(caller), .. }), _) if Some(caller) != witness.thread => Blame::No,
-            (Some(Farewell { caller: Some(_), cause: Cause::Signal { .. } }), _) => Blame::Certain,
-            (Some(_), _) | (None, Verdict::Overrun(_)) => Blame::Possible,
-            (None, Verdict::Gone) if ![Exit::Signal(KILL), Exit::Unknown].contains(&self.exit) => {
-                Blame::Possible
+        let is_from_inside = match (self.farewell, self.verdict) {
+            (Some(Farewell { cause: Cause::Signal { is_own_doing, .. }, caller }), _) => {
+                if is_own_doing && caller.is_some() && caller == witness.thread {
+                    return Blame::Certain;
+                }
+                is_own_doing
             }
-            (None, Verdict::Unresponsive) if witness.has_judged => Blame::Possible,
-            (None, _) => Blame::No,
-        }
+            (Some(_), _) | (None, Verdict::Overrun(_)) => true,
+            // An `exit` or a stack overflow leaves no farewell. Nor does a kill from outside.
+            (None, Verdict::Gone) => ![Exit::Signal(KILL), Exit::Unknown].contains(&self.exit),
+            (None, Verdict::Unresponsive) => witness.has_judged,
+            (None, _) => false,
+        };
+        if is_from_inside && witness.was_alone { Blame::Possible } else { Blame::No }
     }
 
     /// A call that was stopped, or has passed a limit, gets the status that it would in process.
@@ -84,8 +89,9 @@ impl Ending {
                 format!("{}; the runtime did not stop, so the engine's helper was ended", stopped.message()),
             );
         }
-        let is_over_limit =
-            self.overrun().is_some() && witness.takes_memory && self.blame(witness) != Blame::No;
+        let culprit = self.farewell.and_then(|farewell| farewell.caller);
+        let may_be_own = witness.takes_memory && (culprit.is_none() || culprit == witness.thread);
+        let is_over_limit = self.overrun().is_some() && may_be_own;
         let status = if is_over_limit || matches!(self.verdict, Verdict::TooMuch) && witness.has_judged {
             Status::OutOfMemory
         } else {

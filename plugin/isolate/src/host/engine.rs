@@ -85,7 +85,7 @@ impl Leased for Isolated {
 
     fn trim_after_tenant(&self) {
         self.trim_own();
-        self.supervisor.living().inspect(|helper| helper.tell(Watch::of_chore(PATIENCE), &Request::Trim));
+        self.supervisor.living().inspect(|helper| _ = helper.tell(Watch::of_chore(PATIENCE), &Request::Trim));
     }
 
     fn prepare_to_end(&self) {

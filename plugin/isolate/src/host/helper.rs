@@ -14,7 +14,7 @@ use ebb_sys::errno::Errno;
 use ebb_sys::socket::Socket;
 use std::mem;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 /// Objects are released with the next request, unless those that wait for one come to this many bytes.
@@ -22,9 +22,11 @@ pub const WORTH_A_REQUEST: usize = 256 << 10;
 
 pub struct Helper {
     pub life: Life,
-    ceiling: Arc<Ceiling>,
+    pub ceiling: Arc<Ceiling>,
     idle: Mutex<Vec<Channel>>,
     released: Mutex<Released>,
+    /// How many loads, runs and copies are under way. Those that its death has ended stay counted.
+    at_work: AtomicUsize,
     /// Whether a caller has been told of its end.
     is_mourned: AtomicBool,
     /// Whether the engine is shutting down, so that nothing need be released.
@@ -57,6 +59,7 @@ impl Helper {
             ceiling,
             idle: Mutex::default(),
             released: Mutex::default(),
+            at_work: 0.into(),
             is_mourned: false.into(),
             is_leaving: false.into(),
         }
@@ -74,6 +77,13 @@ impl Helper {
         request: &Request,
         descriptor: Option<BorrowedFd>,
     ) -> std::result::Result<R, Failure> {
+        if is_short_of_memory() {
+            return Err(error!(
+                OutOfMemory,
+                "this process has no room for an answer from the engine's helper"
+            )
+            .into());
+        }
         let outcome = self.request(watch, request, descriptor);
         if outcome.is_err() && self.life.is_over() {
             self.is_mourned.store(true, Relaxed);
@@ -81,11 +91,9 @@ impl Helper {
         outcome
     }
 
-    /// Makes a request that no caller is waiting for. If the helper dies, the next caller is told.
-    pub fn tell(&self, watch: Watch, request: &Request) {
-        if !self.life.is_over() {
-            let _ = self.request::<()>(watch, request, None);
-        }
+    /// Makes a request that no caller is waiting for. If the helper dies, the next caller is told. False if it failed.
+    pub fn tell(&self, watch: Watch, request: &Request) -> bool {
+        !self.life.is_over() && self.request::<()>(watch, request, None).is_ok()
     }
 
     fn request<R: Take>(
@@ -94,13 +102,6 @@ impl Helper {
         request: &Request,
         descriptor: Option<BorrowedFd>,
     ) -> std::result::Result<R, Failure> {
-        if is_short_of_memory() {
-            return Err(error!(
-                OutOfMemory,
-                "this process has no room for an answer from the engine's helper"
-            )
-            .into());
-        }
         let idle = lock(&self.idle).pop();
         let mut channel = idle.map_or_else(|| self.open_channel(watch), Ok)?;
         let mut wait = Wait::new(&self.life, &self.ceiling, watch);
@@ -108,9 +109,13 @@ impl Helper {
             released: mem::take(&mut *lock(&self.released)).ids,
             log_level: self.life.log.or_receiver(Log::level),
         };
+        let work = usize::from(watch.takes_memory);
+        self.at_work.fetch_add(work, Relaxed);
         let outcome =
             channel.send(&mut wait, &preamble, request, descriptor).and_then(|()| channel.receive(&mut wait));
-        let outcome = outcome.map_err(|broken| self.fail(broken, wait.witness(&channel)))?;
+        let witness = || Witness { was_alone: self.at_work.load(Relaxed) == work, ..wait.witness(&channel) };
+        let outcome = outcome.map_err(|broken| self.fail(broken, witness()))?;
+        self.at_work.fetch_sub(work, Relaxed);
         match (wait.stop(), outcome) {
             (None, outcome) => {
                 lock(&self.idle).push(channel);
@@ -177,7 +182,10 @@ impl Helper {
         if released.bytes >= WORTH_A_REQUEST {
             let objects = mem::take(&mut *released).ids;
             drop(released);
-            self.tell(Watch::of_chore(PATIENCE), &Request::Release { objects });
+            // If no channel can be had, they go with the next request.
+            if !self.tell(Watch::of_chore(PATIENCE), &Request::Release { objects: objects.clone() }) {
+                lock(&self.released).ids.extend(objects);
+            }
         }
     }
 

@@ -11,7 +11,7 @@ use super::original::Original;
 use super::paths::{c_path_for_helper, for_helper};
 use super::twin::{Twin, Twinned};
 use super::value::Value;
-use super::watch::Watch;
+use super::watch::{LONG_PATIENCE, Watch};
 use crate::protocol::{Fingerprint, Given, Id, Load, LoadReply, Request};
 use crate::wire::Take;
 use ebb_engine::{
@@ -21,9 +21,6 @@ use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
-
-/// A model that came from the page cache may have to come from a slow disk next time, or be prepared anew.
-const LEAST_PATIENCE: Duration = Duration::from_secs(120);
 
 /// A model is given up after this many helpers in a row may have died of loading it again.
 const MOST_SUSPICIONS: u32 = 3;
@@ -101,7 +98,7 @@ impl Model {
             original,
             options,
             files,
-            patience: LEAST_PATIENCE + 10 * start.elapsed(),
+            patience: LONG_PATIENCE + 10 * start.elapsed(),
             suspicions: 0.into(),
             lost: OnceLock::new(),
             claim,
@@ -125,8 +122,12 @@ impl Model {
         let for_good = |error: Error| {
             self.lost.get_or_init(|| error.about(format_args!("{AGAIN}, so release it"))).clone()
         };
-        let reply =
-            ask_to_load(helper, watch.for_restart(self.patience), &self.original, self.options.clone());
+        let changed = || for_good(error!(Io, "its files have changed since it was loaded"));
+        if self.original.has_changed() {
+            return Err(changed());
+        }
+        let watch = Watch { patience: Some(self.patience), ..watch.for_long_chore() };
+        let reply = ask_to_load(helper, watch, &self.original, self.options.clone());
         let reply = reply.map_err(|Failure { error, blame }| match blame {
             Blame::No => error.about(AGAIN),
             Blame::Possible if self.suspicions.fetch_add(1, Relaxed) + 1 < MOST_SUSPICIONS => {
@@ -136,10 +137,7 @@ impl Model {
         })?;
         self.suspicions.store(0, Relaxed);
         let twin = Twin::large(helper, reply.model);
-        if reply.files != self.files {
-            return Err(for_good(error!(Io, "its files have changed since it was loaded")));
-        }
-        Ok(twin)
+        if reply.files == self.files { Ok(twin) } else { Err(changed()) }
     }
 
     /// Makes a request about it.

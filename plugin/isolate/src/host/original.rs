@@ -11,10 +11,23 @@ use ebb_sys::shared_memory;
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, Mutex, Weak};
+use std::time::SystemTime;
 
 pub struct Original {
     pub file: Arc<File>,
     pub origin: Origin,
+    /// When it had last been written to, as it was first loaded.
+    modified: Option<SystemTime>,
+}
+
+fn modified(file: &File) -> Option<SystemTime> {
+    file.metadata().and_then(|metadata| metadata.modified()).ok()
+}
+
+impl Original {
+    pub fn has_changed(&self) -> bool {
+        modified(&self.file) != self.modified
+    }
 }
 
 /// The files that one engine keeps. Any number of loads of one file take one descriptor.
@@ -41,10 +54,8 @@ impl Originals {
             Some(file) => self.share(file),
             None => shared_memory::copy_of(bytes).map(Arc::new),
         };
-        Ok(Original {
-            file: file.map_err(|cause| Error::io("cannot keep it for the engine's helper", cause))?,
-            origin,
-        })
+        let file = file.map_err(|cause| Error::io("cannot keep it for the engine's helper", cause))?;
+        Ok(Original { modified: modified(&file), file, origin })
     }
 
     fn share(&self, file: File) -> std::io::Result<Arc<File>> {

@@ -113,6 +113,9 @@ impl Staging {
     pub fn describe(&self, helper: &Arc<Helper>, watch: Watch, tensor: &Tensor) -> Result<protocol::Tensor> {
         let mut described = self.describe_at(helper, watch, tensor.layout(), Self::addresses_of(tensor))?;
         if described.dtype == EBB_STRING {
+            /// What the helper takes for each, beside its text.
+            const OVERHEAD: usize = 64;
+            helper.ceiling.allow_for(strings_of(tensor).map(|string| string.len() + OVERHEAD).sum());
             described.elements = Elements::Strings {
                 strings: copy_strings(tensor)
                     .ok_or_else(|| ebb_engine::error!(OutOfMemory, "no memory to copy the strings"))?,

@@ -15,7 +15,6 @@ use ebb_guest::{Context, lock};
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 use tracing::Level;
 
 pub struct Supervisor {
@@ -92,13 +91,10 @@ impl Supervisor {
     }
 
     fn start(&self, watch: Watch) -> Result<Helper> {
-        /// A runtime and its plugin libraries may be gigabytes on a slow disk.
-        const LONGEST_START: Duration = Duration::from_secs(120);
         let life = Life::begin(&self.keeper, self.log.clone()).map_err(cannot_start)?;
         self.ceiling.note_new_helper();
         let helper = Helper::new(life, self.ceiling.clone());
-        helper
-            .ask::<()>(watch.for_restart(LONGEST_START), &Request::Start { options: self.options.clone() })?;
+        helper.ask::<()>(watch.for_long_chore(), &Request::Start { options: self.options.clone() })?;
         Ok(helper)
     }
 

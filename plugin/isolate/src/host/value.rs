@@ -35,7 +35,11 @@ struct Maker<'a> {
 
 impl Maker<'_> {
     fn make(self, value: protocol::NewValue, bytes: usize) -> Result<Twin> {
-        Ok(Twin::new(self.helper, self.helper.ask(self.watch, &Request::Make { value })?, bytes))
+        Ok(Twin::new(
+            self.helper,
+            self.helper.ask(self.watch.for_long_chore(), &Request::Make { value })?,
+            bytes,
+        ))
     }
 
     /// Has `new` say what is to be made from these tensors.
@@ -93,7 +97,7 @@ impl Maker<'_> {
     }
 
     fn fetch(self, value: Id) -> Result<Content> {
-        self.helper.ask(self.watch, &Request::Fetch { value })
+        self.helper.ask(self.watch.for_long_chore(), &Request::Fetch { value })
     }
 }
 

@@ -2,9 +2,9 @@
 //!
 //! | Request | Its watch | Is stopped by | Is given up after |
 //! |---|---|---|---|
-//! | A load, a run, or a copy of a value | [`Watch::of_work`] | Shutdown, and the call's token and timeout | |
+//! | A load or a run | [`Watch::of_work`] | Shutdown, and the call's token and timeout | |
 //! | A small one that a call needs: figures, a channel, a mapping | [`Watch::for_chore`] | The same | [`PATIENCE`] |
-//! | Starting a helper, or loading a model again | [`Watch::for_restart`] | Shutdown and the token | What the caller says |
+//! | Starting a helper, loading a model again, and whatever moves values, adapters, bindings or profiles | [`Watch::for_long_chore`] | Shutdown and the token | [`LONG_PATIENCE`], or more for a model |
 //! | Releasing objects, and shutting down | [`Watch::of_chore`] | | What the caller says |
 //!
 //! A stop gives `EBB_CANCELLED` or `EBB_TIMED_OUT`, and ends the helper only if that goes on for [`GRACE`] longer. Giving
@@ -25,6 +25,9 @@ pub const GRACE: Duration = Duration::from_secs(1);
 
 /// How long it has for a request that runs no model's code.
 pub const PATIENCE: Duration = Duration::from_secs(20);
+
+/// The same if the request may read gigabytes from a slow disk.
+pub const LONG_PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Default)]
 pub struct Watch<'a> {
@@ -55,8 +58,8 @@ impl<'a> Watch<'a> {
     }
 
     /// It has no timeout. Otherwise a model that loads more slowly than it runs could never come back.
-    pub fn for_restart(self, patience: Duration) -> Self {
-        Self { timeout: None, patience: Some(patience), progress: None, takes_memory: true, ..self }
+    pub fn for_long_chore(self) -> Self {
+        Self { timeout: None, patience: Some(LONG_PATIENCE), progress: None, takes_memory: true, ..self }
     }
 
     /// A stop that has come before a call begins always ends it.
