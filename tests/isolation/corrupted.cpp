@@ -5,16 +5,13 @@
 
 #include "isolation.hpp"
 
-// The host's end of the engine's only channel, which is its newest socket.
+// The host's end of the engine's only channel. It was opened after the control socket, so it has the higher
+// number.
 static int find_channel() {
-  int newest = -1;
-  ino_t highest = 0;
-  for (int fd = 3; fd < 100; fd++) {
-    struct stat file;
-    if (fstat(fd, &file) == 0 && S_ISSOCK(file.st_mode) && file.st_ino > highest)
-      newest = fd, highest = file.st_ino;
+  for (int fd = 100; fd > STDERR_FILENO; fd--) {
+    if (struct stat file; fstat(fd, &file) == 0 && S_ISSOCK(file.st_mode)) return fd;
   }
-  return newest;
+  FAIL("the engine has no socket");
 }
 
 // Stands between the host and the helper, passes on some replies, changes the next, and hangs up.
