@@ -167,8 +167,10 @@ inline void restart_on(const std::string &version, ebb_engine_options options = 
   restart(options);
 }
 
+inline void touch_pool() { memset(pool::bytes + pool::used, 1, sizeof pool::bytes - pool::used); }
+
 inline void run_with_engine(void (*body)()) {
-  memset(pool::bytes + pool::used, 1, sizeof pool::bytes - pool::used);
+  touch_pool();
   for (Helper &helper : helpers) helper.spawn();
   take_baseline();
   begin_cycle();

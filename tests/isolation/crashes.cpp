@@ -212,12 +212,12 @@ ENGINE_CASE(users_of_a_shared_engine_have_one_helper) {
   OK(shutdown, other);
 }
 
-ENGINE_CASE(a_helper_killed_at_random_gives_eight_callers_right_answers_or_a_crash) {
+CASE(a_helper_killed_at_random_gives_eight_callers_right_answers_or_a_crash) {
   static host_thread threads[8];
   static std::atomic<long> right, crashed;
   static std::atomic<bool> is_done;
   static ebb_model step, iris;
-  end_cycle();
+  touch_pool();
   for (host_thread &thread : threads) thread = thread_with_stack(512 * KIB);
   const auto call = [](void *number) -> void * {
     Random random{reinterpret_cast<uintptr_t>(number)};
@@ -273,4 +273,5 @@ ENGINE_CASE(a_helper_killed_at_random_gives_eight_callers_right_answers_or_a_cra
   for (host_thread &thread : threads) join(&thread);
   printf("%ld right, %ld crashed\n", right.load(), crashed.load());
   CHECK(right > rounds && crashed >= rounds / 2);
+  end_cycle();
 }

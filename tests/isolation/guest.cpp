@@ -52,8 +52,8 @@ ENGINE_CASE(the_helper_dies_with_a_host_that_is_killed) {
   begin_cycle();
 }
 
-ENGINE_CASE(the_helper_outlives_the_threads_that_started_it) {
-  end_cycle();
+CASE(the_helper_outlives_the_threads_that_started_it) {
+  touch_pool();
   host_thread thread = thread_with_stack(512 * KIB);
   const auto briefly = [&](void (*work)()) {
     spawn(
@@ -69,6 +69,7 @@ ENGINE_CASE(the_helper_outlives_the_threads_that_started_it) {
   replace_helper();
   briefly([] { OK(trim, engine); });
   check_iris(load(iris_path()));
+  end_cycle();
 }
 
 ENGINE_CASE(the_helper_inherits_no_descriptor_and_leaves_no_file) {
