@@ -110,9 +110,10 @@
 #define EBB_CACHE_VALID 1
 
 // The files that its model was loaded from have changed or gone, or Ebb 1.0 made it and it could be wrong.
+// For a snapshot, also its libraries, its prepared entry or the Ebb that made it.
 #define EBB_CACHE_STALE 2
 
-// It is damaged, or was left by a writer that died.
+// It is damaged, was left by a writer that died, or is a snapshot that others can write to.
 #define EBB_CACHE_BROKEN 3
 
 // A live process is writing it. It is never removed.
@@ -341,7 +342,7 @@ typedef struct ebb_provider {
   size_t option_count;
 } ebb_provider;
 
-// Options of `load_file`, `load_fd` and `load_bytes`.
+// Options of `load_file`, `load_fd`, `load_bytes` and `start_model`.
 typedef struct ebb_model_options {
   // `sizeof(ebb_model_options)`.
   uint32_t struct_size;
@@ -389,6 +390,11 @@ typedef struct ebb_model_options {
   const struct ebb_provider *providers;
   // The length of `providers`.
   size_t provider_count;
+  // 1: `start_model` keeps a snapshot of the engine and the model in `cache_dir`, and uses it. If it cannot, it logs a
+  // warning and goes on without. A snapshot is code, so nobody else may be able to write to that folder.
+  uint32_t snapshot;
+  // 0.
+  uint32_t reserved;
 } ebb_model_options;
 
 // A loaded model. Any number of threads may run it at once.
@@ -610,6 +616,10 @@ typedef struct ebb_model_info {
   const char *const *providers;
   // The length of `providers`.
   size_t provider_count;
+  // 1 if the model and its engine were mapped from a snapshot, else 0.
+  uint32_t snapshot;
+  // 0.
+  uint32_t reserved;
 } ebb_model_info;
 
 // About a value.
@@ -632,7 +642,7 @@ typedef struct ebb_runtime_location {
   char path[4096];
 } ebb_runtime_location;
 
-// A prepared model in a cache folder, valid during the callback.
+// A prepared model or a snapshot in a cache folder, valid during the callback.
 typedef struct ebb_cache_entry {
   // The size of this struct in the plugin.
   uint32_t struct_size;
@@ -648,6 +658,10 @@ typedef struct ebb_cache_entry {
   uint64_t size_bytes;
   // When it was last loaded, in seconds since 1970.
   int64_t last_used;
+  // 1 for a snapshot, and 0 for a prepared model.
+  uint32_t snapshot;
+  // 0.
+  uint32_t reserved;
 } ebb_cache_entry;
 
 // Sees one entry of a cache. Returns 0 to keep it and 1 to remove it.
@@ -866,6 +880,14 @@ typedef struct ebb_api {
                               struct ebb_error *error);
   // Unmaps a region, as `shutdown` does. No run or binding may be using its memory.
   ebb_status (*release_region)(struct ebb_region region, struct ebb_error *error);
+  // `start` and `load_file` in one call, which gives both handles or neither. With `snapshot` in the model's options,
+  // both are mapped from a file, in about a millisecond. There is no engine yet to make a `token` with, so that is 0.
+  ebb_status (*start_model)(const struct ebb_engine_options *engine_options,
+                            const char *path,
+                            const struct ebb_model_options *model_options,
+                            struct ebb_engine *engine,
+                            struct ebb_model *model,
+                            struct ebb_error *error);
 } ebb_api;
 
 // The type of `ebb_get_api`, for `dlsym`.

@@ -267,6 +267,17 @@ pub struct ebb_api {
     ) -> ebb_status,
     /// Unmaps a region, as `shutdown` does. No run or binding may be using its memory.
     pub release_region: unsafe extern "C" fn(region: ebb_region, error: *mut ebb_error) -> ebb_status,
+
+    /// `start` and `load_file` in one call, which gives both handles or neither. With `snapshot` in the model's options,
+    /// both are mapped from a file, in about a millisecond. There is no engine yet to make a `token` with, so that is 0.
+    pub start_model: unsafe extern "C" fn(
+        engine_options: *const ebb_engine_options,
+        path: *const c_char,
+        model_options: *const ebb_model_options,
+        engine: *mut ebb_engine,
+        model: *mut ebb_model,
+        error: *mut ebb_error,
+    ) -> ebb_status,
 }
 
 unsafe extern "C" {

@@ -157,7 +157,7 @@ pub struct ebb_provider {
     pub option_count: usize,
 }
 
-/// Options of `load_file`, `load_fd` and `load_bytes`.
+/// Options of `load_file`, `load_fd`, `load_bytes` and `start_model`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct ebb_model_options {
@@ -207,6 +207,11 @@ pub struct ebb_model_options {
     pub providers: *const ebb_provider,
     /// The length of `providers`.
     pub provider_count: usize,
+    /// 1: `start_model` keeps a snapshot of the engine and the model in `cache_dir`, and uses it. If it cannot, it logs a
+    /// warning and goes on without. A snapshot is code, so nobody else may be able to write to that folder.
+    pub snapshot: u32,
+    /// 0.
+    pub reserved: u32,
 }
 
 /// An output's buffer may be the very memory of an input. The answer is right only if the operator that writes

@@ -142,6 +142,10 @@ pub struct ebb_model_info {
     pub providers: *const *const c_char,
     /// The length of `providers`.
     pub provider_count: usize,
+    /// 1 if the model and its engine were mapped from a snapshot, else 0.
+    pub snapshot: u32,
+    /// 0.
+    pub reserved: u32,
 }
 
 /// About a value.
@@ -182,15 +186,16 @@ pub struct ebb_runtime_location {
 /// The entry is whole, and its model is still in a file that it was loaded from, or was not in a named file.
 pub const EBB_CACHE_VALID: u32 = 1;
 /// The files that its model was loaded from have changed or gone, or Ebb 1.0 made it and it could be wrong.
+/// For a snapshot, also its libraries, its prepared entry or the Ebb that made it.
 pub const EBB_CACHE_STALE: u32 = 2;
-/// It is damaged, or was left by a writer that died.
+/// It is damaged, was left by a writer that died, or is a snapshot that others can write to.
 pub const EBB_CACHE_BROKEN: u32 = 3;
 /// A live process is writing it. It is never removed.
 pub const EBB_CACHE_WRITING: u32 = 4;
 /// It has the format of a newer Ebb.
 pub const EBB_CACHE_NEWER: u32 = 5;
 
-/// A prepared model in a cache folder, valid during the callback.
+/// A prepared model or a snapshot in a cache folder, valid during the callback.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct ebb_cache_entry {
@@ -208,6 +213,10 @@ pub struct ebb_cache_entry {
     pub size_bytes: u64,
     /// When it was last loaded, in seconds since 1970.
     pub last_used: i64,
+    /// 1 for a snapshot, and 0 for a prepared model.
+    pub snapshot: u32,
+    /// 0.
+    pub reserved: u32,
 }
 
 /// Sees one entry of a cache. Returns 0 to keep it and 1 to remove it.

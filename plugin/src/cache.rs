@@ -1,4 +1,4 @@
-//! The entry point about the cache of prepared models.
+//! The entry point about the cache of prepared models and snapshots.
 
 use crate::arguments::{path, text};
 use crate::entry::enter;
@@ -32,6 +32,7 @@ pub unsafe extern "C" fn visit_cache(
                 runtime_version: runtime_version.as_ptr(),
                 size_bytes: entry.size,
                 last_used: entry.last_used,
+                snapshot: entry.is_snapshot.into(),
                 ..ebb_cache_entry::default()
             };
             // SAFETY: the caller gave this pair for this call, and the entry's strings outlive the visit.

@@ -9,7 +9,7 @@ use ebb_ffi::*;
 use ebb_guest::Context;
 use ebb_isolate::Isolated;
 use engine::{
-    Driver, Engine, Leased, Location, Pool, Result, Scheduling, StartOptions, Tenant, bail, locate,
+    Driver, Engine, Leased, Location, Pool, Result, Scheduling, StartOptions, Starter, Tenant, bail, locate,
 };
 use std::ffi::c_char;
 use std::os::unix::ffi::OsStrExt;
@@ -32,7 +32,7 @@ fn read_isolation(isolation: u32) -> Result<bool> {
     }
 }
 
-fn start_engine(context: &Context, options: &StartOptions) -> Result<Arc<dyn Leased>> {
+pub fn start_engine(context: &Context, options: &StartOptions) -> Result<Arc<dyn Leased>> {
     if options.is_isolated {
         Ok(Isolated::start(context, options)?)
     } else {
@@ -40,51 +40,56 @@ fn start_engine(context: &Context, options: &StartOptions) -> Result<Arc<dyn Lea
     }
 }
 
+/// Gives a new tenant its handle. `start` is called unless there is an engine to join.
+///
+/// # Safety
+/// `given` is null or the caller's options.
+pub unsafe fn open(context: &Context, given: *const ebb_engine_options, start: Starter) -> Result<u64> {
+    // SAFETY: it is null or options.
+    let given = unsafe { options(given) }?;
+    // SAFETY: the caller keeps its callback usable until shutdown returns, and it is called only by
+    // `start`, by `shutdown`, and inside the gate that shutdown waits at.
+    let logger = unsafe { Logger::new(&given) };
+    // SAFETY: the options have null or a C string there.
+    let runtime_path = unsafe { optional_text(given.runtime_path) }.map(path);
+    // SAFETY: the options have a list of the length that they give.
+    let cpus = unsafe { list(given.cpus, given.cpu_count, "cpus") }?.into();
+    // SAFETY: the options have null or a C string there.
+    let share = unsafe { optional_text(given.share) };
+    if share.is_some_and(|name| name.is_empty()) {
+        bail!(InvalidArgument, "share is empty; give a name, or NULL for an engine of your own");
+    }
+    // SAFETY: the list has the length given, and each path is null or a C string.
+    let provider_libraries = unsafe {
+        read_each(given.provider_libraries, given.provider_library_count, "provider_libraries", |&library| {
+            text(library, "a provider library's path")
+        })
+    }?;
+    let options = StartOptions {
+        driver: Driver::Ebb,
+        threads: given.threads,
+        runtime_path,
+        memory_limit: given.memory_limit,
+        scheduling: Scheduling { nice: given.thread_nice, cpus },
+        pool: read_pool(given.pool)?,
+        log: logger.log.clone(),
+        is_isolated: read_isolation(given.isolation)?,
+        provider_libraries: &provider_libraries,
+        on_overrun: None,
+    };
+    let started = Tenant::start(context, share, &options, start);
+    logger.deliver(context, || logger.log.take());
+    handles::open(context, started?, logger)
+}
+
 pub unsafe extern "C" fn start(
     given: *const ebb_engine_options,
     out: *mut ebb_engine,
     error: *mut ebb_error,
 ) -> ebb_status {
-    let start = |context: &Context| {
-        // SAFETY: the caller passes null or options.
-        let given = unsafe { options(given) }?;
-        // SAFETY: the caller keeps its callback usable until shutdown returns, and it is called only by
-        // `start`, by `shutdown`, and inside the gate that shutdown waits at.
-        let logger = unsafe { Logger::new(&given) };
-        // SAFETY: the options have null or a C string there.
-        let runtime_path = unsafe { optional_text(given.runtime_path) }.map(path);
-        // SAFETY: the options have a list of the length that they give.
-        let cpus = unsafe { list(given.cpus, given.cpu_count, "cpus") }?.into();
-        // SAFETY: the options have null or a C string there.
-        let share = unsafe { optional_text(given.share) };
-        if share.is_some_and(|name| name.is_empty()) {
-            bail!(InvalidArgument, "share is empty; give a name, or NULL for an engine of your own");
-        }
-        // SAFETY: the list has the length given, and each path is null or a C string.
-        let provider_libraries = unsafe {
-            read_each(
-                given.provider_libraries,
-                given.provider_library_count,
-                "provider_libraries",
-                |&library| text(library, "a provider library's path"),
-            )
-        }?;
-        let options = StartOptions {
-            driver: Driver::Ebb,
-            threads: given.threads,
-            runtime_path,
-            memory_limit: given.memory_limit,
-            scheduling: Scheduling { nice: given.thread_nice, cpus },
-            pool: read_pool(given.pool)?,
-            log: logger.log.clone(),
-            is_isolated: read_isolation(given.isolation)?,
-            provider_libraries: &provider_libraries,
-            on_overrun: None,
-        };
-        let started = Tenant::start(context, share, &options, start_engine);
-        logger.deliver(context, || logger.log.take());
-        handles::open(context, started?, logger)
-    };
+    // SAFETY: the caller passes null or options.
+    let start =
+        |context: &Context| unsafe { open(context, given, &mut |options| start_engine(context, options)) };
     // SAFETY: `ebb.h` forbids this on another thread of a child that was forked inside a call, until that has returned.
     unsafe { ebb_guest::restart_if_forked() };
     // SAFETY: the caller gives null or room for the handle and for the error.

@@ -9,10 +9,13 @@ use crate::handle_table::{HandleTable, is_marked};
 use crate::info::{EngineInfo, ModelInfo};
 use crate::logger::Logger;
 use ebb_guest::{AppendList, Context, has_restarted, is_exhausted, read, write};
-use engine::{Backend, Binding, Caller, Error, Mailbox, Outputs, Result, Status, Tenant, Token, bail, error};
+use engine::{
+    Backend, Binding, Caller, Error, LogLine, Mailbox, Outputs, Result, Status, Tenant, Token, bail, error,
+};
 use once_cell::race::OnceBox;
 use std::any::Any;
 use std::sync::{Arc, RwLock};
+use tracing::Level;
 
 /// The engine itself is the tenant's.
 pub struct EngineObject {
@@ -186,6 +189,11 @@ impl Call<'_> {
     #[inline]
     pub fn caller(&self) -> Caller<'_> {
         Caller { context: self.context, gate: &self.owner.tenant.gate }
+    }
+
+    /// Adds to the caller's log.
+    pub fn warn(&self, message: String) {
+        self.owner.logger.log.add(LogLine { level: Level::WARN, target: module_path!(), message });
     }
 
     /// Gives an object of this engine a handle.

@@ -104,6 +104,7 @@ pub fn of_model(model: &ModelDescription) -> Box<ModelInfo> {
     let custom =
         metadata.custom.iter().map(|(key, value)| ebb_pair { key: key.as_ptr(), value: value.as_ptr() });
     let report = ebb_model_info {
+        snapshot: model.is_from_snapshot.into(),
         prepared: model.is_prepared.into(),
         input_count: model.required().len(),
         inputs: arrays.ports(model.required()),

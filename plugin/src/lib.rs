@@ -18,10 +18,12 @@ mod handles;
 mod info;
 mod loads;
 mod logger;
+mod model_options;
 mod models;
 mod regions;
 mod routes;
 mod run_arguments;
+mod start_model;
 mod tokens;
 mod values;
 
@@ -95,6 +97,7 @@ static API: ebb_api = ebb_api {
     release_binding: routes::release_binding,
     create_region: routes::create_region,
     release_region: routes::release_region,
+    start_model: start_model::start_model,
 };
 
 #[unsafe(no_mangle)]

@@ -1,78 +1,41 @@
 //! The entry points that load a model or an adapter.
 
-use crate::arguments::{list, optional_text, options, path, read_each, settings, text};
+use crate::arguments::{list, path, text};
 use crate::entry::{enter, enter_for_handle};
 use crate::handles::{self, Call, EngineObject, ModelObject, Served, with};
+use crate::model_options::{ModelOptions, with_model_options};
 use ebb_ffi::*;
 use ebb_guest::Context;
 use ebb_sys::errno::{self, Errno};
-use engine::{Dimension, Error, LoadOptions, Progress, Provider, Result, Source, bail, error};
+use engine::{Error, Result, Source, error};
 use once_cell::race::OnceBox;
 use std::ffi::{c_char, c_int, c_void};
 use std::fmt::Display;
 use std::sync::Arc;
 
-/// # Safety
-/// Each pointer in `given` is null or what it is declared as.
-unsafe fn read_provider(given: &ebb_provider) -> Result<Provider> {
-    // SAFETY: the name is null or a C string, and the list has the length given.
-    let (name, options) =
-        unsafe { (text(given.name, "a provider's name")?, settings(given.options, given.option_count)?) };
-    Ok(Provider {
-        name: name.into(),
-        options: options.iter().map(|option| (option.key.into(), option.value.into())).collect(),
-    })
-}
-
-/// # Safety
-/// Each pointer in `given` is null or what it is declared as, and outlives the result.
-unsafe fn read_options<'a>(
+/// Loads a model into the engine of `call`. `name` is what errors call it.
+pub fn load_with<'a, E: Served>(
     call: &Call,
-    given: &ebb_model_options,
-    progress: &'a dyn Fn(Progress),
-) -> Result<LoadOptions<'a>> {
-    if given.weights > EBB_WEIGHTS_MAP {
-        bail!(InvalidArgument, "weights is {}, neither EBB_WEIGHTS_COPY nor EBB_WEIGHTS_MAP", given.weights);
+    options: &ModelOptions,
+    name: impl Display,
+    open: impl FnOnce() -> Result<Source<'a>>,
+) -> Result<u64> {
+    let loaded = open()
+        .and_then(|source| call.engine::<E>().load(call.caller(), options.place(source), &options.load));
+    let model = loaded.map_err(|error| error.about(format_args!("cannot load {name}")))?;
+    if options.snapshot && !E::model_info(&model).is_from_snapshot {
+        call.warn(format!(
+            "loaded {name} without a snapshot: that brings its own engine, and this one was running"
+        ));
     }
-    if given.optimization > EBB_OPTIMIZE_ALL {
-        bail!(InvalidArgument, "optimization is {}, not one of the EBB_OPTIMIZE_ levels", given.optimization);
-    }
-    // SAFETY: the list has the length given, and each name is null or a C string.
-    let dimensions = unsafe {
-        read_each(given.dimensions, given.dimension_count, "dimensions", |dimension| {
-            Ok(Dimension { name: text(dimension.name, "a dimension's name")?, size: dimension.value })
-        })
-    }?;
-    // SAFETY: the list has the length given, and each key and value is null or a C string.
-    let settings = unsafe { settings(given.settings, given.setting_count) }?;
-    // SAFETY: the list has the length given, and each path is null or a C string.
-    let operator_libraries = unsafe {
-        read_each(given.operator_libraries, given.operator_library_count, "operator_libraries", |&library| {
-            text(library, "an operator library's path")
-        })
-    }?;
-    Ok(LoadOptions {
-        map_weights: given.weights == EBB_WEIGHTS_MAP,
-        // SAFETY: it is null or a C string.
-        cache_dir: unsafe { optional_text(given.cache_dir) }.map(path),
-        threads: given.threads,
-        optimization: if given.optimization == 0 { EBB_OPTIMIZE_ALL } else { given.optimization },
-        memory_limit: given.memory_limit,
-        dimensions,
-        settings,
-        operator_libraries,
-        // SAFETY: the list has the length given, and what its items point to is valid.
-        providers: unsafe {
-            read_each(given.providers, given.provider_count, "providers", |provider| read_provider(provider))
-        }?,
-        // SAFETY: it is null or a C string.
-        profile_prefix: unsafe { optional_text(given.profile_prefix) },
-        token: call.token(given.token.id)?,
-        progress: given.progress.map(|_| progress),
-    })
+    insert_model::<E>(call, model)
 }
 
-/// What the three loads of a model share. `name` is what errors call the model.
+pub fn insert_model<E: Served>(call: &Call, model: E::Model) -> Result<u64> {
+    call.insert(Arc::new(ModelObject::<E> { model, info: OnceBox::new() }))
+}
+
+/// What the three loads of a model share.
 ///
 /// # Safety
 /// `given` is null or the caller's options.
@@ -84,31 +47,9 @@ unsafe fn load<'a, E: Served>(
     open: impl FnOnce() -> Result<Source<'a>>,
 ) -> Result<u64> {
     with(context, engine.id, |call, _: &EngineObject| {
+        let load = |options: &ModelOptions| load_with::<E>(call, options, name, open);
         // SAFETY: it is null or options.
-        let given = unsafe { options(given) }?;
-        let progress = |Progress { stage, done, total }| {
-            let Some(callback) = given.progress else { return };
-            let event = ebb_progress {
-                stage: stage as u32,
-                done_bytes: done,
-                total_bytes: total,
-                ..Default::default()
-            };
-            // SAFETY: the caller gave this pair for this load, and the event outlives the call.
-            context.call_back(|| unsafe { callback(given.progress_user, &event) });
-        };
-        // SAFETY: what the options point to is valid until the entry point returns.
-        let options = unsafe { read_options(call, &given, &progress) }?;
-        // SAFETY: it is null or a C string.
-        let data_dir = unsafe { optional_text(given.data_dir) }.map(path);
-        let loaded = open().and_then(|mut source| {
-            if let Some(folder) = data_dir {
-                source.data_dir = Some(folder.into());
-            }
-            call.engine::<E>().load(call.caller(), source, &options)
-        });
-        let model = loaded.map_err(|error| error.about(format_args!("cannot load {name}")))?;
-        call.insert(Arc::new(ModelObject::<E> { model, info: OnceBox::new() }))
+        unsafe { with_model_options(context, given, |id| call.token(id), load) }
     })
 }
 

@@ -43,8 +43,6 @@ fn has_side_effect(line: &str) -> bool {
     match call.split('(').next().unwrap() {
         name if name.starts_with("<... ") => false,
         "clone" | "clone3" => !call.contains("CLONE_THREAD"),
-        // This names a thread.
-        "openat" if call.contains("\"/proc/self/task/") && call.contains("/comm\"") => false,
         "open" | "openat" => !call.contains("O_RDONLY") || call.contains("O_CREAT"),
         "access" | "faccessat" | "faccessat2" | "getcwd" | "readlink" | "readlinkat" => false,
         "stat" | "lstat" | "newfstatat" | "statx" | "statfs" => false,

@@ -18,6 +18,8 @@ pub enum ErrorKind {
     OutOfMemory,
     /// The library, or one that it needs, cannot be read or linked.
     Unusable,
+    /// A snapshot was made of other libraries, or by another build of this one.
+    Outdated,
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -25,6 +27,10 @@ pub type Result<T> = std::result::Result<T, Error>;
 impl Error {
     pub(crate) fn unusable(message: impl Into<String>) -> Self {
         Self { kind: ErrorKind::Unusable, message: message.into() }
+    }
+
+    pub(crate) fn outdated(message: impl Into<String>) -> Self {
+        Self { kind: ErrorKind::Outdated, message: message.into() }
     }
 
     /// For `map_err`, after a system call. `doing` reads like "cannot open it".

@@ -46,22 +46,23 @@ pub struct Change {
     pub mapped: Range<usize>,
 }
 
-/// A mapping of a real file, which counts among a sub-heap's mapped bytes until it drops.
+/// Part of a mapping of a real file, which counts among a sub-heap's mapped bytes until it drops.
 pub struct CountedMapping {
-    mapping: Mapping,
+    pub mapping: Arc<Mapping>,
+    pub len: usize,
     sub_heap: Arc<SubHeap>,
 }
 
 impl CountedMapping {
-    pub fn new(mapping: Mapping, sub_heap: &Arc<SubHeap>) -> Self {
-        sub_heap.mapped.fetch_add(mapping.len(), Relaxed);
-        Self { mapping, sub_heap: sub_heap.clone() }
+    pub fn new(mapping: Arc<Mapping>, len: usize, sub_heap: &Arc<SubHeap>) -> Self {
+        sub_heap.mapped.fetch_add(len, Relaxed);
+        Self { mapping, len, sub_heap: sub_heap.clone() }
     }
 }
 
 impl Drop for CountedMapping {
     fn drop(&mut self) {
-        self.sub_heap.mapped.fetch_sub(self.mapping.len(), Relaxed);
+        self.sub_heap.mapped.fetch_sub(self.len, Relaxed);
     }
 }
 
@@ -75,8 +76,8 @@ pub enum Served {
 #[derive(Default)]
 pub struct Ledger {
     pages: Mutex<Ranges>,
-    /// By the address that the library was given, which need not start a page.
-    served: Mutex<BTreeMap<usize, Served>>,
+    /// By the address that the library was given, which need not start a page. Parts of one mapping can have the same.
+    served: Mutex<BTreeMap<usize, Vec<Served>>>,
 }
 
 impl Ledger {
@@ -94,12 +95,33 @@ impl Ledger {
         returned
     }
 
-    pub fn add_served(&self, address: usize, served: Served) {
-        lock(&self.served).insert(address, served);
+    /// Whether the library has a mapping of its own.
+    pub fn has_pages(&self) -> bool {
+        !lock(&self.pages).0.is_empty()
     }
 
-    pub fn take_served(&self, address: usize) -> Option<Served> {
-        lock(&self.served).remove(&address)
+    /// What `describe` says of each part of a served file that the library has, by its address.
+    pub fn list_served<T>(&self, describe: impl Fn(usize, &Served) -> T) -> Vec<T> {
+        let all = lock(&self.served);
+        let parts = all.iter().flat_map(|(&address, parts)| parts.iter().map(move |part| (address, part)));
+        parts.map(|(address, part)| describe(address, part)).collect()
+    }
+
+    pub fn add_served(&self, address: usize, served: Served) {
+        lock(&self.served).entry(address).or_default().push(served);
+    }
+
+    /// A part at `address`. Of several, it is the one for which the library has asked for `len` bytes.
+    pub fn take_served(&self, address: usize, len: usize) -> Option<Served> {
+        let mut all = lock(&self.served);
+        let parts = all.get_mut(&address)?;
+        let counted_len = len.saturating_add(address % page_size());
+        let has_len = |part: &Served| matches!(part, Served::Mapped(counted) if counted.len == counted_len);
+        let taken = parts.swap_remove(parts.iter().position(has_len).unwrap_or(0));
+        if parts.is_empty() {
+            all.remove(&address);
+        }
+        Some(taken)
     }
 }
 

@@ -15,6 +15,10 @@ impl Loans {
         lock(&self.0).push(close);
     }
 
+    pub fn is_empty(&self) -> bool {
+        lock(&self.0).is_empty()
+    }
+
     /// False if `object` is not listed.
     pub fn remove(&self, object: *mut c_void) -> bool {
         let mut loans = lock(&self.0);

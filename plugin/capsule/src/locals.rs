@@ -34,7 +34,7 @@ impl Destructor {
 
 /// One thread's variables of one module.
 struct Block {
-    /// Inside `_memory`, and aligned.
+    /// Aligned, and inside `_memory` unless it was placed.
     start: *mut u8,
     _memory: Vec<u8>,
 }
@@ -79,10 +79,25 @@ impl Locals {
 
     #[cold]
     fn make_block(&self, module: &Module) -> *mut u8 {
+        self.insert(module, Block::new(module))
+    }
+
+    /// Has the variables of `module`, which have not been used, be at `start`.
+    ///
+    /// # Safety
+    /// That is zeroed memory of their layout, which nothing else uses for as long as `self` lives.
+    pub unsafe fn place(&self, module: &Module, start: *mut u8) {
+        let template = module.thread_local_template();
+        // SAFETY: the template is no larger than the layout.
+        unsafe { start.copy_from_nonoverlapping(template.as_ptr(), template.len()) };
+        self.insert(module, Block { start, _memory: Vec::new() });
+    }
+
+    fn insert(&self, module: &Module, block: Block) -> *mut u8 {
         let mut blocks = self.blocks.borrow_mut();
         let len = blocks.len().max(module.id.number + 1);
         blocks.resize_with(len, || None);
-        blocks[module.id.number].insert(Block::new(module)).start
+        blocks[module.id.number].insert(block).start
     }
 
     pub fn key_value(&self, key: usize) -> Option<&Cell<*mut c_void>> {
@@ -162,6 +177,11 @@ impl Storage {
         }
         destructors.push(destructor);
         Some(key)
+    }
+
+    /// The destructor of each key that has been created.
+    pub fn keys(&self) -> Vec<Option<DestructorFn>> {
+        lock(&self.key_destructors).clone()
     }
 
     /// False if there is no such key.

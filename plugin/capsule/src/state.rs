@@ -6,6 +6,7 @@ use crate::loader::Images;
 use crate::loans::Loans;
 use crate::locals::{Destructor, Storage};
 use crate::log::Log;
+use crate::observer::Observer;
 use crate::profile::Profile;
 use crate::threads::{Scheduling, Threads};
 use ebb_guest::{lock, read, write};
@@ -34,6 +35,7 @@ pub struct State {
     pub ledger: Ledger,
     pub loans: Loans,
     pub images: Images,
+    pub observer: Option<Arc<dyn Observer>>,
     /// Last: it gives free pages back to the system as it drops, those that the other fields freed too.
     pub heap: Heap,
 }
@@ -50,6 +52,7 @@ impl State {
             ledger: Ledger::default(),
             loans: Loans::default(),
             images: Images::default(),
+            observer: None,
             heap,
         }
     }

@@ -42,6 +42,29 @@ impl Scheduling {
 /// What a worker is to do. Its result is what `pthread_join` gives.
 pub type Job = Box<dyn FnOnce() -> *mut c_void + Send>;
 
+/// What the library asks a new thread to do.
+#[derive(Clone, Copy)]
+pub struct Routine {
+    pub function: unsafe extern "C" fn(*mut c_void) -> *mut c_void,
+    pub argument: *mut c_void,
+}
+
+// SAFETY: the library has asked for the argument to be passed to another thread.
+unsafe impl Send for Routine {}
+
+impl Routine {
+    /// # Safety
+    /// The job is for a worker of the library's capsule, and no other is made of this.
+    pub unsafe fn into_job(self) -> Job {
+        Box::new(move || {
+            let routine = self;
+            // SAFETY: the library gave this function and this argument to `pthread_create`, and a worker runs its job
+            // once, in a scope of the capsule that started it.
+            unsafe { (routine.function)(routine.argument) }
+        })
+    }
+}
+
 /// How a worker is given its job, and says that it has done it.
 #[derive(Default)]
 pub struct Inbox {
@@ -100,7 +123,7 @@ pub struct Worker {
     inbox: Arc<Inbox>,
     stage: Stage,
     /// Whether it is known to work only for a call, and to end with the first library.
-    is_resident: bool,
+    pub is_resident: bool,
     sub_heap: Arc<SubHeap>,
     home: Arc<Home>,
 }

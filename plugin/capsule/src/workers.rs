@@ -10,7 +10,8 @@ use std::ffi::CStr;
 use std::sync::Arc;
 use std::{hint, io};
 
-const NAME: &CStr = c"ebb-worker";
+/// What a worker of the library's is called.
+pub const NAME: &CStr = c"ebb-worker";
 
 /// Starts a thread that waits for a job. It and its memory are charged to `sub_heap`.
 pub fn start(
@@ -44,7 +45,7 @@ pub fn start(
 /// has its job.
 fn warm_up_heaps() {
     drop(hint::black_box(Box::new(0u8)));
-    with_current_scope(|scope| scope.map(|scope| scope.allocator.fast_path.open()));
+    with_current_scope(|scope| scope.map(|scope| scope.allocator.open_fast_path()));
 }
 
 /// Runs `work` in a new scope that has `locals`, and then their destructors.

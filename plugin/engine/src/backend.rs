@@ -9,6 +9,7 @@ use crate::load::LoadOptions;
 use crate::operation::Caller;
 use crate::outputs::Outputs;
 use crate::run_options::RunRequest;
+use crate::start_options::StartOptions;
 use ebb_ffi::{ebb_memory, ebb_value_info};
 use ebb_ort::Tensor;
 use ebb_weights::Source;
@@ -30,15 +31,31 @@ pub enum NewValue<'a, V> {
     Element { whole: &'a V, index: u64 },
 }
 
+/// An engine that was asked to start from a snapshot.
+pub struct Woken<E: Backend> {
+    /// `None` if it has started without one, and the model has yet to be loaded. The log has said why.
+    pub model: Option<E::Model>,
+    /// The engine.
+    pub engine: Arc<E>,
+}
+
 /// An engine, and the objects that its handles stand for. Each function does the work of the entry of the ABI that it
 /// is named after, once the caller's pointers have been read.
 #[expect(missing_docs)]
-pub trait Backend: Leased {
+pub trait Backend: Leased + Sized {
     type Model: Send + Sync + 'static;
     type Value: Send + Sync + 'static;
     type Adapter: Send + Sync + 'static;
     type Region: Send + Sync + 'static;
     type Bound: BoundModel<Value = Self::Value>;
+
+    /// Starts one, from a snapshot of the model, if it can.
+    fn wake(
+        caller: Caller,
+        start: &StartOptions,
+        source: Source,
+        options: &LoadOptions,
+    ) -> Result<Woken<Self>>;
 
     fn engine_info(&self, caller: Caller) -> Result<EngineDescription>;
     fn engine_memory(&self, caller: Caller) -> Result<ebb_memory>;

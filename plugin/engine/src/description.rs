@@ -1,6 +1,7 @@
 //! What is told of an engine and of a model, as plain data.
 
 use ebb_ort::{Metadata, Port};
+use serde::{Deserialize, Serialize};
 use std::ffi::CString;
 use std::sync::Arc;
 
@@ -27,6 +28,7 @@ pub struct ModuleDescription {
 }
 
 /// An operator set that a model imports.
+#[derive(Serialize, Deserialize)]
 pub struct Opset {
     /// "ai.onnx" for ONNX's own operators.
     pub domain: CString,
@@ -35,6 +37,7 @@ pub struct Opset {
 }
 
 /// What `ebb_model_info` tells.
+#[derive(Serialize, Deserialize)]
 pub struct ModelDescription {
     /// Those that a run must give, then those that have a default.
     pub inputs: Vec<Port>,
@@ -48,6 +51,8 @@ pub struct ModelDescription {
     pub opsets: Vec<Opset>,
     /// Whether it came from a cache of prepared models.
     pub is_prepared: bool,
+    /// Whether it came with its engine, from a snapshot.
+    pub is_from_snapshot: bool,
     /// The providers that run its nodes.
     pub providers: Vec<CString>,
 }

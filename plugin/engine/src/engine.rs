@@ -3,13 +3,12 @@
 use crate::description::{EngineDescription, ModuleDescription};
 use crate::error::{During, Error, Result};
 use crate::loaded::Loaded;
-use crate::locate::has_provider_libraries;
 use crate::model_key::ModelKey;
 use crate::operation::Operations;
 use crate::registry::Registry;
-use crate::start_options::{Configuration, Pool, StartOptions};
-use crate::usage::{ModelUsage, Transient, report};
-use ebb_capsule::{Capsule, Fault, Limit, Module, Purpose, Shortage};
+use crate::start_options::{Configuration, StartOptions};
+use crate::usage::{ModelUsage, Transient, TrimOnDrop, report};
+use ebb_capsule::{Account, Capsule, Limit, Module, Purpose, Shortage};
 use ebb_ffi::ebb_memory;
 use ebb_guest::{Context, SelfReference, lock};
 use ebb_ort::{CPU_PROVIDER, Driver, Linker, Runtime, providers_of, register_provider_library};
@@ -39,20 +38,10 @@ impl Engine {
         let driver = options.driver;
         let plugin = (driver == Driver::Ebb).then(|| SelfReference::new(context));
         let configuration = Configuration::of(options)?;
-        let Configuration { runtime_path: ref path, memory_limit, threads, pool, .. } = configuration;
-
-        let needs_system_linker =
-            options.is_isolated && (!options.provider_libraries.is_empty() || has_provider_libraries(path));
-        let linker = if needs_system_linker { Linker::System } else { Linker::Private };
-        let options = ebb_capsule::Options {
-            memory_limit,
-            on_overrun: options.on_overrun,
-            scheduling: options.scheduling.clone(),
-            log: options.log.clone(),
-            may_print: driver == Driver::Host,
-        };
-        let pool_workers = if pool == Pool::PerEngine { threads - 1 } else { 0 };
-        let runtime = Runtime::start(context, path, driver, linker, pool_workers, options)
+        let Configuration { runtime_path: ref path, memory_limit, .. } = configuration;
+        let linker = if configuration.needs_system_linker() { Linker::System } else { Linker::Private };
+        let (pool_workers, for_capsule) = (configuration.pool_workers(), configuration.for_capsule(options));
+        let runtime = Runtime::start(context, path, driver, linker, pool_workers, for_capsule)
             .map_err(Error::of_runtime(During::Start))
             .map_err(|error| error.about(format_args!("cannot use {} as ONNX Runtime", path.display())))?;
         for library in &configuration.provider_libraries {
@@ -73,8 +62,17 @@ impl Engine {
                 path.display()
             );
         });
+        Ok(Self::of_runtime(runtime, configuration, plugin))
+    }
+
+    /// The engine of a runtime that has been started as `configuration` says.
+    pub(crate) fn of_runtime(
+        runtime: Arc<Runtime>,
+        configuration: Configuration,
+        plugin: Option<SelfReference>,
+    ) -> Arc<Self> {
         runtime.capsule().wait_for_threads_to_start();
-        Ok(Arc::new(Self {
+        Arc::new(Self {
             operations: Operations::new(&runtime),
             runtime,
             configuration,
@@ -82,7 +80,7 @@ impl Engine {
             own_result_bytes: Arc::default(),
             models: Mutex::default(),
             _plugin: plugin,
-        }))
+        })
     }
 
     /// Its runtime.
@@ -139,13 +137,13 @@ impl Engine {
         self.capsule().trim(&[Purpose::Lasting, Purpose::Scratch]);
     }
 
-    /// Opens the account of a new model.
-    pub(crate) fn add_model(&self, context: &Context, limit: usize, fault: Fault) -> Result<Arc<ModelUsage>> {
-        let model = Arc::new(ModelUsage::new(self.capsule().open_account(context, limit, fault)?));
+    /// Counts the account of a new model among its own.
+    pub(crate) fn add_model(&self, account: Account) -> Arc<TrimOnDrop> {
+        let model = Arc::new(ModelUsage::new(account));
         let mut models = lock(&self.models);
         models.retain(|model| model.strong_count() != 0);
         models.push(Arc::downgrade(&model));
-        Ok(model)
+        Arc::new(TrimOnDrop(model))
     }
 
     /// What it uses, its models included.

@@ -145,7 +145,7 @@ impl From<ebb_ort::Error> for Error {
             ErrorKind::ForeignValue => Status::InvalidHandle,
             ErrorKind::Unsupported => Status::Unsupported,
             ErrorKind::OutOfMemory => Status::OutOfMemory,
-            ErrorKind::UnusableLibrary => Status::RuntimeUnavailable,
+            ErrorKind::UnusableLibrary | ErrorKind::Outdated => Status::RuntimeUnavailable,
             ErrorKind::Failed => Status::RunFailed,
         };
         Self::new(status, error.message)

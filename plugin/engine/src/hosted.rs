@@ -20,7 +20,7 @@ pub struct HostedModel {
     pub(crate) code: Code,
     pub(crate) flushes_denormals: bool,
     /// After the session, so that it gives back what that has freed.
-    pub(crate) usage: TrimOnDrop,
+    pub(crate) usage: Arc<TrimOnDrop>,
     pub(crate) engine: Arc<Engine>,
 }
 

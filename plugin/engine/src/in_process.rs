@@ -1,7 +1,7 @@
 //! [`Engine`] as tenants and the plugin's entries see it.
 
 use crate::adapter::load_adapter;
-use crate::backend::{Backend, NewValue};
+use crate::backend::{Backend, NewValue, Woken};
 use crate::binding::{BindRequest, Runs};
 use crate::description::{EngineDescription, ModelDescription};
 use crate::engine::Engine;
@@ -13,9 +13,9 @@ use crate::model::Model;
 use crate::operation::Caller;
 use crate::outputs::Outputs;
 use crate::run_options::RunRequest;
-use crate::shutdown;
-use crate::start_options::Configuration;
+use crate::start_options::{Configuration, StartOptions};
 use crate::value::HeldValue;
+use crate::{shutdown, snapshot};
 use ebb_capsule::{Home, Log};
 use ebb_ffi::{ebb_memory, ebb_value_info};
 use ebb_guest::Context;
@@ -41,7 +41,7 @@ impl Leased for Engine {
     }
 
     fn set_log_level(&self, level: Level) -> Result<()> {
-        Ok(self.runtime.set_log_level(level)?)
+        Ok(self.runtime.set_log_level(Some(level))?)
     }
 
     fn spawn(&self, context: &Context, name: &CStr, work: Work) -> io::Result<Box<dyn Send>> {
@@ -72,6 +72,20 @@ impl Backend for Engine {
     type Region = Mapping;
     type Bound = Runs;
 
+    fn wake(
+        caller: Caller,
+        start: &StartOptions,
+        source: Source,
+        options: &LoadOptions,
+    ) -> Result<Woken<Self>> {
+        let model = snapshot::wake(caller, start, source, options)?;
+        let engine = match &model {
+            Some(model) => model.engine.clone(),
+            None => Self::start(caller.context, start)?,
+        };
+        Ok(Woken { engine, model })
+    }
+
     fn engine_info(&self, _: Caller) -> Result<EngineDescription> {
         self.describe()
     }
@@ -91,7 +105,10 @@ impl Backend for Engine {
     }
 
     fn load(self: Arc<Self>, caller: Caller, mut source: Source, options: &LoadOptions) -> Result<Model> {
-        load(caller, &self, &mut source, options)
+        if let Some(folder) = options.data_folder(&self.runtime, &source) {
+            source.data_dir = Some(folder.into());
+        }
+        load(caller, &self, &source, options)
     }
 
     fn load_adapter(self: Arc<Self>, caller: Caller, source: Source) -> Result<Adapter> {

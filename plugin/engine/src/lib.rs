@@ -28,6 +28,7 @@ mod ports;
 mod registry;
 mod run_options;
 mod shutdown;
+mod snapshot;
 mod stacks;
 mod start_options;
 mod sync;
@@ -37,7 +38,7 @@ mod token;
 mod usage;
 mod value;
 
-pub use backend::{Backend, NewValue};
+pub use backend::{Backend, NewValue, Woken};
 pub use binding::{Arguments, BindRequest, Binding, BoundModel, Feedback, Mailbox, Runs};
 pub use cancel::Stop;
 pub use description::{EngineDescription, ModelDescription, ModuleDescription, Opset};

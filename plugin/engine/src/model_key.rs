@@ -18,20 +18,34 @@ pub struct Mark {
     /// Where they start in that.
     pub offset: u64,
     pub size: u64,
-    /// If they have been hashed, only this counts.
-    pub digest: Option<u128>,
+    pub known_by: KnownBy,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum KnownBy {
+    /// Only this counts, wherever they are.
+    Digest(u128),
+    /// Their place counts, against others that have not been hashed either.
+    Stamp,
+    /// Their place counts against any, since a cache has seen to it that they cannot change and keep their stamp.
+    ProvenStamp,
 }
 
 impl PartialEq for Mark {
     fn eq(&self, other: &Self) -> bool {
-        let is_same_place = || (self.stamp, self.offset) == (other.stamp, other.offset);
-        self.size == other.size && self.digest == other.digest && (self.digest.is_some() || is_same_place())
+        use KnownBy::*;
+        self.size == other.size
+            && match (self.known_by, other.known_by) {
+                (Digest(own), Digest(others)) => own == others,
+                (Digest(_), Stamp) | (Stamp, Digest(_)) => false,
+                _ => (self.stamp, self.offset) == (other.stamp, other.offset),
+            }
     }
 }
 
 impl ModelKey {
     /// Whether it knows a file in this state by its digest.
     pub fn has_hashed(&self, stamp: Stamp) -> bool {
-        self.marks.iter().any(|mark| mark.stamp == Some(stamp) && mark.digest.is_some())
+        self.marks.iter().any(|mark| mark.stamp == Some(stamp) && matches!(mark.known_by, KnownBy::Digest(_)))
     }
 }

@@ -34,6 +34,11 @@ fn on_stack<T>(context: &Context, stack: &mut Stack, work: impl FnOnce() -> T) -
     context.switch.on(stack, || catch_panic(work)).unwrap_or_else(|panic| resume_unwind(panic))
 }
 
+/// Runs `work` on a stack that nothing has used before.
+pub fn on_new_stack<T>(context: &Context, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    on_stack(context, &mut map_stack(Depths::default())?, work)
+}
+
 /// Runs the runtime's part of a load on a stack that has room for `depths`.
 pub fn load_with_room<T>(context: &Context, depths: Depths, load: impl FnOnce() -> Result<T>) -> Result<T> {
     if depths.subgraphs <= SHALLOW.subgraphs

@@ -1,7 +1,7 @@
 //! The options of an engine, and what those who share one must agree on.
 
 use crate::error::Result;
-use crate::locate::locate;
+use crate::locate::{has_provider_libraries, locate};
 use crate::{bail, error, machine};
 use ebb_capsule::{Log, OnOverrun, Scheduling};
 use ebb_ort::Driver;
@@ -41,6 +41,7 @@ pub struct StartOptions<'a> {
 }
 
 /// The options that an engine was started with, each default filled in.
+#[derive(Clone)]
 #[expect(missing_docs)]
 pub struct Configuration {
     pub threads: usize,
@@ -99,6 +100,28 @@ impl Configuration {
             is_isolated: options.is_isolated,
             provider_libraries: options.provider_libraries.iter().copied().map(CString::from).collect(),
         })
+    }
+
+    /// The number of threads in the engine's own pool.
+    pub(crate) fn pool_workers(&self) -> usize {
+        if self.pool == Pool::PerEngine { self.threads - 1 } else { 0 }
+    }
+
+    /// Whether there are providers in libraries of their own, which cannot work with a private runtime.
+    pub(crate) fn needs_system_linker(&self) -> bool {
+        self.is_isolated
+            && (!self.provider_libraries.is_empty() || has_provider_libraries(&self.runtime_path))
+    }
+
+    /// The options of the runtime's capsule. `options` are those that this was made of.
+    pub(crate) fn for_capsule(&self, options: &StartOptions) -> ebb_capsule::Options {
+        ebb_capsule::Options {
+            memory_limit: self.memory_limit,
+            on_overrun: options.on_overrun,
+            scheduling: self.scheduling.clone(),
+            log: options.log.clone(),
+            may_print: options.driver == Driver::Host,
+        }
     }
 
     /// Fails if `options` sets anything to another value than this has.

@@ -25,7 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const COMMON_LEVEL: Level = Level::WARN;
 
 /// What starts an engine, if there is none to join.
-pub type Starter = fn(&Context, &StartOptions) -> Result<Arc<dyn Leased>>;
+pub type Starter<'a> = &'a mut dyn FnMut(&StartOptions) -> Result<Arc<dyn Leased>>;
 
 /// The tenants' hold on their engine, which ends as this drops.
 struct Lease {
@@ -46,12 +46,7 @@ impl Lease {
         self.engine.as_ref().expect("it is taken only on drop")
     }
 
-    fn find_or_start(
-        context: &Context,
-        name: &CStr,
-        options: &StartOptions,
-        start: Starter,
-    ) -> Result<Arc<Self>> {
+    fn find_or_start(name: &CStr, options: &StartOptions, start: Starter) -> Result<Arc<Self>> {
         // The child of a fork may have inherited one that it cannot use.
         let is_usable = |lease: &Self| lease.engine().home().is_here();
         let reservation = match SHARED.find(name.into(), PATIENCE, is_usable, || Ok(()))? {
@@ -64,7 +59,7 @@ impl Lease {
             scheduling: options.scheduling.clone(),
             ..*options
         };
-        let own = Self::new(start(context, &options)?);
+        let own = Self::new(start(&options)?);
         Ok(reservation.publish(&own).unwrap_or(own))
     }
 
@@ -110,10 +105,10 @@ impl Tenant {
         start: Starter,
     ) -> Result<Arc<Self>> {
         let lease = match share {
-            None => Lease::new(start(context, options)?),
+            None => Lease::new(start(options)?),
             Some(name) => {
                 let _receiving = options.log.receive(context);
-                let lease = Lease::find_or_start(context, name, options, start)?;
+                let lease = Lease::find_or_start(name, options, start)?;
                 lease
                     .admit(options)
                     .map_err(|error| error.about(format_args!("cannot join engine {name:?}")))?;

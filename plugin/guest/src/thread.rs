@@ -43,9 +43,14 @@ impl Thread {
         work: impl FnOnce(&Context) -> *mut c_void + Send + 'static,
     ) -> io::Result<Self> {
         let guard = ContextGuard::any().ok_or(io::ErrorKind::OutOfMemory)?;
+        let name = name.to_owned();
+        let work = move |context: &Context| {
+            thread::set_name(&name);
+            work(context)
+        };
         let start = Box::into_raw(Box::new(Start { guard: Some(guard), work: Box::new(work) }));
         // SAFETY: `main` takes over the box, all of whose content may be sent and borrows nothing.
-        match unsafe { thread::Thread::spawn(name, least_stack, main, start.cast()) } {
+        match unsafe { thread::Thread::spawn(least_stack, main, start.cast()) } {
             Ok(thread) => Ok(Self { thread, _user: USERS.add() }),
             Err(error) => {
                 // SAFETY: no thread was made, so the box is still this function's.

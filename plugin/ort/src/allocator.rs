@@ -2,20 +2,25 @@
 //! the runtime turns into an error, from the allocations that it cannot do without.
 
 use crate::api::Api;
+use ebb_capsule::Capsule;
 use ort_sys::{OrtAllocator, OrtMemoryInfo};
 use std::ffi::c_void;
+use std::mem;
 use std::ptr::{self, NonNull};
 
 /// The runtime's vector code may read this far past the end of a tensor.
 const PADDING: usize = 64;
 
-/// How every `OrtAllocator` starts. Unlike `ort-sys`'s, this says that allocating may throw.
+/// Unlike `ort-sys`'s, this says that allocating may throw.
+type Allocate = unsafe extern "C-unwind" fn(*const Header, usize) -> *mut c_void;
+
+/// How every `OrtAllocator` starts.
 #[repr(C)]
 struct Header {
     version: u32,
-    allocate: unsafe extern "C-unwind" fn(*const Header, usize) -> *mut c_void,
-    free: unsafe extern "C" fn(*const Header, *mut c_void),
-    info: unsafe extern "C" fn(*const Header) -> *const OrtMemoryInfo,
+    allocate: Allocate,
+    free: *const (),
+    info: *const (),
 }
 
 #[repr(C)]
@@ -59,13 +64,18 @@ unsafe extern "C" fn info(this: *const Header) -> *const OrtMemoryInfo {
 /// `None` if there is no memory.
 ///
 /// # Safety
-/// `default` is the default allocator of the runtime of `_api`, and `cpu` is its description.
+/// `default` is the default allocator of the runtime of `_api` and `capsule`, and `cpu` is its description.
 pub unsafe fn create(
     _api: Api,
+    capsule: &Capsule,
     default: *mut OrtAllocator,
     cpu: *const OrtMemoryInfo,
 ) -> Option<*mut OrtAllocator> {
     let place = NonNull::new(ebb_capsule::allocate_refusable(size_of::<TensorAllocator>()))?;
+    let [allocate, free, info] =
+        [allocate as *const (), free as _, info as _].map(|function| capsule.lasting_address_of(function));
+    // SAFETY: the address is that of `allocate`, or of a function that goes on to it.
+    let allocate = unsafe { mem::transmute::<*const (), Allocate>(allocate) };
     let header = Header { version: 17, allocate, free, info };
     // SAFETY: the block is new, and is large enough and aligned for the struct.
     unsafe {

@@ -26,6 +26,8 @@ pub enum ErrorKind {
     OutOfMemory,
     /// The library cannot be linked, or is not a runtime that can be used.
     UnusableLibrary,
+    /// A snapshot was made of other libraries, or by another build of Ebb.
+    Outdated,
     /// Any other failure inside the runtime.
     Failed,
 }
@@ -89,6 +91,7 @@ impl From<ebb_capsule::Error> for Error {
         let kind = match error.kind {
             ebb_capsule::ErrorKind::OutOfMemory => ErrorKind::OutOfMemory,
             ebb_capsule::ErrorKind::Unusable => ErrorKind::UnusableLibrary,
+            ebb_capsule::ErrorKind::Outdated => ErrorKind::Outdated,
         };
         Self { kind, message: error.message }
     }

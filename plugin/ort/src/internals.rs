@@ -9,10 +9,11 @@ use crate::probe::Probe;
 use ebb_capsule::{Caller, Capsule, Purpose, Request, Shortage, Watcher};
 use ebb_guest::Context;
 use ort_sys::OrtEnv;
+use serde::{Deserialize, Serialize};
 use std::cell::{Cell, RefCell};
 
 /// Each is `None` if it was not found.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Internals {
     /// Where `operator new` calls libc.
     pub operator_new: Option<Caller>,

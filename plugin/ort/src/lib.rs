@@ -1,7 +1,7 @@
 //! ONNX Runtime in a capsule: its profile, and owning wrappers over its C API.
 //!
 //! Each wrapper keeps its runtime alive and enters the capsule itself, so the layers above may drop them in any
-//! order. The libraries that a caller names are trusted, as a program that it starts is. Keep a runtime for as long
+//! order. The libraries and snapshots that a caller names are trusted, as a program that it starts is. Keep a runtime for as long
 //! as [`OperatorLibraries::holder`] names anything.
 
 #[macro_use]
@@ -21,8 +21,10 @@ mod providers;
 mod refusal;
 mod run;
 mod runtime;
+mod seed;
 mod session;
 mod signature;
+pub mod snapshot;
 mod tensor;
 mod types;
 mod value;

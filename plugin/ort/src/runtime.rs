@@ -10,7 +10,8 @@ use crate::workers;
 use ebb_capsule::{Capsule, Options, Purpose, Scope};
 use ebb_guest::Context;
 use once_cell::race::OnceBox;
-use ort_sys::{OrtAllocator, OrtApi, OrtApiBase, OrtEnv, OrtLoggingLevel, OrtMemoryInfo};
+use ort_sys::{OrtAllocator, OrtApi, OrtApiBase, OrtEnv, OrtLoggingFunction, OrtLoggingLevel, OrtMemoryInfo};
+use serde::{Deserialize, Serialize};
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::path::Path;
 use std::sync::Arc;
@@ -58,6 +59,20 @@ pub struct Runtime {
     operator_libraries: OperatorLibraries,
 }
 
+/// The fields of a [`Runtime`] as plain data.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Parts {
+    base: usize,
+    table: usize,
+    version: CString,
+    env: usize,
+    has_pool: bool,
+    default_allocator: usize,
+    cpu: usize,
+    tensor_allocator: usize,
+    internals: Internals,
+}
+
 // SAFETY: the environment may be released on any thread, and nothing else here is tied to one.
 unsafe impl Send for Runtime {}
 // SAFETY: the table, the environment and the allocators are all made to be shared between threads.
@@ -73,7 +88,7 @@ impl Runtime {
         pool_workers: usize,
         options: Options,
     ) -> Result<Arc<Self>> {
-        let severity = severity_for(options.log.level());
+        let log_level = options.log.level();
         // SAFETY: to name a runtime is to trust its code, as the crate's documentation says.
         let capsule = unsafe {
             match linker {
@@ -81,7 +96,18 @@ impl Runtime {
                 Linker::System => Capsule::open_with_system_linker(context, path, &PROFILE, options),
             }
         }?;
-        let mut runtime = capsule.enter(|scope| Self::without_environment(&capsule, driver, scope))?;
+        Self::start_in(&capsule, driver, log_level, pool_workers)
+    }
+
+    /// Starts the runtime that `capsule` has just linked.
+    pub(crate) fn start_in(
+        capsule: &Arc<Capsule>,
+        driver: Driver,
+        log_level: Option<Level>,
+        pool_workers: usize,
+    ) -> Result<Arc<Self>> {
+        let severity = severity_for(log_level);
+        let mut runtime = capsule.enter(|scope| Self::without_environment(capsule, driver, scope))?;
         if driver == Driver::Ebb {
             capsule.enter(|scope| {
                 // SAFETY: the table is this capsule's.
@@ -148,10 +174,45 @@ impl Runtime {
             self.cpu = get!(api, AllocatorGetInfo(self.default_allocator))?;
         }
         // SAFETY: those are this runtime's default allocator and its description.
-        let created = unsafe { allocator::create(api, self.default_allocator, self.cpu) };
+        let created = unsafe { allocator::create(api, &self.capsule, self.default_allocator, self.cpu) };
         self.tensor_allocator = created.ok_or_else(|| error!(OutOfMemory, "no memory for its allocator"))?;
         // SAFETY: the allocator outlives the environment.
         unsafe { call!(api, RegisterAllocator(self.env(), self.tensor_allocator)) }
+    }
+
+    /// What a copy of its capsule needs in order to be a runtime again. Ebb is its driver.
+    pub(crate) fn parts(&self) -> Parts {
+        Parts {
+            base: self.base.addr(),
+            table: self.table.addr(),
+            version: self.version.clone(),
+            env: self.env().addr(),
+            has_pool: self.has_pool,
+            default_allocator: self.default_allocator.addr(),
+            cpu: self.cpu.addr(),
+            tensor_allocator: self.tensor_allocator.addr(),
+            internals: self.internals(),
+        }
+    }
+
+    /// # Safety
+    /// `capsule` is a copy of the one that `parts` are of, at the same addresses, and has no other runtime.
+    pub(crate) unsafe fn from_parts(capsule: Arc<Capsule>, parts: Parts) -> Self {
+        Self {
+            driver: Driver::Ebb,
+            base: ptr::with_exposed_provenance(parts.base),
+            table: ptr::with_exposed_provenance(parts.table),
+            minor: minor_of(&parts.version.to_string_lossy()),
+            version: parts.version,
+            env: AtomicPtr::new(ptr::with_exposed_provenance_mut(parts.env)),
+            has_pool: parts.has_pool,
+            default_allocator: ptr::with_exposed_provenance_mut(parts.default_allocator),
+            cpu: ptr::with_exposed_provenance(parts.cpu),
+            tensor_allocator: ptr::with_exposed_provenance_mut(parts.tensor_allocator),
+            internals: OnceBox::with_value(Box::new(parts.internals)),
+            operator_libraries: OperatorLibraries::new(&capsule),
+            capsule,
+        }
     }
 
     /// Names the environment that sessions are opened in from now on.
@@ -168,12 +229,10 @@ impl Runtime {
     }
 
     /// Sets the most detailed level that the sessions which are opened from now on log. Ebb must be the driver.
-    pub fn set_log_level(&self, level: Level) -> Result<()> {
+    pub fn set_log_level(&self, level: Option<Level>) -> Result<()> {
         assert!(self.driver == Driver::Ebb, "the environment is the host's");
         // SAFETY: the environment lives as long as `self`.
-        self.enter(|api| unsafe {
-            call!(api, UpdateEnvWithCustomLogLevel(self.env(), severity_for(Some(level))))
-        })
+        self.enter(|api| unsafe { call!(api, UpdateEnvWithCustomLogLevel(self.env(), severity_for(level))) })
     }
 
     /// Who calls it.
@@ -300,6 +359,9 @@ fn new_environment(
     pool_workers: usize,
 ) -> Result<*mut OrtEnv> {
     let (user, name) = (ptr::null_mut(), c"ebb".as_ptr());
+    // SAFETY: the address is that of `log`, or of a function that goes on to it.
+    let log =
+        unsafe { mem::transmute::<*const (), OrtLoggingFunction>(capsule.lasting_address_of(log as _)) };
     if pool_workers == 0 {
         // SAFETY: `log` needs no argument of its own.
         return unsafe { get!(api, CreateEnvWithCustomLogger(log, user, severity, name)) };

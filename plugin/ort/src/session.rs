@@ -87,6 +87,12 @@ impl Session {
         }
     }
 
+    /// # Safety
+    /// `raw` is a session of `runtime` that has no operator library, and nobody else will release it.
+    pub(crate) unsafe fn of_runtime(runtime: &Arc<Runtime>, raw: *mut OrtSession) -> Self {
+        Self { raw, input_names: OnceLock::new(), _operator_libraries: Vec::new(), runtime: runtime.clone() }
+    }
+
     /// What the runtime knows it as.
     pub fn as_raw(&self) -> *mut OrtSession {
         self.raw

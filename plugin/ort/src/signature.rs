@@ -6,11 +6,12 @@ use crate::runtime::Runtime;
 use crate::types::{OwnedLayout, dtype_from_runtime, dtype_name, kind_from_runtime};
 use ebb_ffi::*;
 use ort_sys::{OrtModelMetadata, OrtTypeInfo};
+use serde::{Deserialize, Serialize};
 use std::ffi::CString;
 use std::{fmt, ptr};
 
 /// The declared type of a value.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Type {
     /// `EBB_KIND_TENSOR` and so on.
     pub kind: u32,
@@ -46,6 +47,7 @@ impl fmt::Display for Type {
 }
 
 /// An input or an output of a model.
+#[derive(Serialize, Deserialize)]
 pub struct Port {
     /// Its name in the graph.
     pub name: CString,
@@ -54,6 +56,7 @@ pub struct Port {
 }
 
 /// What a model says about itself. The fields have the names that ONNX gives them.
+#[derive(Serialize, Deserialize)]
 #[expect(missing_docs)]
 pub struct Metadata {
     pub producer: CString,

@@ -1,13 +1,13 @@
 //! Opening and reading files in the ways that the standard library does not offer.
 
 use crate::errno::Errno;
-use rustix::fs::Access;
+use rustix::fs::{Access, Mode, OFlags};
 use std::ffi::c_int;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 /// The longest path that the system takes, with its terminator.
@@ -16,6 +16,12 @@ pub const PATH_MAX: usize = libc::PATH_MAX as usize;
 /// Opens for reading without ever waiting for the other end of a pipe.
 pub fn open_for_reading(path: &Path) -> io::Result<File> {
     File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)
+}
+
+/// The same, for a file of an open folder. It must not be a link.
+pub fn open_in(folder: &File, name: &str) -> io::Result<File> {
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::NOFOLLOW;
+    Ok(rustix::fs::openat(folder, name, flags, Mode::empty())?.into())
 }
 
 /// In a process that closed its standard streams, a lower number would be taken for one of them.
@@ -57,4 +63,14 @@ pub fn read_exact_at(file: &File, mut offset: u64, mut to: &mut [MaybeUninit<u8>
 pub fn is_writable(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| !metadata.permissions().readonly())
         && rustix::fs::access(path, Access::WRITE_OK).is_ok()
+}
+
+/// Whether a file belongs to the process's user or to root.
+pub fn has_trusted_owner(file: &Metadata) -> bool {
+    [0, rustix::process::geteuid().as_raw()].contains(&file.uid())
+}
+
+/// Whether anyone but its owner may write to a file. What an access control list allows shows in the group's bits.
+pub fn is_open_to_others(file: &Metadata) -> bool {
+    file.mode() & 0o022 != 0
 }

@@ -15,6 +15,9 @@ pub const LIBC: &CStr = c"libc.so.6";
 /// The system linker's list of libraries.
 pub const CACHE_FILE: &str = "/etc/ld.so.cache";
 
+/// The size of a library's head, which has its build id and the place of every segment.
+pub const HEAD_SIZE: usize = 4096;
+
 /// The folders that the system linker tries last.
 pub fn default_folders() -> impl Iterator<Item = &'static str> {
     arch::LIBRARY_FOLDERS.into_iter().chain(["/usr/lib64", "/lib64", "/usr/lib", "/lib"])
@@ -175,6 +178,13 @@ impl Library {
         name.contains(&b'/').then(|| Path::new(OsStr::from_bytes(name)))
     }
 
+    /// The start of its file, as it is mapped. `None` if that is not at its base.
+    pub fn head(&self) -> Option<&[u8; HEAD_SIZE]> {
+        let base = self.link_map()?.base;
+        // SAFETY: a library that has a base has its first page there, read-only, for as long as it is loaded.
+        unsafe { ptr::with_exposed_provenance::<[u8; HEAD_SIZE]>(base).as_ref() }
+    }
+
     /// Its `DT_RPATH`, unless a `DT_RUNPATH` overrides that.
     pub fn rpath(&self) -> Option<&CStr> {
         let map = self.link_map()?;
@@ -277,16 +287,19 @@ pub fn find_symbol(libraries: &[Library], name: &CStr, version: Option<&CStr>) -
     let global = look_up(None, name, None);
     let mut scopes = libraries.iter().map(Some).chain([None]);
     let found = scopes.find_map(|scope| Some((scope, look_up(scope, name, version)?)));
+    let Some((scope, found)) = found else {
+        clear_error();
+        return None;
+    };
+    let Some(global) = global.filter(|&global| global != found) else { return Some(found) };
+
     // `dlvsym` passes over interposers without versions: sanitizers, shims, and the executable's copies.
-    let address = found.map(|(scope, found)| {
-        let is_newer_version = |global| scope.is_some() && look_up(scope, name, None) == Some(global);
-        let is_interposer = |&global: &usize| {
-            global != found && !is_newer_version(global) && object_at(global) != object_at(found)
-        };
-        global.filter(is_interposer).unwrap_or(found)
-    });
+    let is_default_of = |library: &Library| look_up(Some(library), name, None) == Some(global);
+    let is_libcs_own =
+        scope.is_some_and(is_default_of) || Library::already_loaded(LIBC).as_ref().is_some_and(is_default_of);
+    let is_interposer = !is_libcs_own && object_at(global) != object_at(found);
     clear_error();
-    address
+    Some(if is_interposer { global } else { found })
 }
 
 /// The start of the loaded object that holds `address`. It searches that one's every symbol, but needs no lock that a

@@ -37,6 +37,7 @@ impl Protection {
     pub const NONE: Self = Self { read: false, write: false, execute: false };
     pub const READ: Self = Self { read: true, ..Self::NONE };
     pub const READ_WRITE: Self = Self { write: true, ..Self::READ };
+    pub const READ_EXECUTE: Self = Self { execute: true, ..Self::READ };
 
     fn bits(self) -> c_int {
         let bit = |is_set, bit| if is_set { bit } else { 0 };
@@ -55,6 +56,15 @@ pub enum Advice {
     NoHugePages,
     /// Fault it in now, writable.
     Populate,
+}
+
+/// When the pages of a writable view of a file are copied.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Copying {
+    /// As it is mapped, which is quicker than a fault for each page if most will be written.
+    AtOnce,
+    /// As each is first written.
+    OnWrite,
 }
 
 /// Gives advice about whole pages, and says whether the kernel took it.
@@ -139,6 +149,21 @@ impl Mapping {
     /// A writable, copy-on-write view of a file. `offset` is a multiple of the page size.
     pub fn of_file(file: &File, offset: u64, len: usize) -> io::Result<Self> {
         Self::new(0, len, Protection::READ_WRITE, libc::MAP_NORESERVE, Some((file, offset)))
+    }
+
+    /// Zeroed pages, or a copy-on-write view of a file from an offset, at `address` and nowhere else. If that is taken,
+    /// the error is `AlreadyExists`.
+    pub fn fixed(
+        address: usize,
+        len: usize,
+        protection: Protection,
+        file: Option<(&File, u64)>,
+    ) -> io::Result<Self> {
+        let backing = if file.is_some() { 0 } else { libc::MAP_ANONYMOUS };
+        let flags = backing | libc::MAP_NORESERVE | libc::MAP_FIXED_NOREPLACE;
+        let mapping = Self::new(address, len, protection, flags, file)?;
+        // Before Linux 4.17 the address is only a hint.
+        if mapping.start == address { Ok(mapping) } else { Err(io::ErrorKind::AlreadyExists.into()) }
     }
 
     /// A writable view of the start of a file, which every other such view sees the changes of.
@@ -240,18 +265,17 @@ impl Mapping {
         unsafe { protect(self.addresses(part), protection) }
     }
 
-    /// Replaces the whole pages at these offsets by a copy-on-write view of a file. A writable view is copied
-    /// at once, which is quicker than a fault for each page if most will be written.
+    /// Replaces the whole pages at these offsets by a copy-on-write view of a file.
     pub fn map_file_over(
         &mut self,
         part: Range<usize>,
         protection: Protection,
-        file: &File,
-        offset: u64,
+        (file, offset): (&File, u64),
+        copying: Copying,
     ) -> io::Result<()> {
         let pages = self.addresses(part);
-        let flags =
-            libc::MAP_PRIVATE | libc::MAP_FIXED | if protection.write { libc::MAP_POPULATE } else { 0 };
+        let is_copied_now = protection.write && copying == Copying::AtOnce;
+        let flags = libc::MAP_PRIVATE | libc::MAP_FIXED | if is_copied_now { libc::MAP_POPULATE } else { 0 };
         let fd = file.as_raw_fd();
         // SAFETY: MAP_FIXED replaces only pages of this mapping, which is borrowed exclusively.
         match unsafe {
@@ -262,13 +286,13 @@ impl Mapping {
         }
     }
 
-    /// Takes the pages at these offsets out of the process's memory. They come back from the file when needed.
+    /// Takes the pages at these offsets out of the process's memory. They come back as they were first mapped.
     ///
     /// # Safety
-    /// They map a file and were never written to. Otherwise their content changes.
-    pub unsafe fn drop_clean_pages(&self, part: Range<usize>) {
+    /// Nothing needs what was written to them.
+    pub unsafe fn drop_pages(&self, part: Range<usize>) {
         let pages = self.addresses(part);
-        // SAFETY: clean pages of a file read the same afterwards.
+        // SAFETY: the pages are this mapping's, and the caller gives up what was written to them.
         unsafe { libc::madvise(pointer(pages.start), pages.len(), libc::MADV_DONTNEED) };
     }
 }

@@ -58,13 +58,16 @@ pub fn is_main_program() -> bool {
     unsafe { libc::getauxval(libc::AT_PHDR) as usize == program_headers().as_ptr().addr() }
 }
 
-/// Whether `file` is the image's own, or a copy. Its first page has the build id, and the place of every segment.
+/// The start of the image's file, as it is mapped.
+pub fn head() -> &'static [u8] {
+    // SAFETY: the first page is a read-only mapping of the file, and starts with the ELF header.
+    unsafe { array(start(), linker::HEAD_SIZE) }
+}
+
+/// Whether `file` is the image's own, or a copy.
 pub fn was_mapped_from(file: &File) -> bool {
-    let Some(first) = segment(elf::PT_LOAD) else { return false };
-    let mut head = [0; 4096];
-    let head = &mut head[..(first.p_filesz.get(LE) as usize).min(4096)];
-    // SAFETY: the first segment is read-only, starts with the ELF header, and has at least that length.
-    file.read_exact_at(head, 0).is_ok() && head == unsafe { array::<u8>(start(), head.len()) }
+    let mut of_file = [0; linker::HEAD_SIZE];
+    file.read_exact_at(&mut of_file, 0).is_ok() && of_file == head()
 }
 
 /// Where the image's variables are.

@@ -24,6 +24,38 @@ pub fn variable<T: for<'a> From<&'a OsStr>>(name: &CStr) -> Option<T> {
     (!value.is_empty()).then(|| OsStr::from_bytes(value.to_bytes()).into())
 }
 
+/// Whether a variable is set, even to nothing.
+pub fn has_variable(name: &CStr) -> bool {
+    // SAFETY: `name` is a C string.
+    !unsafe { libc::getenv(name.as_ptr()) }.is_null()
+}
+
+/// Whether the process has more rights than its user: it is set-user-id or set-group-id, or was given capabilities.
+pub fn is_privileged() -> bool {
+    // SAFETY: reads the auxiliary vector.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
+/// An address near the end of the address space: that of the bytes which the kernel puts on the first thread's stack.
+pub fn high_address() -> usize {
+    // SAFETY: reads the auxiliary vector.
+    unsafe { libc::getauxval(libc::AT_RANDOM) as usize }
+}
+
+/// Whether the host was built with one of the compilers' sanitizers.
+pub fn has_sanitizer() -> bool {
+    crate::linker::find_symbol(&[], c"__sanitizer_set_report_path", None).is_some()
+}
+
+/// What a library may note of the machine as it starts, beside the processor's features: the sizes of a page and of the
+/// processor's caches.
+pub fn machine_shape() -> [i64; 4] {
+    use libc::{_SC_LEVEL1_DCACHE_SIZE, _SC_LEVEL2_CACHE_SIZE, _SC_LEVEL3_CACHE_SIZE, _SC_PAGESIZE};
+    let names = [_SC_PAGESIZE, _SC_LEVEL1_DCACHE_SIZE, _SC_LEVEL2_CACHE_SIZE, _SC_LEVEL3_CACHE_SIZE];
+    // SAFETY: takes only a number.
+    names.map(|name| unsafe { libc::sysconf(name) })
+}
+
 /// Whether `ulimit -v` or `ulimit -d` is set, so that any mapping may be refused.
 pub fn has_limited_address_space() -> bool {
     [Resource::As, Resource::Data].into_iter().any(|resource| getrlimit(resource).current.is_some())

@@ -29,7 +29,6 @@ impl Thread {
     /// # Safety
     /// It is sound to call `main(argument)` on another thread, at any time until that is joined.
     pub unsafe fn spawn(
-        name: &CStr,
         least_stack: usize,
         main: extern "C" fn(*mut c_void) -> *mut c_void,
         argument: *mut c_void,
@@ -56,8 +55,6 @@ impl Thread {
         if code != 0 {
             return Err(io::Error::from_raw_os_error(code));
         }
-        // SAFETY: the thread has not been joined, so its id is valid.
-        unsafe { libc::pthread_setname_np(id, name.as_ptr()) };
         Ok(Self { id, process: std::process::id(), is_joined: false, _stack: stack })
     }
 
@@ -115,6 +112,11 @@ pub(crate) fn with_signals_blocked<R>(spared: &[c_int], work: impl FnOnce() -> R
     // SAFETY: puts back the mask that this thread had.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &previous, ptr::null_mut()) };
     answer
+}
+
+/// Names the calling thread. To name another takes a file in `/proc`, which is slow and may not be there.
+pub fn set_name(name: &CStr) {
+    let _ = rustix::thread::set_name(name);
 }
 
 /// Gives the calling thread the ordinary scheduler, and the process's own niceness plus `extra`.

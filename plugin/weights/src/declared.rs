@@ -3,11 +3,12 @@
 use crate::error::Result;
 use crate::onnx::{shape, value_info, value_type};
 use crate::wire::Reader;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// What a model declares of its inputs and outputs.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Declared {
     /// The inputs and outputs whose tensor has a rank. It may be inside a sequence, a map or an optional.
     pub ranked_ports: BTreeSet<Vec<u8>>,

@@ -16,6 +16,11 @@ pub struct External {
     file: Option<File>,
 }
 
+/// The file, and its state, that a load of `model` would read for the external data that it names as `location`.
+pub fn find_data(model: &Source, location: &Path) -> Result<(PathBuf, Stamp)> {
+    External::open(model, location, 0).map(|data| (data.path, data.stamp))
+}
+
 impl External {
     /// Opens the data that `model` names as `location`, which must have at least `least_size` bytes.
     pub fn open(model: &Source, location: &Path, least_size: u64) -> Result<Self> {

@@ -56,7 +56,10 @@ pub fn survey(file: &[u8], quirks: Quirks) -> Result<Survey> {
         survey.declared = declared(graph)?;
         survey.depths = from_flatbuffer::depths(&buffer, graph, quirks)?;
         // A buffer allows for one walk of the nodes.
-        survey.has_seed = from_flatbuffer::has_seed(Buffer::new(file).table_at(graph.position()))?;
+        from_flatbuffer::note_randomness(
+            Buffer::new(file).table_at(graph.position()),
+            &mut survey.randomness,
+        )?;
     }
     Ok(survey)
 }

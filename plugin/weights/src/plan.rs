@@ -131,6 +131,11 @@ impl<'a> Plan<'a> {
         own.into_iter().chain(data)
     }
 
+    /// The files of its external data as the model names them, in the order of [`origins`](Self::origins).
+    pub fn locations(&self) -> impl Iterator<Item = &Path> {
+        self.skeleton.files[MODEL_FILE + 1..].iter().map(|file| Path::new(OsStr::from_bytes(&file.location)))
+    }
+
     /// Checks that no file has changed since it was scanned.
     pub fn check_unchanged(&self) -> io::Result<()> {
         self.source.check_unchanged()?;
@@ -149,8 +154,8 @@ impl<'a> Plan<'a> {
             let read_at = |position, to: &mut [u8]| served.read_exact(position, to);
             depths = from_protobuf::depths(&mut Reader::new(&read_at, self.skeleton.parts.size()), quirks)?;
         }
-        let Skeleton { opsets, declared, has_seed, .. } = &self.skeleton;
-        Ok(Survey { opsets: opsets.clone(), declared: declared.clone(), depths, has_seed: *has_seed })
+        let Skeleton { opsets, declared, randomness, .. } = &self.skeleton;
+        Ok(Survey { opsets: opsets.clone(), declared: declared.clone(), depths, randomness: *randomness })
     }
 
     /// Whether it has two weights of one name that may be stored in different ways. The runtime would save both

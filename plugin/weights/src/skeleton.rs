@@ -3,6 +3,8 @@
 
 use crate::declared::Declared;
 use crate::onnx::data_type;
+use crate::random::Randomness;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -151,7 +153,7 @@ impl DataFile {
 }
 
 /// An operator set that a model imports.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Opset {
     /// Empty for ONNX's own operators.
     pub domain: Vec<u8>,
@@ -171,7 +173,7 @@ pub struct Skeleton {
     pub has_duplicate_weights: bool,
     /// Whether it has a subgraph, a function or a decision tree.
     pub may_nest: bool,
-    pub has_seed: bool,
+    pub randomness: Randomness,
 }
 
 /// The name by which a skeleton refers to one of its `files`.

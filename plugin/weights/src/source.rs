@@ -54,6 +54,14 @@ impl<'a> Source<'a> {
         Self { path, ..self }
     }
 
+    /// Its file, unless it is the caller's memory.
+    pub fn file(&self) -> Option<&File> {
+        match &self.holder {
+            Holder::File { file, .. } => Some(file),
+            Holder::Bytes(_) => None,
+        }
+    }
+
     /// Gives up its file, unless it is the caller's memory.
     pub fn into_file(self) -> Option<File> {
         match self.holder {

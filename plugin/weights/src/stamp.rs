@@ -76,6 +76,11 @@ impl Stamp {
         change_time::finish_writes(file).is_ok()
     }
 
+    /// The file's length in bytes.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
     /// How long ago the file changed. `None` if that is in the future.
     pub fn age(&self) -> Option<Duration> {
         let changed = Duration::new(self.changed.seconds.max(0) as u64, self.changed.nanoseconds as u32);

@@ -2,10 +2,12 @@
 
 use crate::declared::Declared;
 use crate::nesting::Depths;
+use crate::random::Randomness;
 use crate::skeleton::Opset;
+use serde::{Deserialize, Serialize};
 
 /// What is known of a model before the runtime sees it. Only one that is within the limits of nesting has this.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Survey {
     /// The operator sets that it imports.
     pub opsets: Vec<Opset>,
@@ -13,6 +15,6 @@ pub struct Survey {
     pub declared: Declared,
     /// How deep it nests.
     pub depths: Depths,
-    /// Whether a node has a `seed`. What such a node gives depends on how often its session has run.
-    pub has_seed: bool,
+    /// How it gets random numbers.
+    pub randomness: Randomness,
 }

@@ -5,6 +5,7 @@ use crate::error::{Error, Result};
 use crate::names::{FIRST_IR_WITH_DEFAULT_INPUTS, weight_name};
 use crate::nesting::from_protobuf::may_be_forest;
 use crate::onnx::{SEED, attribute, function, graph, model, node, opset, sparse_tensor};
+use crate::random::{self, Randomness};
 use crate::skeleton::{MODEL_FILE, Opset, Parts, Skeleton, Threshold};
 use crate::tensor::Mover;
 use crate::wire::{self, Content, Field, Reader, check_depth};
@@ -61,7 +62,7 @@ struct Walker<'a> {
     weight_names: BTreeSet<Vec<u8>>,
     has_duplicate_weights: bool,
     may_nest: bool,
-    has_seed: bool,
+    randomness: Randomness,
     has_graph: bool,
     is_before_ir_4: bool,
 }
@@ -83,7 +84,7 @@ pub fn skeleton_of(
         weight_names: BTreeSet::new(),
         has_duplicate_weights: false,
         may_nest: false,
-        has_seed: false,
+        randomness: Randomness::default(),
         has_graph: false,
         is_before_ir_4: false,
     };
@@ -108,7 +109,7 @@ pub fn skeleton_of(
         declared: walker.declared,
         has_duplicate_weights: walker.has_duplicate_weights,
         may_nest: walker.may_nest,
-        has_seed: walker.has_seed,
+        randomness: walker.randomness,
     })
 }
 
@@ -125,7 +126,7 @@ impl Walker<'_> {
         let mut unchanged_from = range.start;
         let mut rest = range.clone();
         while let Some(field) = self.reader.field(&mut rest)? {
-            self.note(message, &field, depth)?;
+            self.note(message, &range, &field, depth)?;
             if let Message::Attribute { .. } = message {
                 self.reader.skip_some_numbers(&mut rest);
             }
@@ -146,8 +147,8 @@ impl Walker<'_> {
         Ok(Some(parts))
     }
 
-    /// Notes what a field says about the model as a whole.
-    fn note(&mut self, message: Message, field: &Field, depth: usize) -> Result<()> {
+    /// Notes what a field of the message at `range` says about the model as a whole.
+    fn note(&mut self, message: Message, range: &Range<u64>, field: &Field, depth: usize) -> Result<()> {
         match (message, field.number, field.content.clone()) {
             (Message::Model, model::IR_VERSION, Content::Number(version)) => {
                 self.is_before_ir_4 = version < FIRST_IR_WITH_DEFAULT_INPUTS
@@ -160,10 +161,16 @@ impl Walker<'_> {
             (Message::Graph { .. }, ..) if depth == MAIN_GRAPH_DEPTH => self.note_in_main_graph(field)?,
             (Message::Model, model::FUNCTIONS, _) | (Message::Graph { .. }, ..) => self.may_nest = true,
             (Message::Node { .. }, node::OP_TYPE, Content::Bytes(operator)) => {
-                self.may_nest |= may_be_forest(self.reader.text(operator)?);
+                let operator = self.reader.text(operator)?;
+                self.may_nest |= may_be_forest(operator);
+                if random::may_draw(operator, usize::MAX) {
+                    let operator = operator.to_vec();
+                    self.randomness.is_unseeded |=
+                        random::is_unseeded(&mut self.reader, range.clone(), &operator)?;
+                }
             }
             (Message::Attribute { .. }, attribute::NAME, Content::Bytes(name)) => {
-                self.has_seed |= self.reader.equals(name, SEED)?;
+                self.randomness.has_seed |= self.reader.equals(name, SEED)?;
             }
             _ => {}
         }

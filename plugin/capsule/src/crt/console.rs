@@ -62,6 +62,11 @@ impl Console {
         Ok(Self { stream: Box::new(stream), _log: log.clone() })
     }
 
+    /// The address of the stream.
+    pub fn address(&self) -> usize {
+        self.stream.addr()
+    }
+
     /// The address of a `FILE *` variable.
     pub fn variable(&self) -> *const () {
         ptr::from_ref(&*self.stream).cast()

@@ -48,7 +48,7 @@ fn replacement(name: &str) -> Option<*const ()> {
 }
 
 /// A function that the library looks for among the process's is the one that it would get by importing it.
-unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *const c_void {
+pub(super) unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *const c_void {
     // SAFETY: the library passes a C string.
     let text = unsafe { CStr::from_ptr(name) }.to_string_lossy();
     let is_global = [libc::RTLD_DEFAULT, libc::RTLD_NEXT].contains(&handle);

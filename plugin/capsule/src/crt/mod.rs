@@ -13,11 +13,13 @@ mod glibc;
 mod host_code;
 mod imports;
 mod in_c;
+mod observed;
 mod posix;
 mod table;
 
 pub use console::Console;
 pub use host_code::{HostException, call_host};
 pub use imports::{FaithfulImports, Imports};
+pub use observed::{ObservedImports, addresses_kept_of_libc};
 pub use posix::malloc::{allocate_refusable, free};
 pub use posix::threads::{join_thread, start_thread};

@@ -51,6 +51,14 @@ impl<'a> Allocator<'a> {
         self.sub_heap
     }
 
+    /// Spares the first block the slow way.
+    #[inline]
+    pub fn open_fast_path(&self) {
+        if !self.heap.fills_annex {
+            self.fast_path.open();
+        }
+    }
+
     /// Tells the meters of this thread's batch, and the watcher if that crosses a limit.
     #[inline]
     pub fn flush(&self) {
@@ -127,6 +135,11 @@ impl<'a> Allocator<'a> {
     /// A block, or null. `align` is a power of two.
     #[inline(always)]
     pub fn allocate(&self, size: usize, align: usize, caller: Caller) -> *mut c_void {
+        if self.heap.fills_annex
+            && let Some(block) = self.allocate_in_annex(size, align, caller)
+        {
+            return block;
+        }
         if size >= LARGE && align <= page_size() {
             return self.allocate_large(size, caller);
         }
@@ -144,6 +157,17 @@ impl<'a> Allocator<'a> {
         };
         self.count_in_batch(block.size as isize);
         block.start.as_ptr()
+    }
+
+    /// `None` if the annex has no block to give.
+    #[cold]
+    fn allocate_in_annex(&self, size: usize, align: usize, caller: Caller) -> Option<*mut c_void> {
+        if self.is_stopped() && self.is_refused(size, caller) {
+            return Some(ptr::null_mut());
+        }
+        let block = self.heap.annex()?.allocate(size, align, self.sub_heap)?;
+        self.count_in_batch(block.size as isize);
+        Some(block.start.as_ptr())
     }
 
     #[inline(never)]
@@ -192,7 +216,10 @@ impl<'a> Allocator<'a> {
     #[inline(always)]
     pub unsafe fn free(&self, block: *mut c_void) -> bool {
         // SAFETY: the block is live, and so is this allocator's sub-heap.
-        let Some(id) = (unsafe { small::heap_of(block) }) else { return self.heap.free_large(block) };
+        let Some(id) = (unsafe { small::heap_of(block) }) else {
+            // SAFETY: the caller is done with the block.
+            return unsafe { self.heap.free_other(block) };
+        };
         if self.heap.skips_frees() {
             self.fast_path.skip_frees();
             return true;

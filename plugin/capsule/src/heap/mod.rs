@@ -5,6 +5,7 @@
 //! work, and decides which blocks it is safe to refuse meanwhile. Any other is granted.
 
 mod allocator;
+mod annex;
 mod large;
 mod meter;
 mod shared;
@@ -13,6 +14,8 @@ mod sub_heap;
 mod watcher;
 
 pub use allocator::{Allocator, CACHE_LINE};
+pub use annex::Annex;
+pub use large::Freed;
 pub use shared::{Heap, Usage};
 pub use sub_heap::{Fault, SubHeap};
 pub use watcher::{Activity, Caller, Limit, OnOverrun, Purpose, Request, Shortage, Watcher};

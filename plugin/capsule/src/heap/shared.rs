@@ -1,5 +1,6 @@
 //! The part of a capsule's heap that all of its threads share.
 
+use super::annex::Annex;
 use super::large::LargeBlocks;
 use super::meter::Meter;
 use super::sub_heap::{Fault, SubHeap};
@@ -10,7 +11,7 @@ use ebb_guest::{AppendTable, Context, lock};
 use ebb_sys::thread::STACK_SIZE;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// What a capsule or an account uses. Sizes are in bytes.
 pub struct Usage {
@@ -44,6 +45,9 @@ impl Usage {
 pub struct Heap {
     pub meter: Meter,
     pub(super) large: Mutex<LargeBlocks>,
+    annex: OnceLock<Arc<dyn Annex>>,
+    /// Whether new blocks go to the annex.
+    pub(super) fills_annex: bool,
     /// What is charged to no account.
     base: Arc<SubHeap>,
     /// Every one, by the id of its small heap.
@@ -69,6 +73,8 @@ impl Heap {
         let heap = Self {
             meter: Meter::new(limit),
             large: Mutex::default(),
+            annex: OnceLock::new(),
+            fills_annex: false,
             base: SubHeap::new(context)?,
             sub_heaps: AppendTable::new(),
             vacant: Mutex::default(),
@@ -78,6 +84,30 @@ impl Heap {
         };
         heap.list(heap.base.clone());
         Ok(heap)
+    }
+
+    /// Has `annex` make the new blocks.
+    pub fn allocate_in(&mut self, annex: Arc<dyn Annex>) {
+        self.annex = OnceLock::from(annex);
+        self.fills_annex = true;
+    }
+
+    /// Takes on the blocks of `annex`, of which each of `owners` has so many bytes. A heap has at most one annex.
+    pub fn adopt(&self, annex: Arc<dyn Annex>, owners: [(&SubHeap, usize); 2]) {
+        assert!(self.annex.set(annex).is_ok(), "the heap has an annex already");
+        for (owner, bytes) in owners {
+            self.count(owner, bytes as isize);
+            owner.meter.note_peak();
+        }
+        self.meter.note_peak();
+    }
+
+    pub(super) fn annex(&self) -> Option<&dyn Annex> {
+        self.annex.get().map(|annex| &**annex)
+    }
+
+    fn annex_of(&self, block: *const c_void) -> Option<&dyn Annex> {
+        self.annex().filter(|annex| annex.holds(block.addr()))
     }
 
     fn list(&self, sub_heap: Arc<SubHeap>) -> &Arc<SubHeap> {
@@ -176,7 +206,7 @@ impl Heap {
         check(&sub_heap.meter, Limit::Account).or_else(|| check(&self.meter, Limit::Capsule))
     }
 
-    /// The usable size of `block`, if it is a small block of any capsule or a large one of this. It needs no
+    /// The usable size of `block`, if it is a small block of any capsule or another of this. It needs no
     /// context, so it has an answer on any thread.
     ///
     /// # Safety
@@ -186,7 +216,10 @@ impl Heap {
         match unsafe { small::heap_of(block) } {
             // SAFETY: the block is live, and is of a small heap.
             Some(_) => Some(unsafe { small::size_of(block) }),
-            None => lock(&self.large).len_of(block.addr()),
+            None => match self.annex_of(block) {
+                Some(annex) => Some(annex.len_of(block.addr())),
+                None => lock(&self.large).len_of(block.addr()),
+            },
         }
     }
 
@@ -199,7 +232,8 @@ impl Heap {
         match unsafe { small::heap_of(block) } {
             // SAFETY: the block is of that heap, and the caller is done with it.
             Some(id) => unsafe { self.free_small(context, block, id) },
-            None => self.free_large(block),
+            // SAFETY: the caller is done with the block.
+            None => unsafe { self.free_other(block) },
         }
     }
 
@@ -216,8 +250,22 @@ impl Heap {
         true
     }
 
+    /// Frees `block` if it is a large one of this heap, or one of its annex, and says whether it was.
+    ///
+    /// # Safety
+    /// `block` is a live block of some allocator, and is not used again.
     #[inline(never)]
-    pub(super) fn free_large(&self, block: *mut c_void) -> bool {
+    pub(super) unsafe fn free_other(&self, block: *mut c_void) -> bool {
+        let Some(annex) = self.annex_of(block) else { return self.free_large(block) };
+        if !self.skips_frees() {
+            // SAFETY: the block is the annex's, and the caller is done with it.
+            let freed = unsafe { annex.free(block.addr()) };
+            self.count(&freed.owner, -(freed.len as isize));
+        }
+        true
+    }
+
+    fn free_large(&self, block: *mut c_void) -> bool {
         // Credited under the lock, so that nobody is refused memory that is already free.
         let mut large = lock(&self.large);
         let Some(freed) = large.free(block.addr()) else { return false };
@@ -252,6 +300,7 @@ impl Heap {
         // mimalloc's arenas are shared by every capsule, so each is told of all of them.
         let arenas = ebb_guest::footprint();
         let live = self.meter.live();
+        let in_annex = self.annex().map_or(0, Annex::reserved);
         Usage {
             live,
             peak: self.meter.peak(),
@@ -259,7 +308,7 @@ impl Heap {
             mapped,
             cached,
             committed: (large_used + arenas.resident).max(live) + cached,
-            reserved: large_used + cached + arenas.reserved + mapped + threads * STACK_SIZE,
+            reserved: large_used + cached + in_annex + arenas.reserved + mapped + threads * STACK_SIZE,
             threads,
         }
     }

@@ -1,5 +1,7 @@
 //! What a thread allocates for, and who is told when memory runs short.
 
+use serde::{Deserialize, Serialize};
+
 /// Told about the work that a calling thread does in a capsule. It is called from inside the library's code.
 pub trait Watcher {
     /// A limit was crossed, or the system refused memory. The work should stop.
@@ -35,7 +37,7 @@ pub struct Request {
 }
 
 /// The code that asks for a block.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Caller {
     /// It called [`allocate_refusable`](crate::allocate_refusable), or is the capsule itself. Both cope with null.
     Prepared,

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 use super::module::{Module, ModuleId};
+use super::placement::Placement;
 use super::search;
 use crate::error::{Error, Result};
 use ebb_sys::linker::LibcPart;
@@ -31,6 +32,7 @@ pub struct Supply<'a> {
     pub linked: Vec<&'a Arc<Module>>,
     /// For the next one that is mapped.
     pub next_id: &'a mut ModuleId,
+    pub placement: &'a mut dyn Placement,
 }
 
 impl Supply<'_> {
@@ -41,7 +43,7 @@ impl Supply<'_> {
         }
         let id = *self.next_id;
         self.next_id.number += 1;
-        Module::map(path, id).map(Arc::new)
+        Module::map(path, id, self.placement).map(Arc::new)
     }
 }
 
@@ -66,6 +68,8 @@ impl Graph {
                 match LibcPart::of(name) {
                     None => needs.push(graph.find_or_add(name, graph.needs.len(), supply)?),
                     Some(LibcPart::AlwaysLoaded) => {}
+                    Some(LibcPart::LoadedOnDemand) if graph.libc_parts.iter().any(|part| **part == *name) => {
+                    }
                     Some(LibcPart::LoadedOnDemand) => graph.libc_parts.push(name.into()),
                 }
             }

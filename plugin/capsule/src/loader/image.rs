@@ -3,6 +3,7 @@
 
 use super::graph::{Graph, Supply};
 use super::module::{Module, ModuleId};
+use super::placement::{Anywhere, Placement};
 use super::relocate::{Binder, Relocator, TlsArguments};
 use super::search;
 use crate::error::{Error, Result};
@@ -12,6 +13,20 @@ use std::ffi::{CStr, CString};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+
+/// How an image is linked: where its modules go, and how each is then relocated.
+pub trait Linking: Placement {
+    /// # Safety
+    /// As for [`Relocator::relocate`].
+    unsafe fn relocate(&mut self, relocator: &mut Relocator, module: usize) -> Result<()>;
+}
+
+impl Linking for Anywhere {
+    unsafe fn relocate(&mut self, relocator: &mut Relocator, module: usize) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { relocator.relocate(module) }
+    }
+}
 
 pub struct Image {
     name: CString,
@@ -23,7 +38,7 @@ pub struct Image {
     is_constructed: AtomicBool,
     // The modules point into these two.
     _tls_arguments: TlsArguments,
-    _libc_parts: Vec<Library>,
+    libc_parts: Vec<Library>,
 }
 
 impl Image {
@@ -31,7 +46,12 @@ impl Image {
     ///
     /// # Safety
     /// Nothing uses the new modules, the others are relocated, and their indirect functions are sound to call.
-    unsafe fn relocate(graph: Graph, is_new: impl Fn(&Module) -> bool, binder: &impl Binder) -> Result<Self> {
+    unsafe fn relocate(
+        graph: Graph,
+        is_new: impl Fn(&Module) -> bool,
+        binder: &dyn Binder,
+        linking: &mut dyn Linking,
+    ) -> Result<Self> {
         let open = |name: &CString| {
             // SAFETY: libc's own libraries are safe to load and unload.
             unsafe { Library::open(name) }.map_err(|cause| Error::unusable(cause.to_string()))
@@ -42,7 +62,7 @@ impl Image {
         for index in graph.dependencies_first().into_iter().filter(|&index| is_new(&graph.modules[index])) {
             let module = &graph.modules[index];
             // SAFETY: the module is not in use, and its dependencies have come before it.
-            let relocated = unsafe { relocator.relocate(index) }.and_then(|()| module.seal());
+            let relocated = unsafe { linking.relocate(&mut relocator, index) }.and_then(|()| module.seal());
             relocated
                 .map_err(|error| if index == 0 { error } else { error.about(module.path().display()) })?;
             start_order.push(module.clone());
@@ -56,7 +76,7 @@ impl Image {
             start_order,
             is_constructed: false.into(),
             _tls_arguments: relocator.into_tls_arguments(),
-            _libc_parts: libc_parts,
+            libc_parts,
         })
     }
 
@@ -68,6 +88,11 @@ impl Image {
     /// The library itself.
     pub fn root(&self) -> &Module {
         &self.root
+    }
+
+    /// The parts of libc that it has had loaded.
+    pub fn libc_parts(&self) -> &[Library] {
+        &self.libc_parts
     }
 
     pub fn is_constructed(&self) -> bool {
@@ -85,6 +110,12 @@ impl Image {
             // SAFETY: the module is relocated, and its dependencies have come before it.
             unsafe { module.construct() };
         }
+        self.is_constructed.store(true, Relaxed);
+    }
+
+    /// # Safety
+    /// Its modules' variables are as their constructors have left them.
+    pub unsafe fn assume_constructed(&self) {
         self.is_constructed.store(true, Relaxed);
     }
 
@@ -139,13 +170,15 @@ impl Images {
         owner: usize,
         library: &Path,
         entry: &CStr,
-        binder: &impl Binder,
+        binder: &dyn Binder,
+        linking: &mut dyn Linking,
     ) -> Result<()> {
         let next_id = &mut *lock(&self.next_id);
         next_id.owner = owner;
-        let graph = Graph::map(library, entry, &mut Supply { linked: Vec::new(), next_id })?;
+        let graph =
+            Graph::map(library, entry, &mut Supply { linked: Vec::new(), next_id, placement: linking })?;
         // SAFETY: every module is new, and the caller vouches for their code.
-        self.list.push(unsafe { Image::relocate(graph, |_| true, binder) }?);
+        self.list.push(unsafe { Image::relocate(graph, |_| true, binder, linking) }?);
         Ok(())
     }
 
@@ -154,19 +187,19 @@ impl Images {
     /// # Safety
     /// The thread is in the capsule, whose first image is constructed. The code of the library and its
     /// dependencies is sound to run.
-    pub unsafe fn add(&self, name: &CStr, entry: &CStr, binder: &impl Binder) -> Result<&Image> {
+    pub unsafe fn add(&self, name: &CStr, entry: &CStr, binder: &dyn Binder) -> Result<&Image> {
         let path =
             search::find(name, &[self.first().root()]).ok_or_else(|| Error::unusable("cannot find it"))?;
         let next_id = &mut *lock(&self.next_id);
         let first_new = next_id.number;
         let is_new = |module: &Module| module.id.number >= first_new;
-        let graph =
-            Graph::map(&path, entry, &mut Supply { linked: self.shared_modules().collect(), next_id })?;
+        let linked = self.shared_modules().collect();
+        let graph = Graph::map(&path, entry, &mut Supply { linked, next_id, placement: &mut Anywhere })?;
         if let Some(image) = self.iter().find(|image| Arc::ptr_eq(&image.root, &graph.modules[0])) {
             return Ok(image);
         }
         // SAFETY: nobody else has seen the new modules, and the caller vouches for their code.
-        let image = unsafe { Image::relocate(graph, is_new, binder) }?;
+        let image = unsafe { Image::relocate(graph, is_new, binder, &mut Anywhere) }?;
         // The host may share state with such a module, which a second copy would not have.
         let is_the_hosts = |module: &&Arc<Module>| Library::already_loaded(module.c_path()).is_some();
         if let Some(module) = image.own_modules.iter().find(is_the_hosts) {

@@ -11,11 +11,13 @@ mod image;
 pub mod invariants;
 mod ld_cache;
 mod module;
+mod placement;
 mod relocate;
 mod search;
 mod search_path;
 
-pub use image::{Image, Images};
+pub use image::{Image, Images, Linking};
 pub use module::Module;
-pub use relocate::{Binder, Binding, TlsIndex};
+pub use placement::{Anywhere, Candidate, Placement};
+pub use relocate::{Binder, Binding, Relocator, TlsIndex};
 pub use search::{default_folders, library_path, system_libraries};

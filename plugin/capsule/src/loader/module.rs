@@ -1,8 +1,9 @@
 //! One library, mapped into memory.
 
 use super::elf::{self, Dynamic, Headers, Memory, Name, ProgramHeader, Segment};
+use super::placement::{Candidate, Placement};
 use crate::error::{Error, Result};
-use ebb_sys::memory::{HUGE_PAGE, Mapping, Protection, page_size};
+use ebb_sys::memory::{Copying, HUGE_PAGE, Mapping, Protection, page_size};
 use ebb_sys::{arch, file};
 use std::alloc::Layout;
 use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
@@ -65,6 +66,10 @@ fn page_floor(offset: usize) -> usize {
     offset / page_size() * page_size()
 }
 
+fn pages_of(load: &Segment) -> Range<usize> {
+    page_floor(load.address)..load.range().end.next_multiple_of(page_size())
+}
+
 impl Module {
     /// Its absolute path.
     pub fn path(&self) -> &Path {
@@ -102,6 +107,12 @@ impl Module {
         Some(unsafe { self.mapping.at(offset).cast::<usize>().read_volatile() })
     }
 
+    /// The addresses of the whole pages of each segment that has variables.
+    pub fn writable_pages(&self) -> impl Iterator<Item = Range<usize>> {
+        let writable = self.headers.loads.iter().filter(|load| load.protection.write);
+        writable.map(pages_of).map(|pages| self.base() + pages.start..self.base() + pages.end)
+    }
+
     pub(crate) fn base(&self) -> usize {
         self.mapping.start()
     }
@@ -115,7 +126,7 @@ impl Module {
         self.headers.unwind_index.map(|index| self.base() + index.address)
     }
 
-    pub(super) fn dynamic(&self) -> &Dynamic<'_> {
+    pub(crate) fn dynamic(&self) -> &Dynamic<'_> {
         &self.dynamic
     }
 
@@ -146,20 +157,28 @@ impl Module {
             .unwrap_or_default()
     }
 
-    pub(super) fn map(path: &Path, id: ModuleId) -> Result<Self> {
+    pub(super) fn map(path: &Path, id: ModuleId, placement: &mut dyn Placement) -> Result<Self> {
         let file = file::open_for_reading(path).map_err(Error::while_trying("cannot open it"))?;
         let metadata = file.metadata().map_err(Error::while_trying("cannot read it"))?;
-        let headers = read_headers(&file, &metadata)?;
+        let head = read_head(&file, &metadata)?;
+        let headers =
+            Headers::parse(&head, metadata.len(), arch::MACHINE, page_size()).map_err(Error::unusable)?;
         let (size, align) = headers.thread_locals.map_or((0, 1), |tls| (tls.size, tls.align));
         let thread_local_layout = Layout::from_size_align(size, align)
             .map_err(|_| Error::unusable("its thread-locals are too large"))?;
         let align = headers.loads.iter().map(|load| load.align).max().filter(|align| align.is_power_of_two());
         let align = align.unwrap_or(1).clamp(page_size(), HUGE_PAGE);
-        let mut mapping = Mapping::aligned(0, headers.size(page_size()), align, Protection::NONE)
-            .map_err(Error::while_trying("cannot reserve address space for it"))?;
+        let len = headers.size(page_size());
+        let mut mapping = placement.reserve(&Candidate { head: &head, metadata: &metadata, len, align })?;
         for load in &headers.loads {
-            map_segment(&mut mapping, &file, load).map_err(Error::while_trying("cannot map it"))?;
+            let pages = pages_of(load);
+            let mapped = match placement.saved_segment(mapping.start() + pages.start) {
+                Some(saved) => mapping.map_file_over(pages, load.protection, saved, Copying::OnWrite),
+                None => map_segment(&mut mapping, &file, load),
+            };
+            mapped.map_err(Error::while_trying("cannot map it"))?;
         }
+
         // SAFETY: the segments are mapped now, and the only slices that are kept go in the module with them.
         let memory = unsafe { Mapped::new(&mapping, &headers.loads) };
         let dynamic = Dynamic::parse(&memory, &headers.dynamic).map_err(Error::unusable)?;
@@ -180,7 +199,7 @@ impl Module {
 
     /// The word at the file's `address`, if it is in a writable segment. It need not be aligned.
     #[inline]
-    pub(super) fn writable_word(&self, address: usize) -> Option<*mut usize> {
+    pub(crate) fn writable_word(&self, address: usize) -> Option<*mut usize> {
         // The writable segments come last.
         let is_in = |load: &Segment| load.protection.write && load.holds(address, size_of::<usize>());
         self.headers.loads.iter().rev().any(is_in).then(|| self.mapping.at(address).cast())
@@ -202,7 +221,7 @@ impl Module {
     pub(crate) fn drop_clean_pages(&self) {
         for load in self.headers.loads.iter().filter(|load| !load.protection.write) {
             // SAFETY: the segment is a read-only mapping of the file, so it was never written to.
-            unsafe { self.mapping.drop_clean_pages(page_floor(load.address)..load.range().end) };
+            unsafe { self.mapping.drop_pages(page_floor(load.address)..load.range().end) };
         }
     }
 
@@ -242,29 +261,24 @@ impl Module {
     }
 }
 
-fn read_headers(file: &File, metadata: &Metadata) -> Result<Headers> {
+fn read_head(file: &File, metadata: &Metadata) -> Result<Vec<u8>> {
     if !metadata.is_file() {
         return Err(Error::unusable("it is not a regular file; name the library itself"));
     }
     let mut head = Vec::with_capacity(elf::HEAD_SIZE);
     file.take(elf::HEAD_SIZE as u64).read_to_end(&mut head).map_err(Error::while_trying("cannot read it"))?;
-    Headers::parse(&head, metadata.len(), arch::MACHINE, page_size()).map_err(Error::unusable)
+    Ok(head)
 }
 
 /// Maps the part of `load` that is in the file, and makes the rest of it zeros.
 fn map_segment(reserved: &mut Mapping, file: &File, load: &Segment) -> io::Result<()> {
-    let start = page_floor(load.address);
-    let end = load.range().end.next_multiple_of(page_size());
+    let Range { start, end } = pages_of(load);
     let mut zero_pages = start..end;
     if load.file_size != 0 {
         let stored_end = load.address + load.file_size;
         zero_pages.start = stored_end.next_multiple_of(page_size());
-        reserved.map_file_over(
-            start..zero_pages.start,
-            load.protection,
-            file,
-            page_floor(load.offset) as u64,
-        )?;
+        let stored = (file, page_floor(load.offset) as u64);
+        reserved.map_file_over(start..zero_pages.start, load.protection, stored, Copying::AtOnce)?;
         if load.size > load.file_size {
             // SAFETY: the rest of the page was just mapped, and `Headers` checked that a segment with a zeroed
             // part is writable and shares no page with another.

@@ -59,17 +59,17 @@ struct Definition<'a> {
     symbol: Symbol<'a>,
 }
 
-pub struct Relocator<'a, B> {
+pub struct Relocator<'a> {
     modules: &'a [Arc<Module>],
     libc_parts: &'a [Library],
-    binder: &'a B,
+    binder: &'a dyn Binder,
     /// The addresses of the imports so far, by name and version.
     imports: BTreeMap<(&'a CStr, Option<&'a CStr>), usize>,
     tls_arguments: TlsArguments,
 }
 
-impl<'a, B: Binder> Relocator<'a, B> {
-    pub fn new(modules: &'a [Arc<Module>], libc_parts: &'a [Library], binder: &'a B) -> Self {
+impl<'a> Relocator<'a> {
+    pub fn new(modules: &'a [Arc<Module>], libc_parts: &'a [Library], binder: &'a dyn Binder) -> Self {
         Self { modules, libc_parts, binder, imports: BTreeMap::new(), tls_arguments: Vec::new() }
     }
 
@@ -77,33 +77,54 @@ impl<'a, B: Binder> Relocator<'a, B> {
         self.tls_arguments
     }
 
-    /// Applies the relocations of the module with the index `importer`.
+    pub fn module(&self, index: usize) -> &'a Module {
+        &self.modules[index]
+    }
+
+    /// Applies all relocations of the module with the index `importer`.
     ///
     /// # Safety
     /// Nothing is using that module, the ones that it needs are relocated, and their indirect functions are
     /// sound to call.
     pub unsafe fn relocate(&mut self, importer: usize) -> Result<()> {
-        let module = &self.modules[importer];
+        let module = self.module(importer);
+        for address in module.dynamic().packed_relocations() {
+            let word = module.writable_word(address).ok_or_else(|| read_only(address))?;
+            // SAFETY: the word is in a writable segment of a module that nothing is using.
+            unsafe { word.write_unaligned(word.read_unaligned().wrapping_add(module.base())) };
+        }
+        // Many relocations name the same symbol.
+        let mut addresses = vec![None; module.dynamic().symbol_count()];
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.apply(importer, module.dynamic().relocations(), &mut addresses) }
+    }
+
+    /// Applies some relocations of the module `importer`. `addresses` remembers those of as many of its symbols as it has
+    /// room for.
+    ///
+    /// # Safety
+    /// As for [`relocate`](Self::relocate).
+    pub unsafe fn apply(
+        &mut self,
+        importer: usize,
+        relocations: impl Iterator<Item = elf::Rela>,
+        addresses: &mut [Option<usize>],
+    ) -> Result<()> {
+        let module = self.module(importer);
         let base = module.base();
         let word = |address: usize| module.writable_word(address).ok_or_else(|| read_only(address));
         // SAFETY: the word is in a writable segment of a module that nothing is using.
         let write = |address, value| word(address).map(|word| unsafe { word.write_unaligned(value) });
 
-        for address in module.dynamic().packed_relocations() {
-            // SAFETY: the word is in a writable segment, so it can be read too.
-            write(address, unsafe { word(address)?.read_unaligned() }.wrapping_add(base))?;
-        }
-
-        // Many relocations name the same symbol.
-        let mut addresses: Vec<Option<usize>> = vec![None; module.dynamic().symbol_count()];
         let mut indirect = Vec::new();
-        for rela in module.dynamic().relocations() {
+        for rela in relocations {
             match arch::relocation(rela.kind).map_err(|name| unsupported(rela.kind.0, name))? {
                 Relocation::Nothing => {}
                 Relocation::Relative => write(rela.address, base.wrapping_add(rela.addend))?,
                 Relocation::Indirect => indirect.push(rela),
                 kind @ (Relocation::Address | Relocation::BareAddress) => {
-                    let known = addresses.get_mut(rela.symbol).ok_or_else(bad_symbol)?;
+                    let mut unremembered = None;
+                    let known = addresses.get_mut(rela.symbol).unwrap_or(&mut unremembered);
                     let target = match *known {
                         Some(target) => target,
                         // SAFETY: what the module needs is relocated, and a link editor puts its own relative
@@ -130,7 +151,7 @@ impl<'a, B: Binder> Relocator<'a, B> {
         Ok(())
     }
 
-    fn symbol(&self, importer: usize, index: usize) -> Result<Symbol<'a>> {
+    pub fn symbol(&self, importer: usize, index: usize) -> Result<Symbol<'a>> {
         self.modules[importer].dynamic().symbol(index).ok_or_else(bad_symbol)
     }
 
@@ -192,7 +213,7 @@ impl<'a, B: Binder> Relocator<'a, B> {
     /// |---|---|---|
     /// | Safe | Its address | Null if weak, or else an error |
     /// | Refused | Null if weak and not a refused hook, or else an error | Null if weak, or else an error |
-    fn import(&mut self, symbol: Symbol<'a>) -> Result<usize> {
+    pub fn import(&mut self, symbol: Symbol<'a>) -> Result<usize> {
         let key = (symbol.name, symbol.version_name());
         if let Some(&address) = self.imports.get(&key) {
             return Ok(address);

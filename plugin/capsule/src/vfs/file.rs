@@ -7,6 +7,7 @@ use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
 use std::path::Path;
+use std::sync::Arc;
 
 /// Where the bytes of a piece really are.
 #[derive(Clone, Copy)]
@@ -54,16 +55,28 @@ impl Backing<'_> {
         }
     }
 
-    /// `None` if it may not be mapped, or cannot be: on some file systems, or at the kernel's limit on the
-    /// number of mappings.
-    pub(super) fn map(&self, offset: u64, len: usize) -> Option<Mapping> {
+    /// What `map` makes of its file. `None` if that may not be mapped.
+    pub(super) fn map<T>(&self, map: impl FnOnce(&File) -> Option<T>) -> Option<T> {
         match self {
-            Self::File { file, may_map: true } => Mapping::of_file(file, offset, len).ok(),
-            Self::Path { path, may_map: true } => {
-                Mapping::of_file(&open_for_reading(path).ok()?, offset, len).ok()
-            }
+            Self::File { file, may_map: true } => map(file),
+            Self::Path { path, may_map: true } => map(&open_for_reading(path).ok()?),
             _ => None,
         }
+    }
+}
+
+/// Part of a mapping of a file.
+pub struct View {
+    pub mapping: Arc<Mapping>,
+    /// Where the part starts in the mapping.
+    pub offset: usize,
+}
+
+impl View {
+    /// `len` bytes from `offset`, a multiple of the page size, in a mapping of their own. `None` if the file cannot be
+    /// mapped: on some file systems, or at the kernel's limit on the number of mappings.
+    pub fn of(file: &File, offset: u64, len: usize) -> Option<Self> {
+        Some(Self { mapping: Arc::new(Mapping::of_file(file, offset, len).ok()?), offset: 0 })
     }
 }
 

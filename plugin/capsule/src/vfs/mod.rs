@@ -7,5 +7,5 @@
 mod file;
 mod open;
 
-pub use file::{Backing, Piece, ServedFile};
+pub use file::{Backing, Piece, ServedFile, View};
 pub use open::{Descriptor, Entry, SERVED_FOLDER, Vfs};

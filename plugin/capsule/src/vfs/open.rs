@@ -1,12 +1,13 @@
 //! The served folder as the library sees it: paths, descriptors, and what can be done with them.
 
-use super::file::ServedFile;
+use super::file::{ServedFile, View};
 use crate::heap::{Allocator, CACHE_LINE, Caller};
 use crate::ledger::{CountedMapping, Ledger, Served};
 use ebb_sys::errno::Errno;
 use ebb_sys::memory::page_size;
 use std::cell::RefCell;
 use std::ffi::{CString, c_int, c_void};
+use std::fs::File;
 use std::io::SeekFrom;
 use std::mem::MaybeUninit;
 use std::slice;
@@ -160,23 +161,24 @@ impl Descriptor<'_> {
     }
 
     /// Gives `len` bytes that the library may write to and must unmap. They need not start a page, and they
-    /// must lie in one piece.
+    /// must lie in one piece. `view` stands for [`View::of`].
     pub fn map(
         &self,
         allocator: &Allocator,
         ledger: &Ledger,
         position: u64,
         len: usize,
+        view: impl FnOnce(&File, u64, usize) -> Option<View>,
     ) -> Result<*mut c_void> {
         let piece = self.file().piece_from(position).filter(|piece| len as u64 <= piece.len);
         let piece = piece.ok_or(Errno::NODEV)?;
         announce(allocator, len)?;
 
         let lead = piece.offset as usize % page_size();
-        if let Some(mapping) = piece.backing.map(piece.offset - lead as u64, lead + len) {
-            let start = mapping.at(lead);
-            ledger
-                .add_served(start.addr(), Served::Mapped(CountedMapping::new(mapping, allocator.sub_heap())));
+        if let Some(view) = piece.backing.map(|file| view(file, piece.offset - lead as u64, lead + len)) {
+            let start = view.mapping.at(view.offset + lead);
+            let counted = CountedMapping::new(view.mapping, lead + len, allocator.sub_heap());
+            ledger.add_served(start.addr(), Served::Mapped(counted));
             return Ok(start.cast());
         }
 

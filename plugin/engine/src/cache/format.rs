@@ -1,7 +1,7 @@
 //! The names in a cache, and what makes a folder a whole entry.
 
 use super::identity::{Reading, read_through};
-use super::manifest::{self, MANIFEST_FILE, Manifest};
+use super::manifest::{self, Manifest};
 use crate::error::Result;
 use ebb_weights::Source;
 use std::ffi::{CStr, OsStr};
@@ -21,11 +21,46 @@ pub const SAVING_SETTINGS: [&CStr; 3] = [
     c"session.save_external_prepacked_constant_initializers",
     c"session.save_model_format",
 ];
+/// A snapshot's own file.
+pub const IMAGE_FILE: &str = "image";
 const TEMPORARY_PREFIX: &str = ".tmp-";
 /// An entry is named by this many hexadecimal digits.
 pub const NAME_DIGITS: usize = 32;
 
-fn weights_file() -> &'static OsStr {
+/// What an entry holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Prepared,
+    Snapshot,
+}
+
+impl Kind {
+    /// What comes before the digits of its name.
+    pub fn name_prefix(self) -> &'static str {
+        match self {
+            Self::Prepared => "",
+            Self::Snapshot => "snapshot-",
+        }
+    }
+
+    /// The first word of its manifest. The number of its format follows.
+    pub fn first_word(self) -> &'static str {
+        match self {
+            Self::Prepared => manifest::START,
+            Self::Snapshot => "ebb-snapshot",
+        }
+    }
+
+    /// The mode of its folder, before the umask. A snapshot is of no use if others can write to it.
+    pub fn folder_mode(self) -> u32 {
+        match self {
+            Self::Prepared => 0o777,
+            Self::Snapshot => 0o755,
+        }
+    }
+}
+
+pub fn weights_file() -> &'static OsStr {
     OsStr::from_bytes(WEIGHTS_FILE.to_bytes())
 }
 
@@ -69,9 +104,9 @@ impl WholeEntry {
 pub fn remove(cache: &Path, folder: &Path) -> io::Result<()> {
     let renamed = temporary_folder(cache);
     let removed = match fs::rename(folder, &renamed) {
-        // An overlay cannot rename a folder of its image. With no graph, what is left is no entry.
+        // An overlay cannot rename a folder of its image. With no manifest, what is left is no entry.
         Err(cause) if cause.kind() == io::ErrorKind::CrossesDevices => {
-            let _ = fs::remove_file(folder.join(GRAPH_FILE));
+            let _ = fs::remove_file(folder.join(manifest::MANIFEST_FILE));
             fs::remove_dir_all(folder)
         }
         outcome => outcome.and_then(|()| fs::remove_dir_all(&renamed)),
@@ -79,7 +114,7 @@ pub fn remove(cache: &Path, folder: &Path) -> io::Result<()> {
     removed.or_else(|cause| if cause.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(cause) })
 }
 
-/// Whether an entry could have this name.
+/// Whether a prepared entry could have this name.
 pub fn is_entry_name(name: &str) -> bool {
     name.len() == NAME_DIGITS && name.bytes().all(|digit| digit.is_ascii_hexdigit())
 }
@@ -94,15 +129,25 @@ impl Folder {
     /// `None` unless it has a name of Ebb's, and a manifest or nothing but Ebb's files. All else is the user's.
     fn recognize(entry: fs::DirEntry) -> Option<Self> {
         let name = entry.file_name().into_string().ok()?;
-        let has_our_name = is_entry_name(name.strip_prefix(TEMPORARY_PREFIX).unwrap_or(&name));
+        let prefixes = [TEMPORARY_PREFIX, Kind::Snapshot.name_prefix(), Kind::Prepared.name_prefix()];
+        let has_our_name = prefixes.iter().any(|prefix| name.strip_prefix(prefix).is_some_and(is_entry_name));
         if !has_our_name || !entry.file_type().ok()?.is_dir() {
             return None;
         }
-        let path = entry.path();
-        let our_files = [MANIFEST_FILE.as_ref(), GRAPH_FILE.as_ref(), weights_file()];
-        let is_ours = Manifest::read(&path).starts_with(manifest::START)
-            || fs::read_dir(&path).ok()?.flatten().all(|file| our_files.contains(&&*file.file_name()));
-        is_ours.then_some(Self { name, path })
+        let folder = Self { name, path: entry.path() };
+        let is_our_file = |name: &OsStr| {
+            [GRAPH_FILE.as_ref(), weights_file(), IMAGE_FILE.as_ref()].contains(&name)
+                || manifest::has_name(name)
+        };
+        let is_ours = Manifest::read(&folder.path).starts_with(folder.kind().first_word())
+            || fs::read_dir(&folder.path).ok()?.flatten().all(|file| is_our_file(&file.file_name()));
+        is_ours.then_some(folder)
+    }
+
+    pub fn kind(&self) -> Kind {
+        let is_snapshot = self.name.starts_with(Kind::Snapshot.name_prefix())
+            || (self.is_temporary() && self.path.join(IMAGE_FILE).exists());
+        if is_snapshot { Kind::Snapshot } else { Kind::Prepared }
     }
 
     /// A cache that does not exist has none.

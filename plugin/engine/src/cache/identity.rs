@@ -16,6 +16,15 @@ pub trait Reading {
     fn advance(&self, bytes: u64) -> Result<()>;
 }
 
+/// Reading that nothing stops.
+pub struct ToTheEnd;
+
+impl Reading for ToTheEnd {
+    fn advance(&self, _: u64) -> Result<()> {
+        Ok(())
+    }
+}
+
 /// What a part is to its model.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -23,6 +32,8 @@ pub enum Role {
     Data,
     /// Code that has a say in what the model means.
     Library,
+    /// A file of the cache itself. Ebb never rewrites one, so its stamp only has to show damage, and any will do.
+    Cached,
 }
 
 #[derive(Clone, Copy)]
@@ -81,6 +92,11 @@ impl<'a> Part<'a> {
         Self::new(Role::Model, Place::Open(source))
     }
 
+    /// A file of the cache.
+    pub fn cached(source: &'a Source<'a>) -> Result<Self> {
+        Self::new(Role::Cached, Place::Open(source))
+    }
+
     /// A whole file, which must stay in the state `stamp`.
     pub fn file(role: Role, path: &'a Path, stamp: Stamp) -> Result<Self> {
         Self::new(role, Place::File(path, stamp))
@@ -89,7 +105,7 @@ impl<'a> Part<'a> {
     fn new(role: Role, place: Place<'a>) -> Result<Self> {
         let unread = Self { role, size: 0, evidence: None, place };
         unread.with_source(|source| {
-            let good_stamp = source.stamp().filter(|_| source.has_good_stamp());
+            let good_stamp = source.stamp().filter(|_| role == Role::Cached || source.has_good_stamp());
             let evidence = good_stamp.map(|stamp| format!("{stamp}@{}+{}", source.offset(), source.size()));
             Ok(Self { role, size: source.size(), evidence, place })
         })
@@ -129,6 +145,9 @@ impl<'a> Part<'a> {
 
     /// Whether its evidence holds for whatever is read from now on. That can take a write to its disk.
     pub fn settle(&self, reading: &dyn Reading) -> Result<bool> {
+        if self.role == Role::Cached {
+            return Ok(self.stamp().inspect(Stamp::wait_for_clock_tick).is_some());
+        }
         self.with_source(|source| Ok(source.settle(&|| reading.advance(0).is_err())))
     }
 
@@ -172,6 +191,12 @@ impl<'a> Identity<'a> {
 
     pub fn parts(&self) -> &[KnownPart<'a>] {
         &self.0
+    }
+
+    /// Its own parts, and then those of `more`.
+    pub fn and(mut self, more: Self) -> Self {
+        self.0.extend(more.0);
+        self
     }
 
     /// The same for the same content, wherever that is.

@@ -1,9 +1,9 @@
 //! Lists a cache's entries, and removes them.
 
-use super::format::{self, FORMAT, Folder, WholeEntry};
-use super::format_1;
-use super::identity::{Digest, Part, Reading, Role};
-use super::manifest::{DATA, MANIFEST_FILE, Manifest, Origin, SOURCE};
+use super::format::{self, FORMAT, Folder, Kind, WholeEntry};
+use super::identity::{Digest, Part, Role, ToTheEnd};
+use super::manifest::{DATA, MANIFEST_FILE, Manifest, Origin, RUNTIME, SOURCE};
+use super::{format_1, snapshots};
 use crate::error::{Error, Result};
 use ebb_ffi::{EBB_CACHE_BROKEN, EBB_CACHE_NEWER, EBB_CACHE_STALE, EBB_CACHE_VALID, EBB_CACHE_WRITING};
 use ebb_weights::Stamp;
@@ -17,6 +17,7 @@ use std::path::Path;
 #[expect(missing_docs)]
 pub struct Entry {
     pub name: String,
+    pub is_snapshot: bool,
     /// `EBB_CACHE_VALID` and so on.
     pub state: u32,
     pub source: String,
@@ -37,15 +38,6 @@ pub fn entries(cache: &Path) -> Result<Vec<Entry>> {
 /// The manifest's metadata, or else the folder's. Its time of modification is the entry's last use.
 fn last_use(folder: &Folder) -> Option<Metadata> {
     folder.path.join(MANIFEST_FILE).metadata().or_else(|_| folder.path.metadata()).ok()
-}
-
-/// Nothing stops a listing.
-struct ToTheEnd;
-
-impl Reading for ToTheEnd {
-    fn advance(&self, _: u64) -> Result<()> {
-        Ok(())
-    }
 }
 
 /// What the files that manifests name hold now. Each is hashed once at most.
@@ -100,22 +92,25 @@ impl Entry {
             let path = manifest.origins(SOURCE).next().map_or("", |origin| origin.path);
             Sources { path, is_stale: format_1::is_stale(&manifest) }
         };
-        let state = if folder.is_temporary() {
-            if folder.is_being_written() { EBB_CACHE_WRITING } else { EBB_CACHE_BROKEN }
-        } else if format > FORMAT {
-            EBB_CACHE_NEWER
-        } else if !matches!(WholeEntry::open(format, &folder.path, &ToTheEnd), Ok(Some(_))) {
-            EBB_CACHE_BROKEN
-        } else if sources.is_stale {
-            EBB_CACHE_STALE
-        } else {
-            EBB_CACHE_VALID
+        let own_state = match folder.kind() {
+            _ if folder.is_temporary() && folder.is_being_written() => EBB_CACHE_WRITING,
+            _ if folder.is_temporary() => EBB_CACHE_BROKEN,
+            Kind::Snapshot => snapshots::state_of(&folder.path, &manifest),
+            Kind::Prepared if format > FORMAT => EBB_CACHE_NEWER,
+            Kind::Prepared => match WholeEntry::open(format, &folder.path, &ToTheEnd) {
+                Ok(Some(_)) => EBB_CACHE_VALID,
+                _ => EBB_CACHE_BROKEN,
+            },
         };
+        let state =
+            if own_state == EBB_CACHE_VALID && sources.is_stale { EBB_CACHE_STALE } else { own_state };
+
         let own_files = fs::read_dir(&folder.path).into_iter().flatten().flatten();
         Self {
+            is_snapshot: folder.kind() == Kind::Snapshot,
             state,
             source: sources.path.into(),
-            runtime_version: manifest.value("runtime").unwrap_or("").into(),
+            runtime_version: manifest.value(RUNTIME).unwrap_or("").into(),
             size: own_files.filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum(),
             last_used: last_use(&folder).map_or(0, |used| used.mtime()),
             name: folder.name,

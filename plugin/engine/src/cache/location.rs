@@ -1,20 +1,19 @@
 //! Finding a model's entry, and writing it.
 
-use super::format::{self, FORMAT, Folder, GRAPH_FILE, NAME_DIGITS, WholeEntry};
+use super::format::{self, FORMAT, Folder, GRAPH_FILE, Kind, NAME_DIGITS, WholeEntry};
 use super::identity::{Digest, Identity, Part, Reading};
-use super::manifest::{self, Manifest};
+use super::manifest::{self, KEY, Manifest, RUNTIME};
 use crate::error::{Error, Result};
 use ebb_sys::file::is_writable;
 use ebb_weights::Source;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 /// The first digits of every name of this format.
 const MARK: &str = "ebb2";
-/// The word of the manifest's line that has the whole key, of which the name has only the start.
-const KEY: &str = "key";
 
 pub fn unwritable(cause: io::Error) -> Error {
     Error::io("cannot write to it", cause)
@@ -32,27 +31,40 @@ pub fn use_again(folder: &Path) -> bool {
 /// its parts. Their names start alike.
 pub struct Candidates<'a> {
     cache: &'a Path,
+    kind: Kind,
     recipe: &'a str,
     prefix: String,
     /// What their manifests say that the evidence of the model's parts stands for.
     proven: BTreeMap<String, Digest>,
-    /// Whether the cache has entries of other formats too.
+    /// Whether there is any.
+    pub exist: bool,
+    /// Whether the cache has prepared entries of other formats too.
     pub has_other_formats: bool,
 }
 
 impl<'a> Candidates<'a> {
     /// `recipe` is everything besides `parts` that decides what an entry holds.
-    pub fn find(cache: &'a Path, recipe: &'a str, parts: &[Part]) -> Self {
+    pub fn find(cache: &'a Path, kind: Kind, recipe: &'a str, parts: &[Part]) -> Self {
         const PREFIX_DIGITS: usize = 12;
         let sizes: Vec<_> = parts.iter().map(|part| part.size).collect();
         let mut prefix = format!("{MARK}{}", blake3::hash(format!("{recipe} {sizes:?}").as_bytes()));
         prefix.truncate(PREFIX_DIGITS);
+        prefix.insert_str(0, kind.name_prefix());
 
-        let mut found = Self { cache, recipe, prefix, proven: BTreeMap::new(), has_other_formats: false };
+        let mut found = Self {
+            cache,
+            kind,
+            recipe,
+            prefix,
+            proven: BTreeMap::new(),
+            exist: false,
+            has_other_formats: false,
+        };
         let mut wanted: BTreeSet<&str> = parts.iter().filter_map(|part| part.evidence.as_deref()).collect();
         let names = fs::read_dir(cache).into_iter().flatten().flatten();
         for name in names.filter_map(|entry| entry.file_name().into_string().ok()) {
             found.has_other_formats |= format::is_entry_name(&name) && !name.starts_with(MARK);
+            found.exist |= name.starts_with(&found.prefix);
             if name.starts_with(&found.prefix) && !wanted.is_empty() {
                 let manifest = Manifest::read(&cache.join(name));
                 let proven = manifest.proven().filter(|(evidence, _)| wanted.remove(*evidence));
@@ -69,20 +81,22 @@ impl<'a> Candidates<'a> {
 
     /// The place of the model that has these parts.
     pub fn locate(self, parts: Vec<Part<'a>>, reading: &dyn Reading) -> Result<EntryLocation<'a>> {
-        let Self { cache, recipe, prefix, proven, .. } = self;
-        let is_read_only = cache.exists() && !is_writable(cache);
+        let Self { cache, kind, recipe, prefix, proven, .. } = self;
+        let is_read_only = !is_writable(cache) && cache.exists();
         let identity = Identity::of(parts, |evidence| proven.get(evidence).copied(), !is_read_only, reading)?;
         let key = blake3::hash(format!("{FORMAT} {recipe} {}", identity.digest()).as_bytes()).to_string();
-        let folder = cache.join(&format!("{prefix}{key}")[..NAME_DIGITS]);
-        Ok(EntryLocation { cache, folder, key, identity })
+        let folder = cache.join(&format!("{prefix}{key}")[..kind.name_prefix().len() + NAME_DIGITS]);
+        Ok(EntryLocation { cache, kind, is_read_only, folder, key, identity })
     }
 }
 
-/// The place of one model, prepared in one way, in a cache.
+/// The place of one model, prepared or saved in one way, in a cache.
 pub struct EntryLocation<'a> {
     cache: &'a Path,
+    kind: Kind,
+    pub is_read_only: bool,
     pub folder: PathBuf,
-    key: String,
+    pub key: String,
     pub identity: Identity<'a>,
 }
 
@@ -92,10 +106,10 @@ impl EntryLocation<'_> {
         Ok(entry.filter(|entry| entry.manifest.value(KEY) == Some(&self.key)))
     }
 
-    /// The entry's graph, if the entry is there and whole. This counts as a use.
+    /// A prepared entry's graph, if the entry is there and whole. This counts as a use.
     pub fn open(&self, reading: &dyn Reading) -> Result<Option<Source<'static>>> {
         let Some(entry) = self.whole_entry(reading)? else { return Ok(None) };
-        if is_writable(self.cache) {
+        if !self.is_read_only {
             manifest::note_use(&entry.folder, entry.manifest.with_sighting(&self.identity));
         }
         Ok(Some(entry.graph))
@@ -114,7 +128,7 @@ impl EntryLocation<'_> {
             }
         }
         let folder = format::temporary_folder(self.cache);
-        fs::create_dir(&folder)?;
+        fs::DirBuilder::new().mode(self.kind.folder_mode()).create(&folder)?;
         let opened = match File::open(&folder) {
             Ok(opened) => opened,
             Err(cause) => {
@@ -131,7 +145,7 @@ impl EntryLocation<'_> {
 /// An entry being written. It is removed unless it is published.
 pub struct Draft<'a> {
     location: &'a EntryLocation<'a>,
-    folder: PathBuf,
+    pub folder: PathBuf,
     locked_folder: File,
 }
 
@@ -140,17 +154,21 @@ impl Draft<'_> {
         self.folder.join(GRAPH_FILE)
     }
 
-    /// Puts the entry in place, unless another process has just put its own there.
-    pub fn publish(self, graph: &Source, runtime_version: &str, reading: &dyn Reading) -> Result<()> {
+    /// Publishes a prepared entry.
+    pub fn publish_graph(self, graph: &Source, runtime_version: &str, reading: &dyn Reading) -> Result<()> {
         let location = self.location;
         let head = format::manifest_head(FORMAT, &self.folder, graph, reading)?;
-        let bare = Manifest::new(head).with_line("runtime", runtime_version).with_line(KEY, &location.key);
+        let bare = Manifest::new(head).with_line(RUNTIME, runtime_version).with_line(KEY, &location.key);
         let manifest = bare.with_sighting(&location.identity).unwrap_or(bare);
-        self.write_out(&manifest).map_err(unwritable)?;
+        self.publish(&manifest, || Ok(location.whole_entry(reading)?.is_some()))
+    }
 
-        let rename = || fs::rename(&self.folder, &location.folder);
-        if rename().is_err() && location.whole_entry(reading)?.is_none() {
-            location.discard().and_then(|()| rename()).map_err(unwritable)?;
+    /// Puts the entry in place, unless another process has just put its own there. `is_good` judges that one.
+    pub fn publish(self, manifest: &Manifest, is_good: impl FnOnce() -> Result<bool>) -> Result<()> {
+        self.write_out(manifest).map_err(unwritable)?;
+        let rename = || fs::rename(&self.folder, &self.location.folder);
+        if rename().is_err() && !is_good()? {
+            self.location.discard().and_then(|()| rename()).map_err(unwritable)?;
         }
         Ok(())
     }

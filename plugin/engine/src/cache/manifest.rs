@@ -3,13 +3,15 @@
 use super::identity::{Digest, Identity, Role};
 use ebb_sys::file::{is_writable, open_for_reading};
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::SystemTime;
 
 pub const MANIFEST_FILE: &str = "manifest";
-/// The first word of a manifest. The format's number follows.
+/// The first word of a prepared entry's manifest. The format's number follows.
 pub const START: &str = "ebb-prepared";
 const END: &str = "end\n";
 const LARGEST: usize = 16 << 20;
@@ -17,6 +19,10 @@ const LARGEST: usize = 16 << 20;
 /// The words of the lines that say where the model was found.
 pub const SOURCE: &str = "source";
 pub const DATA: &str = "data";
+/// The word of the line that has the whole key, of which the entry's name has only the start.
+pub const KEY: &str = "key";
+/// The word of the line that has the runtime's version.
+pub const RUNTIME: &str = "runtime";
 /// The word of the lines that give the digest for some evidence.
 const STAMP: &str = "stamp";
 
@@ -28,6 +34,16 @@ pub struct Origin<'a> {
     pub state: &'a str,
     /// Empty if it was not a named file.
     pub path: &'a str,
+}
+
+/// Whether this is the name of a manifest, or of one that is being written.
+pub fn has_name(file: &OsStr) -> bool {
+    Path::new(file).file_stem() == Some(MANIFEST_FILE.as_ref())
+}
+
+/// A path as a line has it. `None` if it cannot.
+pub fn as_value(path: &Path) -> Option<&str> {
+    path.to_str().filter(|path| !path.contains('\n'))
 }
 
 fn value_of<'a>(line: &'a str, word: &str) -> Option<&'a str> {
@@ -42,9 +58,15 @@ impl Manifest {
 
     /// That of the entry in `folder`. Empty if it cannot be read.
     pub fn read(folder: &Path) -> Self {
-        let mut text = String::new();
-        let _ = open_for_reading(&folder.join(MANIFEST_FILE))
-            .and_then(|file| file.take(LARGEST as u64).read_to_string(&mut text));
+        open_for_reading(&folder.join(MANIFEST_FILE))
+            .map_or(Self(String::new()), |file| Self::read_from(&file))
+    }
+
+    pub fn read_from(file: &File) -> Self {
+        /// Room for most, so that one read will do.
+        const USUAL: usize = 4096;
+        let mut text = String::with_capacity(USUAL);
+        let _ = file.take(LARGEST as u64).read_to_string(&mut text);
         Self(text)
     }
 
@@ -65,7 +87,8 @@ impl Manifest {
         self.0.split('\n').filter_map(move |line| value_of(line, word))
     }
 
-    fn pairs(&self, word: &'static str) -> impl Iterator<Item = (&str, &str)> {
+    /// The value of each line that has this word, split at its first space.
+    pub fn pairs(&self, word: &'static str) -> impl Iterator<Item = (&str, &str)> {
         self.values(word).filter_map(|value| value.split_once(' '))
     }
 
@@ -127,7 +150,9 @@ impl Manifest {
             return Err(io::Error::other(format!("its manifest would pass the limit of {LARGEST} bytes")));
         }
         let temporary = folder.join(format!("{MANIFEST_FILE}.{:016x}", ebb_sys::process::random()));
-        let mut file = File::create_new(&temporary)?;
+        // Those who may not replace it may not change it either.
+        let mode = folder.metadata()?.mode() & 0o666;
+        let mut file = File::options().write(true).create_new(true).mode(mode).open(&temporary)?;
         (file.write_all(self.0.as_bytes()))
             .and_then(|()| file.sync_all())
             .and_then(|()| fs::rename(&temporary, folder.join(MANIFEST_FILE)))
@@ -139,11 +164,11 @@ fn sighting_lines(identity: &Identity) -> Vec<String> {
     let mut lines = Vec::new();
     for known in identity.parts() {
         let digest = known.digest;
-        let path = known.part.path().and_then(Path::to_str).filter(|path| !path.contains('\n')).unwrap_or("");
+        let path = known.part.path().and_then(as_value).unwrap_or("");
         match known.part.role {
             Role::Model => lines.push(format!("{SOURCE} {digest} {path}")),
             Role::Data => lines.push(format!("{DATA} {digest} {path}")),
-            Role::Library => {}
+            Role::Library | Role::Cached => {}
         }
         if let Some(evidence) = known.part.evidence.as_ref().filter(|_| known.is_proven) {
             lines.push(format!("{STAMP} {evidence} {digest}"));

@@ -1,4 +1,4 @@
-//! The cache of prepared models. `docs/big-models.md` describes the format.
+//! The cache of prepared models and snapshots. `docs/big-models.md` and `docs/snapshots.md` describe their formats.
 //!
 //! An entry is written in a temporary folder that its writer holds a lock on, and is then renamed into place.
 //! No file of an entry is ever rewritten, so removing one does not disturb a process that has it mapped.
@@ -20,7 +20,8 @@ pub(crate) mod identity;
 mod listing;
 mod location;
 mod manifest;
+pub(crate) mod snapshots;
 
-pub(crate) use format::{SAVING_SETTINGS, WEIGHTS_FILE};
+pub(crate) use format::{Kind, SAVING_SETTINGS, WEIGHTS_FILE};
 pub use listing::{Entry, entries};
 pub(crate) use location::{Candidates, Draft, EntryLocation, unwritable, use_again};

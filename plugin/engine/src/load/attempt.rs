@@ -150,8 +150,9 @@ impl Load<'_> {
         let copied_bytes = plan.copied_bytes(mapped);
         // Packing in parallel holds every original until the end, which costs nothing only if they are mapped.
         // And the runtime does not survive a refusal inside a parallel loop.
+        let is_all_mapped = mapped != Mapped::Nothing && copied_bytes == 0;
         let packs_in_parallel =
-            mapped != Mapped::Nothing && copied_bytes == 0 && self.has_ample_room(sizes.total());
+            is_all_mapped && self.has_ample_room(sizes.total()) && !self.engine.capsule().is_draft();
         let method = Method { goal, packs_in_parallel, data_folder: None };
         self.operation.refusals.note_load(sizes.graph as usize);
         self.attempt(method, sizes.graph.saturating_add(copied_bytes), |options| {

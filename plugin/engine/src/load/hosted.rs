@@ -17,7 +17,6 @@ use crate::error::{Result, Status};
 use crate::gate::Gate;
 use crate::hosted::HostedModel;
 use crate::operation::{Caller, Operations};
-use crate::usage::TrimOnDrop;
 use ebb_capsule::Fault;
 use ebb_guest::Context;
 use ebb_ort::{Code, Session, SessionOptions};
@@ -45,7 +44,7 @@ pub fn load_hosted(context: &Context, engine: &Arc<Engine>, asked: HostedLoad) -
     let HostedLoad { source, template, options, code, has_other_providers, as_asked } = asked;
     // An entry of the cache is made from `options` alone.
     let suits_cache = code == Code::RuntimeOnly && !has_other_providers;
-    let usage = TrimOnDrop(engine.add_model(context, usize::MAX, Fault::default())?);
+    let usage = engine.add_model(engine.capsule().open_account(context, usize::MAX, Fault::default())?);
     // A context has one operation at a time in each of these, and a host's operator may load a model inside a load.
     let operations = Operations::new(&engine.runtime);
     let never_closed = Gate::default();

@@ -27,15 +27,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 /// Loads a model into `engine`, unless that has it already.
-pub fn load(
-    caller: Caller,
-    engine: &Arc<Engine>,
-    source: &mut Source,
-    options: &LoadOptions,
-) -> Result<Model> {
-    if let Some(folder) = options.data_folder(&engine.runtime, source) {
-        source.data_dir = Some(folder.into());
-    }
+pub fn load(caller: Caller, engine: &Arc<Engine>, source: &Source, options: &LoadOptions) -> Result<Model> {
     // Only events from inside the capsule reach the engine's log.
     engine.capsule().enter(|_| load_in_capsule(caller, engine, source, options))
 }
@@ -63,16 +55,16 @@ fn load_in_capsule(
     let code = Code::with(&operator_libraries);
 
     let uncounted_before = engine.uncounted_bytes();
-    let limit = if options.memory_limit == 0 { usize::MAX } else { options.memory_limit as usize };
     // Made before the session, so that after a failure it drops last.
-    let usage = Arc::new(TrimOnDrop(engine.add_model(context, limit, own_settings.fault)?));
+    let usage =
+        engine.add_model(engine.capsule().open_account(context, options.limit(), own_settings.fault)?);
     let load = Load {
         context,
         engine,
         options,
         template: None,
         threads,
-        uses_pool: engine.runtime.has_pool() && threads == engine.threads() && !options.needs_own_workers(),
+        uses_pool: options.uses_pool(engine, threads),
         operator_libraries,
         providers: Providers::choose(engine, &options.providers)?,
         account: &usage.account,
@@ -93,7 +85,7 @@ fn load_in_capsule(
         Ok(Arc::new(describe(&load, opened, &usage)?))
     };
     let loaded = share_or(&load, source, plan.as_ref(), load_anew)?;
-    warn_of_ignored_sizes(&options.dimensions, loaded.description.required(), &loaded.declared);
+    warn_of_ignored_sizes(&options.dimensions, loaded.description.required(), &loaded.survey.declared);
     if Arc::ptr_eq(&loaded.usage, &usage) {
         load.trim();
     } else {
@@ -133,7 +125,8 @@ fn share_or(
     let own = load_anew()?;
     let is_unchanged = plan.map_or_else(|| source.check_unchanged(), Plan::check_unchanged).is_ok();
     // Each handle to a seeded model must get the sequence from its start.
-    let earlier = if is_unchanged && !own.has_seed { reservation.publish(&own) } else { None };
+    let earlier =
+        if is_unchanged && !own.survey.randomness.has_seed { reservation.publish(&own) } else { None };
     Ok(earlier.unwrap_or(own))
 }
 
@@ -156,27 +149,27 @@ fn describe(load: &Load, opened: Opened, usage: &Arc<TrimOnDrop>) -> Result<Load
             required_inputs,
             outputs: outputs.into(),
             metadata,
-            opsets: survey.opsets.into_iter().map(named).collect(),
+            opsets: survey.opsets.iter().map(named).collect(),
             is_prepared: entry.is_some(),
+            is_from_snapshot: false,
             providers,
         },
         stacks: RunStacks::new(survey.depths),
-        declared: survey.declared,
+        survey,
         entry,
         other_providers: load.providers.others.clone(),
         code: Code::with(&load.operator_libraries),
-        has_seed: survey.has_seed,
         is_profiled: options.profile_prefix.is_some(),
         flushes_denormals: options.flushes_denormals(),
         usage: usage.clone(),
     })
 }
 
-fn named(opset: ebb_weights::Opset) -> Opset {
+fn named(opset: &ebb_weights::Opset) -> Opset {
     let domain = if opset.domain.is_empty() {
         c"ai.onnx".into()
     } else {
-        CString::new(opset.domain).unwrap_or_default()
+        CString::new(opset.domain.clone()).unwrap_or_default()
     };
     Opset { domain, version: opset.version }
 }

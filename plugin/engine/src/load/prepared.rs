@@ -4,7 +4,7 @@ use super::attempt::{Load, Unreported, check_files};
 use super::recipe::Recipe;
 use super::session_options::{Goal, Saving};
 use crate::cache::identity::{Part, Role};
-use crate::cache::{Candidates, Draft, EntryLocation, format_1, unwritable};
+use crate::cache::{Candidates, Draft, EntryLocation, Kind, format_1, unwritable};
 use crate::error;
 use crate::error::{Error, Result, Status};
 use ebb_ort::Session;
@@ -43,6 +43,7 @@ pub fn open_from_cache(load: &Load, plan: &Plan, cache: Option<Cache>) -> Result
     };
     match opened {
         Ok(prepared) => Ok(Some(prepared)),
+        Err(error) if load.engine.capsule().is_draft() => Err(error),
         Err(error) => {
             load.operation.check()?;
             tracing::warn!("loading without the cache in {}: {}", folder.display(), error.message());
@@ -59,7 +60,7 @@ fn open_through_cache(load: &Load, plan: &Plan, cache: &Path, recipe: &Recipe) -
         parts.push(library?);
     }
     let text = recipe.text();
-    let candidates = Candidates::find(cache, &text, &parts);
+    let candidates = Candidates::find(cache, Kind::Prepared, &text, &parts);
 
     if candidates.has_other_formats
         && !candidates.knows(&parts)
@@ -69,7 +70,13 @@ fn open_through_cache(load: &Load, plan: &Plan, cache: &Path, recipe: &Recipe) -
     }
 
     let location = candidates.locate(parts, load)?;
-    if let Some(graph) = location.open(&Unreported(load))? {
+    let graph = location.open(&Unreported(load))?;
+    // What fails while a snapshot is made says nothing of the entry, and it has no limits under which to prepare one.
+    if load.engine.capsule().is_draft() {
+        let graph = graph.ok_or_else(|| error!(Io, "the prepared entry has gone"))?;
+        return Ok(Prepared { session: open_prepared(load, &graph)?, entry: location.folder });
+    }
+    if let Some(graph) = graph {
         match open_entry(load, &graph)? {
             Some(prepared) => return Ok(prepared),
             None => location.discard().map_err(unwritable)?,
@@ -166,6 +173,6 @@ fn prepare_as(
 fn publish_if_it_loads(load: &Load, draft: Draft) -> Result<Session> {
     let graph = Source::open(&draft.graph_path())?;
     let session = open_prepared(load, &graph)?;
-    draft.publish(&graph, &load.engine.runtime_version().to_string_lossy(), &Unreported(load))?;
+    draft.publish_graph(&graph, &load.engine.runtime_version().to_string_lossy(), &Unreported(load))?;
     Ok(session)
 }

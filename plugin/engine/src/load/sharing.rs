@@ -7,12 +7,13 @@ use super::attempt::{Load, Unreported};
 use super::options::LoadOptions;
 use crate::cache;
 use crate::cache::identity::{Part, read_through};
+use crate::engine::Engine;
 use crate::error::Result;
 use crate::loaded::Loaded;
-use crate::model_key::{Mark, ModelKey};
+use crate::model_key::{KnownBy, Mark, ModelKey};
 use crate::registry::Found;
 use ebb_weights::{Source, Stamp};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 use xxhash_rust::xxh3::Xxh3;
 
@@ -34,6 +35,32 @@ pub fn needs_own_load(options: &LoadOptions) -> bool {
 pub fn find<'a>(load: &Load<'a>, parts: &[Part]) -> Result<Found<'a, ModelKey, Loaded>> {
     /// A load that is slower than this is not waited for to its end.
     const BYTES_A_SECOND: u64 = 10 << 20;
+    let marks =
+        parts.iter().map(|part| part.with_source(|source| mark(load, source, part.evidence.is_some())));
+    let key = key_of(load.options, load.threads, marks.collect::<Result<_>>()?);
+
+    let size: u64 = parts.iter().map(|part| part.size).sum();
+    let patience = Duration::from_secs(5 + size / BYTES_A_SECOND);
+    // A load that names a cache leaves an entry there, so it cannot share a model whose entry has been removed.
+    let is_usable = |loaded: &Loaded| loaded.entry.as_deref().is_none_or(cache::use_again);
+    load.engine.loaded.find(key, patience, is_usable, || load.operation.check())
+}
+
+/// Lets later loads share the first model of an engine. `stamps` are proven ones of its whole files.
+pub fn offer(engine: &Engine, options: &LoadOptions, threads: usize, stamps: &[Stamp], model: &Arc<Loaded>) {
+    let mark = |&stamp: &Stamp| Mark {
+        stamp: Some(stamp),
+        offset: 0,
+        size: stamp.size(),
+        known_by: KnownBy::ProvenStamp,
+    };
+    let key = key_of(options, threads, stamps.iter().map(mark).collect());
+    if let Ok(Found::Missing(reservation)) = engine.loaded.find(key, Duration::ZERO, |_| true, || Ok(())) {
+        reservation.publish(model);
+    }
+}
+
+fn key_of(options: &LoadOptions, threads: usize, marks: Vec<Mark>) -> ModelKey {
     let LoadOptions {
         map_weights,
         cache_dir,
@@ -43,18 +70,11 @@ pub fn find<'a>(load: &Load<'a>, parts: &[Part]) -> Result<Found<'a, ModelKey, L
         settings,
         providers,
         ..
-    } = load.options;
+    } = options;
     let cache_dir = cache_dir.map(|folder| std::path::absolute(folder).unwrap_or_else(|_| folder.into()));
     let options =
-        (map_weights, cache_dir, load.threads, optimization, memory_limit, dimensions, settings, providers);
-    let marks =
-        parts.iter().map(|part| part.with_source(|source| mark(load, source, part.evidence.is_some())));
-    let key = ModelKey { options: format!("{options:?}"), marks: marks.collect::<Result<_>>()? };
-    let size: u64 = parts.iter().map(|part| part.size).sum();
-    let patience = Duration::from_secs(5 + size / BYTES_A_SECOND);
-    // A load that names a cache leaves an entry there, so it cannot share a model whose entry has been removed.
-    let is_usable = |loaded: &Loaded| loaded.entry.as_deref().is_none_or(cache::use_again);
-    load.engine.loaded.find(key, patience, is_usable, || load.operation.check())
+        (map_weights, cache_dir, threads, optimization, memory_limit, dimensions, settings, providers);
+    ModelKey { options: format!("{options:?}"), marks }
 }
 
 fn mark(load: &Load, source: &Source, has_good_stamp: bool) -> Result<Mark> {
@@ -66,8 +86,12 @@ fn mark(load: &Load, source: &Source, has_good_stamp: bool) -> Result<Mark> {
                 && stamp.age().is_some_and(|age| age > SETTLED)
                 && !load.engine.loaded.has_key(|key| key.has_hashed(stamp))
     };
-    let digest = if source.stamp().is_some_and(stamp_will_do) { None } else { Some(hash(load, source)?) };
-    Ok(Mark { stamp: source.stamp(), offset: source.offset(), size: source.size(), digest })
+    let known_by = if source.stamp().is_some_and(stamp_will_do) {
+        KnownBy::Stamp
+    } else {
+        KnownBy::Digest(hash(load, source)?)
+    };
+    Ok(Mark { stamp: source.stamp(), offset: source.offset(), size: source.size(), known_by })
 }
 
 /// The cache's BLAKE3 would add a third to a load. These digests never leave the process, so a secret seed will do.

@@ -31,7 +31,11 @@ pub fn memory_limit(
         let limit = of_version.filter_map(|mount| mount.limit_of(group, &read)).min();
         limit.or_else(|| Mount::usual(version).limit_of(group, &read))
     };
-    lines(memberships).filter_map(membership).filter_map(limit_of).min()
+    // Only one hierarchy controls memory. It is that of version 2 unless one of version 1 does.
+    lines(memberships)
+        .filter_map(membership)
+        .min_by_key(|(version, _)| *version == Version::Two)
+        .and_then(limit_of)
 }
 
 fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -104,17 +108,17 @@ impl Mount {
                 number => number.parse().ok(),
             }
         };
-        let limits_in = |folder: PathBuf| match self.version {
-            // The second covers the ancestors that a container cannot see.
-            Version::One => [
-                figure(&folder, "memory.limit_in_bytes", ""),
-                figure(&folder, "memory.stat", "hierarchical_memory_limit "),
-            ],
+        let folders = group.strip_prefix(&self.top).ok()?.ancestors().map(|group| self.folder.join(group));
+        let in_each = |file| folders.clone().filter_map(move |folder| figure(&folder, file, ""));
+        match self.version {
+            Version::One => {
+                // The nearest covers all ancestors, even those that a container cannot see.
+                let of_all = |folder: PathBuf| figure(&folder, "memory.stat", "hierarchical_memory_limit ");
+                folders.clone().find_map(of_all).or_else(|| in_each("memory.limit_in_bytes").min())
+            }
             // Past the second, the kernel throttles the process until it is all but stopped.
-            Version::Two => [figure(&folder, "memory.max", ""), figure(&folder, "memory.high", "")],
-        };
-        let groups = group.strip_prefix(&self.top).ok()?.ancestors();
-        groups.flat_map(|group| limits_in(self.folder.join(group))).flatten().min()
+            Version::Two => in_each("memory.max").chain(in_each("memory.high")).min(),
+        }
     }
 }
 

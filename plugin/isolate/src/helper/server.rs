@@ -8,7 +8,7 @@ use crate::wire::Put;
 use ebb_engine::{
     Backend, BindRequest, BoundInput, BoundModel, BoundOutput, Caller, Dimension, Driver, Engine, Error,
     Feedback, HeldValue, Leased, LoadOptions, Loaded, Log, Model, NewValue, Output, Outputs, Pool, Progress,
-    Result, RunRequest, Runs, Source, StartOptions, Token, error, repeats_a_schema,
+    Result, RunRequest, Runs, Source, StartOptions, Token, Woken, error, repeats_a_schema,
 };
 use ebb_guest::lock;
 use ebb_sys::shared_memory;
@@ -49,7 +49,40 @@ fn work_in(folder: Option<&Path>) {
     let _ = folder.map(std::env::set_current_dir);
 }
 
+fn with_start_options<R>(start: protocol::Start, work: impl FnOnce(&StartOptions) -> R) -> R {
+    work_in(start.working_folder.as_deref());
+    work(&StartOptions {
+        driver: Driver::Ebb,
+        threads: start.threads,
+        runtime_path: Some(&start.runtime_path),
+        memory_limit: start.memory_limit,
+        scheduling: start.scheduling,
+        pool: Some(if start.has_one_pool { Pool::PerEngine } else { Pool::PerModel }),
+        log: Arc::new(Log::new(start.log_level).with_noise(repeats_a_schema)),
+        is_isolated: true,
+        provider_libraries: &start.provider_libraries.iter().map(CString::as_c_str).collect::<Vec<_>>(),
+        on_overrun: Some(end_for_overrun),
+    })
+}
+
 impl Call<'_> {
+    fn load_options<'a>(&'a self, load: &'a protocol::Load) -> LoadOptions<'a> {
+        LoadOptions {
+            map_weights: load.map_weights,
+            cache_dir: load.cache_dir.as_deref(),
+            threads: load.threads,
+            optimization: load.optimization,
+            memory_limit: load.memory_limit,
+            dimensions: load.dimensions.iter().map(|(name, size)| Dimension { name, size: *size }).collect(),
+            settings: settings(&load.settings),
+            operator_libraries: load.operator_libraries.iter().map(CString::as_c_str).collect(),
+            providers: load.providers.clone(),
+            profile_prefix: load.profile_prefix.as_deref(),
+            token: Some(self.token.clone()),
+            progress: load.reports_progress.then_some(self.progress),
+        }
+    }
+
     fn take_file(&mut self) -> Result<File> {
         self.file.take().ok_or_else(|| error!(Busy, "the engine's helper has no descriptor left"))
     }
@@ -73,6 +106,7 @@ impl Server {
                 reply(())
             }
             Request::Start { options } => self.start(caller, options).and_then(reply),
+            Request::Wake { start, origin, options } => reply(self.wake(call, start, origin, options)?),
             Request::Shutdown => self.shut_down().and_then(reply),
             Request::SetLogLevel { level } => self.engine()?.set_log_level(level).and_then(reply),
             Request::Trim => Backend::trim(&*self.engine()?, caller).and_then(reply),
@@ -117,22 +151,26 @@ impl Server {
     }
 
     fn start(&self, caller: Caller, start: protocol::Start) -> Result<()> {
-        work_in(start.working_folder.as_deref());
-        let options = StartOptions {
-            driver: Driver::Ebb,
-            threads: start.threads,
-            runtime_path: Some(&start.runtime_path),
-            memory_limit: start.memory_limit,
-            scheduling: start.scheduling,
-            pool: Some(if start.has_one_pool { Pool::PerEngine } else { Pool::PerModel }),
-            log: Arc::new(Log::new(start.log_level).with_noise(repeats_a_schema)),
-            is_isolated: true,
-            provider_libraries: &start.provider_libraries.iter().map(CString::as_c_str).collect::<Vec<_>>(),
-            on_overrun: Some(end_for_overrun),
-        };
-        let engine = Engine::start(caller.context, &options)?;
+        let engine = with_start_options(start, |options| Engine::start(caller.context, options))?;
         *lock(&self.engine) = Some(engine);
         Ok(())
+    }
+
+    fn wake(
+        &self,
+        mut call: Call,
+        start: protocol::Start,
+        origin: Origin,
+        load: protocol::Load,
+    ) -> Result<Option<LoadReply<DescriptionOf>>> {
+        let file = call.take_file()?;
+        let Woken { engine, model } = with_start_options(start, |start| {
+            with_source(file, origin, |source| {
+                Engine::wake(call.caller, start, source, &call.load_options(&load))
+            })
+        })?;
+        *lock(&self.engine) = Some(engine);
+        Ok(model.map(|model| self.keep(model)))
     }
 
     /// The process is about to end, but profiles have yet to be written, and libraries' destructors to be run.
@@ -148,26 +186,17 @@ impl Server {
     fn load(&self, mut call: Call, origin: Origin, load: protocol::Load) -> Result<LoadReply<DescriptionOf>> {
         work_in(load.working_folder.as_deref());
         let file = call.take_file()?;
-        let options = LoadOptions {
-            map_weights: load.map_weights,
-            cache_dir: load.cache_dir.as_deref(),
-            threads: load.threads,
-            optimization: load.optimization,
-            memory_limit: load.memory_limit,
-            dimensions: load.dimensions.iter().map(|(name, size)| Dimension { name, size: *size }).collect(),
-            settings: settings(&load.settings),
-            operator_libraries: load.operator_libraries.iter().map(CString::as_c_str).collect(),
-            providers: load.providers,
-            profile_prefix: load.profile_prefix.as_deref(),
-            token: Some(call.token.clone()),
-            progress: load.reports_progress.then_some(call.progress),
-        };
-        let model = with_source(file, origin, |source| self.engine()?.load(call.caller, source, &options))?;
-        Ok(LoadReply {
+        let options = call.load_options(&load);
+        with_source(file, origin, |source| self.engine()?.load(call.caller, source, &options))
+            .map(|model| self.keep(model))
+    }
+
+    fn keep(&self, model: Model) -> LoadReply<DescriptionOf> {
+        LoadReply {
             files: model.files.iter().flat_map(|stamp| stamp.of_content()).collect(),
             description: DescriptionOf(model.loaded.clone()),
             model: self.objects.add(Arc::new(model)),
-        })
+        }
     }
 
     fn make(&self, caller: Caller, value: protocol::NewValue) -> Result<Arc<HeldValue>> {

@@ -12,7 +12,7 @@ use crate::protocol::Request;
 use crate::wire::Take;
 use ebb_engine::{
     Backend, BindRequest, Caller, EngineDescription, LoadOptions, ModelDescription, NewValue, Outputs,
-    Result, RunRequest, Source, Tensor,
+    Result, RunRequest, Source, StartOptions, Tensor, Woken,
 };
 use ebb_ffi::{ebb_memory, ebb_value_info};
 use std::ffi::CString;
@@ -34,6 +34,16 @@ impl Backend for Isolated {
     type Adapter = Adapter;
     type Region = Arc<Region>;
     type Bound = Bound;
+
+    fn wake(
+        caller: Caller,
+        start: &StartOptions,
+        source: Source,
+        options: &LoadOptions,
+    ) -> Result<Woken<Self>> {
+        let engine = Self::without_helper(caller.context, start)?;
+        Ok(Woken { model: Model::wake(&engine, caller, source, options)?.map(Arc::new), engine })
+    }
 
     fn engine_info(&self, caller: Caller) -> Result<EngineDescription> {
         let helper = self.supervisor.helper(chore(caller))?;

@@ -28,10 +28,15 @@ pub struct Isolated {
 impl Isolated {
     /// Finds a runtime, and starts a helper on it.
     pub fn start(context: &Context, options: &StartOptions) -> Result<Arc<Self>> {
+        let engine = Self::without_helper(context, options)?;
+        engine.supervisor.helper(Watch::default())?;
+        Ok(engine)
+    }
+
+    pub(super) fn without_helper(context: &Context, options: &StartOptions) -> Result<Arc<Self>> {
         let plugin = SelfReference::new(context);
         let configuration = Configuration::of(options)?;
         let supervisor = Supervisor::new(context, &configuration, options.log.clone())?;
-        supervisor.helper(Watch::default())?;
         let home = Arc::new(Home::here());
         home.keep_from_children();
         Ok(Arc::new(Self {

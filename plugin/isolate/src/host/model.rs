@@ -55,13 +55,17 @@ fn ask_to_load(
     )
 }
 
-impl Model {
-    pub fn load(
-        engine: Arc<Isolated>,
-        caller: Caller,
-        source: Source,
-        options: &LoadOptions,
-    ) -> Result<Self> {
+/// A load that the helper has yet to be asked for.
+struct Pending<'a> {
+    watch: Watch<'a>,
+    options: Load,
+    original: Original,
+    claim: Arc<Claim>,
+    since: Instant,
+}
+
+impl<'a> Pending<'a> {
+    fn new(engine: &Isolated, caller: Caller<'a>, source: Source, options: &'a LoadOptions) -> Result<Self> {
         let watch =
             Watch { token: options.token.as_deref(), progress: options.progress, ..Watch::of_work(caller) };
         watch.check_not_stopped()?;
@@ -84,26 +88,63 @@ impl Model {
             working_folder: std::env::current_dir().ok(),
         };
         let original = engine.originals.keep(source)?;
-        let helper = engine.supervisor.helper(watch)?;
         let limit = (options.memory_limit != 0).then_some(options.memory_limit as usize);
         let claim = engine.supervisor.ceiling.claim_for_model(limit);
         engine.supervisor.has_profile.fetch_or(options.profile_prefix.is_some(), Relaxed);
-        let start = Instant::now();
-        let first = Load { reports_progress: watch.progress.is_some(), ..options.clone() };
-        let LoadReply { model, files, description } =
-            ask_to_load(&helper, watch, &original, first).map_err(|failure| failure.error)?;
-        Ok(Self {
-            twin: Twin::large(&helper, model).into(),
-            description,
-            original,
-            options,
-            files,
-            patience: LONG_PATIENCE + 10 * start.elapsed(),
+        Ok(Self { watch, options, original, claim, since: Instant::now() })
+    }
+
+    /// Only the first load reports its progress.
+    fn first_options(&self) -> Load {
+        Load { reports_progress: self.watch.progress.is_some(), ..self.options.clone() }
+    }
+
+    fn into_model(self, engine: Arc<Isolated>, helper: &Arc<Helper>, reply: LoadReply) -> Model {
+        Model {
+            twin: Twin::large(helper, reply.model).into(),
+            description: reply.description,
+            original: self.original,
+            options: self.options,
+            files: reply.files,
+            patience: LONG_PATIENCE + 10 * self.since.elapsed(),
             suspicions: 0.into(),
             lost: OnceLock::new(),
-            claim,
+            claim: self.claim,
             engine,
-        })
+        }
+    }
+}
+
+impl Model {
+    pub fn load(
+        engine: Arc<Isolated>,
+        caller: Caller,
+        source: Source,
+        options: &LoadOptions,
+    ) -> Result<Self> {
+        let load = Pending::new(&engine, caller, source, options)?;
+        let helper = engine.supervisor.helper(load.watch)?;
+        let reply = ask_to_load(&helper, load.watch, &load.original, load.first_options());
+        Ok(load.into_model(engine, &helper, reply.map_err(|failure| failure.error)?))
+    }
+
+    /// Has the first helper of `engine` start from a snapshot of the model. `None` if it has started without one. A later
+    /// helper loads the model as it would any other.
+    pub fn wake(
+        engine: &Arc<Isolated>,
+        caller: Caller,
+        source: Source,
+        options: &LoadOptions,
+    ) -> Result<Option<Self>> {
+        let load = Pending::new(engine, caller, source, options)?;
+        let (helper, reply) = engine.supervisor.start_helper(|helper, start| {
+            let request =
+                Request::Wake { start, origin: load.original.origin.clone(), options: load.first_options() };
+            let reply =
+                helper.ask_with::<Option<LoadReply>>(load.watch, &request, Some(load.original.file.as_fd()));
+            reply.map_err(|failure| failure.error)
+        })?;
+        Ok(reply.map(|reply| load.into_model(engine.clone(), &helper, reply)))
     }
 
     /// The present helper, and the model's number in it. A call loads it there at most once.

@@ -84,18 +84,23 @@ impl Supervisor {
         }
         let dead = lock(&self.present).take();
         dead.map_or(Ok(()), |dead| dead.mourn())?;
-        let helper = Arc::new(self.start(watch)?);
-        *lock(&self.present) = Some(helper.clone());
-        self.tell_log_level();
-        Ok(helper)
+        let start =
+            |helper: &Helper, options| helper.ask::<()>(watch.for_long_chore(), &Request::Start { options });
+        Ok(self.start_helper(start)?.0)
     }
 
-    fn start(&self, watch: Watch) -> Result<Helper> {
+    /// Starts a process, which is the present helper once `start` has had it start its engine. There is no other.
+    pub fn start_helper<R>(
+        &self,
+        start: impl FnOnce(&Helper, Start) -> Result<R>,
+    ) -> Result<(Arc<Helper>, R)> {
         let life = Life::begin(&self.keeper, self.log.clone()).map_err(cannot_start)?;
         self.ceiling.note_new_helper();
-        let helper = Helper::new(life, self.ceiling.clone());
-        helper.ask::<()>(watch.for_long_chore(), &Request::Start { options: self.options.clone() })?;
-        Ok(helper)
+        let helper = Arc::new(Helper::new(life, self.ceiling.clone()));
+        let reply = start(&helper, self.options.clone())?;
+        *lock(&self.present) = Some(helper.clone());
+        self.tell_log_level();
+        Ok((helper, reply))
     }
 
     /// The present helper, if it is alive. This starts none.

@@ -122,7 +122,7 @@ fields!(ebb_memory {
 });
 fields!(EngineDescription { threads, runtime_version, runtime_path, modules, providers, helper_pid });
 fields!(ModuleDescription { path, build_id, base, size });
-fields!(ModelDescription { inputs, required_inputs, outputs, metadata, opsets, is_prepared, providers }
+fields!(ModelDescription { inputs, required_inputs, outputs, metadata, opsets, is_prepared, is_from_snapshot, providers }
     if |model: &ModelDescription| model.required_inputs <= model.inputs.len());
 fields!(Metadata { producer, graph_name, domain, description, version, custom });
 fields!(Opset { domain, version });

@@ -30,6 +30,13 @@ pub enum Request {
     Start {
         options: Start,
     },
+    /// In place of `Start`. It gives a [`LoadReply`](super::LoadReply) if the model has come with the engine. The
+    /// descriptor is the model's file.
+    Wake {
+        start: Start,
+        origin: Origin,
+        options: Load,
+    },
     Shutdown,
     SetLogLevel {
         level: tracing::Level,
@@ -115,6 +122,7 @@ variants!(Request {
     16 Rebind { binding, arguments }
     17 RunBound { binding }
     18 BindingResult { binding }
+    19 Wake { start, origin, options }
 });
 
 /// The options of an engine, each default filled in.

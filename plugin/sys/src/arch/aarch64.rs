@@ -1,6 +1,6 @@
 //! Everything that is particular to aarch64.
 //!
-//! The linker writes no instructions, so the instruction cache needs no care: the kernel keeps it right for
+//! No instruction is ever written to memory, so the instruction cache needs no care: the kernel keeps it right for
 //! mapped files. Private modules are mapped without `PROT_BTI`, so their branches are not checked, and each
 //! function written here starts with `bti c` (`hint 34`) in case the plugin's are. Signed return addresses
 //! (PAC) need nothing from a linker.
@@ -91,6 +91,28 @@ macro_rules! numbered_stubs {
         )
     };
 }
+
+/// The code of a function that goes on to the one whose address is stored `distance` bytes after its own start. That is
+/// a multiple of 8.
+pub fn jump_through(distance: u16) -> [u8; super::STUB_SIZE] {
+    let words_after_load = u32::from(distance) / 4 - 1;
+    // bti c; ldr x16, . + 4 * words_after_load; br x16; brk 1
+    let code: [u32; 4] = [0xd503_245f, 0x5800_0010 | words_after_load << 5, 0xd61f_0200, 0xd420_0020];
+    std::array::from_fn(|index| code[index / 4].to_le_bytes()[index % 4])
+}
+
+/// Whether the process has asked for, and got, the registers that not every process may use. There are none.
+pub fn has_optional_registers() -> bool {
+    false
+}
+
+/// Asks for those registers. False if they are refused.
+pub fn request_optional_registers() -> bool {
+    false
+}
+
+/// The system calls by which a library asks about those registers.
+pub const CALLS_FOR_OPTIONAL_REGISTERS: [std::ffi::c_long; 0] = [];
 
 /// A number that tells this thread from every other living one. It is never 0.
 #[inline(always)]

@@ -100,6 +100,36 @@ macro_rules! numbered_stubs {
     };
 }
 
+/// The code of a function that goes on to the one whose address is stored `distance` bytes after its own start.
+pub fn jump_through(distance: u16) -> [u8; super::STUB_SIZE] {
+    const LEN: i32 = 10;
+    let [a, b, c, d] = (i32::from(distance) - LEN).to_le_bytes();
+    // endbr64; jmp [rip + distance - LEN]; int3...
+    [0xf3, 0x0f, 0x1e, 0xfa, 0xff, 0x25, a, b, c, d, 0xcc, 0xcc, 0xcc, 0xcc, 0xcc, 0xcc]
+}
+
+/// The state of AMX's tiles, which a process must ask the kernel for before it uses them.
+const TILE_DATA: u64 = 18;
+
+/// Whether the process has asked for, and got, the registers that not every process may use.
+pub fn has_optional_registers() -> bool {
+    const ARCH_GET_XCOMP_PERM: u64 = 0x1022;
+    let mut permitted = 0u64;
+    // SAFETY: the request writes one word, or fails on a kernel that does not know it.
+    unsafe { libc::syscall(libc::SYS_arch_prctl, ARCH_GET_XCOMP_PERM, &raw mut permitted) };
+    permitted >> TILE_DATA & 1 != 0
+}
+
+/// Asks for those registers. False if they are refused.
+pub fn request_optional_registers() -> bool {
+    const ARCH_REQ_XCOMP_PERM: u64 = 0x1023;
+    // SAFETY: the request takes no memory.
+    unsafe { libc::syscall(libc::SYS_arch_prctl, ARCH_REQ_XCOMP_PERM, TILE_DATA) == 0 }
+}
+
+/// The system calls by which a library asks about those registers.
+pub const CALLS_FOR_OPTIONAL_REGISTERS: [std::ffi::c_long; 1] = [libc::SYS_arch_prctl];
+
 /// A number that tells this thread from every other living one. It is never 0.
 #[inline(always)]
 pub fn thread_pointer() -> usize {

@@ -6,12 +6,14 @@ use super::outline::{Attribute, Attributes, Graph, Node, Outline};
 use super::{Depths, Quirks};
 use crate::error::Result;
 use crate::onnx::SEED;
-use crate::table::{Buffer, Table};
+use crate::random::{Randomness, may_draw};
+use crate::table::{Buffer, Table, WORD};
 
 // The indices of fields in the runtime's schema.
 const GRAPH_NODES: usize = 2;
 const NODE_DOMAIN: usize = 2;
 const NODE_OP_TYPE: usize = 5;
+const NODE_INPUTS: usize = 8;
 const NODE_ATTRIBUTES: usize = 10;
 const ATTRIBUTE_NAME: usize = 0;
 const ATTRIBUTE_TENSOR: usize = 6;
@@ -27,17 +29,21 @@ pub fn depths(buffer: &Buffer, graph: Table, quirks: Quirks) -> Result<Depths> {
     measure(&outline, &mut |place| read_list(buffer.table_at(place.start as usize)), quirks)
 }
 
-/// Whether a node has a seed, in a graph whose [`depths`] are within the limits.
-pub fn has_seed(graph: Table) -> Result<bool> {
+/// Adds what the nodes of a graph do, whose [`depths`] are within the limits.
+pub fn note_randomness(graph: Table, randomness: &mut Randomness) -> Result<()> {
     for node in graph.tables(GRAPH_NODES)? {
+        let mut has_seed = false;
         for attribute in node.tables(NODE_ATTRIBUTES)? {
-            let subgraph = attribute.table(ATTRIBUTE_GRAPH)?;
-            if attribute.bytes(ATTRIBUTE_NAME)? == SEED || subgraph.map_or(Ok(false), has_seed)? {
-                return Ok(true);
+            has_seed |= attribute.bytes(ATTRIBUTE_NAME)? == SEED;
+            if let Some(subgraph) = attribute.table(ATTRIBUTE_GRAPH)? {
+                note_randomness(subgraph, randomness)?;
             }
         }
+        let inputs = node.vector::<WORD>(NODE_INPUTS)?.len();
+        randomness.has_seed |= has_seed;
+        randomness.is_unseeded |= !has_seed && may_draw(node.bytes(NODE_OP_TYPE)?, inputs);
     }
-    Ok(false)
+    Ok(())
 }
 
 fn read_graph(graph: Table, depth: usize, quirks: Quirks) -> Result<Graph> {

@@ -12,8 +12,10 @@ mod outline;
 #[cfg(test)]
 mod tests;
 
+use serde::{Deserialize, Serialize};
+
 /// The deepest nesting of each kind, with every function expanded.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Depths {
     /// Graphs in the attributes of nodes.
     pub subgraphs: usize,

@@ -3,8 +3,10 @@
 use super::malloc::free;
 use crate::ledger::{Change, Served};
 use crate::scope::with_current_scope;
+use crate::vfs::View;
 use ebb_sys::errno::{self, Errno};
 use std::ffi::{c_int, c_void};
+use std::fs::File;
 use std::ops::Range;
 
 fn addresses(start: *mut c_void, len: usize) -> Range<usize> {
@@ -38,7 +40,11 @@ pub unsafe extern "C" fn mmap(
 ) -> *mut c_void {
     let served = with_current_scope(|scope| {
         let scope = scope?;
-        Some(scope.vfs?.descriptor(fd)?.map(&scope.allocator, &scope.state.ledger, offset as u64, len))
+        let view = |file: &File, offset, len| match &scope.state.observer {
+            Some(observer) => observer.view(file, offset),
+            None => View::of(file, offset, len),
+        };
+        Some(scope.vfs?.descriptor(fd)?.map(&scope.allocator, &scope.state.ledger, offset as u64, len, view))
     });
     if let Some(outcome) = served {
         return outcome.unwrap_or_else(fail);
@@ -53,7 +59,7 @@ pub unsafe extern "C" fn mmap(
 }
 
 pub unsafe extern "C" fn munmap(start: *mut c_void, len: usize) -> c_int {
-    match with_current_scope(|scope| scope?.state.ledger.take_served(start.addr())) {
+    match with_current_scope(|scope| scope?.state.ledger.take_served(start.addr(), len)) {
         Some(Served::Mapped(mapping)) => drop(mapping),
         // SAFETY: a copy is a block of the heap, and the library is done with it.
         Some(Served::Copied) => unsafe { free(start) },

@@ -1,42 +1,24 @@
 //! Creating and joining threads. The library's threads are the capsule's workers.
 
 use crate::scope::{Scope, with_current_scope};
-use crate::threads::Worker;
+use crate::threads::{Routine, Worker};
 use crate::workers;
 use ebb_sys::errno::{self, Errno};
 use std::ffi::{c_int, c_void};
 use std::{io, mem, ptr};
 
-/// What the library asks a new thread to do.
-struct Routine {
-    function: unsafe extern "C" fn(*mut c_void) -> *mut c_void,
-    argument: *mut c_void,
-}
-
-// SAFETY: the library has asked for the argument to be passed to another thread.
-unsafe impl Send for Routine {}
-
-impl Routine {
-    /// # Safety
-    /// This is the new thread, and it is in the library's capsule.
-    unsafe fn run(self) -> *mut c_void {
-        // SAFETY: the library gave this function and this argument to `pthread_create`.
-        unsafe { (self.function)(self.argument) }
-    }
-}
-
 unsafe extern "C" {
     fn pthread_attr_getdetachstate(attributes: &libc::pthread_attr_t, state: &mut c_int) -> c_int;
 }
 
-fn is_detached(attributes: &libc::pthread_attr_t) -> bool {
+pub fn is_detached(attributes: &libc::pthread_attr_t) -> bool {
     let mut state = libc::PTHREAD_CREATE_JOINABLE;
     // SAFETY: it only reads the attributes.
     unsafe { pthread_attr_getdetachstate(attributes, &mut state) };
     state == libc::PTHREAD_CREATE_DETACHED
 }
 
-fn stack_size(attributes: &libc::pthread_attr_t) -> usize {
+pub fn stack_size(attributes: &libc::pthread_attr_t) -> usize {
     let mut size = 0;
     // SAFETY: it only reads the attributes.
     unsafe { libc::pthread_attr_getstacksize(attributes, &mut size) };
@@ -44,7 +26,7 @@ fn stack_size(attributes: &libc::pthread_attr_t) -> usize {
 }
 
 /// What libc gives a thread that asks for no size.
-fn default_stack_size() -> usize {
+pub fn default_stack_size() -> usize {
     // SAFETY: attributes are plain data, and new ones hold nothing that would have to be destroyed.
     let attributes = unsafe {
         let mut attributes = mem::zeroed();
@@ -83,9 +65,8 @@ pub unsafe extern "C" fn pthread_create(
         // Before the thread has its job, as that may look at it.
         // SAFETY: the library gives room for the id.
         unsafe { id.write(worker_id) };
-        let routine = Routine { function, argument };
-        // SAFETY: a worker runs its job once, in a scope of the capsule that started it.
-        scope.state.threads.add_with_job(worker, Box::new(|| unsafe { routine.run() }));
+        // SAFETY: the worker is of the capsule whose library has asked for it.
+        scope.state.threads.add_with_job(worker, unsafe { Routine { function, argument }.into_job() });
         if is_detached {
             scope.state.threads.detach(worker_id);
         }

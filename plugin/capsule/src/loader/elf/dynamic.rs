@@ -28,6 +28,8 @@ pub struct Symbol<'a> {
     pub is_absolute: bool,
     /// Its value is a function that gives its address.
     pub is_indirect: bool,
+    /// Whether it is known to be a function.
+    pub is_function: bool,
     /// It is found only by those who ask for its version.
     is_hidden_version: bool,
 }
@@ -181,6 +183,7 @@ impl<'a> Dynamic<'a> {
             is_local: raw.st_bind() == elf::STB_LOCAL || raw.st_visibility() != elf::STV_DEFAULT,
             is_absolute: section == elf::SHN_ABS,
             is_indirect: raw.st_type() == elf::STT_GNU_IFUNC,
+            is_function: raw.st_type() == elf::STT_FUNC,
             is_hidden_version: elf::VersymIndex(version).is_hidden(),
         })
     }
@@ -195,6 +198,12 @@ impl<'a> Dynamic<'a> {
             };
             (symbol.is_defined && symbol.name == name.text && version_fits).then_some(symbol)
         })
+    }
+
+    /// The relocation that [`relocations`](Self::relocations) gives at `index`.
+    pub fn relocation(&self, index: usize) -> Option<Rela> {
+        let [ordinary, of_linkage_table] = self.relocations;
+        ordinary.get(index).or_else(|| of_linkage_table.get(index - ordinary.len())).map(Rela::new)
     }
 
     pub fn relocations(&self) -> impl Iterator<Item = Rela> {
