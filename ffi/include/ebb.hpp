@@ -690,6 +690,7 @@ struct ModelInfo {
   std::map<std::string, int64_t> opsets;
   std::map<std::string, std::string> metadata;
   std::vector<std::string> providers{};
+  bool snapshot = false;
 };
 
 // A loaded model. Its memory goes back when the last copy of this object does.
@@ -724,6 +725,7 @@ class Model : public detail::Handle<ebb_model> {
     if (!raw) return raw.error();
     ModelInfo info;
     info.prepared = raw->prepared != 0;
+    info.snapshot = raw->snapshot != 0;
     const auto port = [](const ebb_port &from) { return Port{from.name, Type(*from.value_type)}; };
     std::transform(raw->inputs, raw->inputs + raw->input_count, std::back_inserter(info.inputs), port);
     std::transform(raw->outputs, raw->outputs + raw->output_count, std::back_inserter(info.outputs), port);
@@ -777,7 +779,55 @@ struct ModelOptions {
   std::function<void(const ebb_progress &)> progress;
   Token token;
   std::vector<Provider> providers{};
+  bool snapshot = false;
 };
+
+namespace detail {
+
+// The C view of ModelOptions, valid while both are.
+struct RawModelOptions : ebb_model_options {
+  explicit RawModelOptions(const ModelOptions &from)
+      : ebb_model_options(),
+        dimension_list(views(from.dimensions,
+                             [](auto &d) {
+                               return ebb_number{d.first.c_str(), d.second};
+                             })),
+        setting_list(pairs(from.settings)),
+        library_list(c_strings(from.operator_libraries)),
+        provider_options(views(from.providers, [](const Provider &p) { return pairs(p.options); })) {
+    for (const auto &own : provider_options)
+      provider_list.push_back({from.providers[provider_list.size()].name.c_str(), own.data(), own.size()});
+    struct_size = sizeof(ebb_model_options);
+    weights = from.weights;
+    cache_dir = or_null(from.cache_dir);
+    threads = from.threads;
+    optimization = from.optimization;
+    memory_limit = from.memory_limit;
+    dimensions = dimension_list.data();
+    dimension_count = dimension_list.size();
+    settings = setting_list.data();
+    setting_count = setting_list.size();
+    operator_libraries = library_list.data();
+    operator_library_count = library_list.size();
+    profile_prefix = or_null(from.profile_prefix);
+    data_dir = or_null(from.data_dir);
+    if (from.progress) progress = forward<decltype(from.progress), ebb_progress>;
+    progress_user = const_cast<void *>(static_cast<const void *>(&from.progress));
+    token = from.token.get();
+    providers = provider_list.data();
+    provider_count = provider_list.size();
+    snapshot = from.snapshot;
+  }
+  RawModelOptions(const RawModelOptions &) = delete;
+
+  std::vector<ebb_number> dimension_list;
+  std::vector<ebb_pair> setting_list;
+  std::vector<const char *> library_list;
+  std::vector<std::vector<ebb_pair>> provider_options;
+  std::vector<ebb_provider> provider_list;
+};
+
+}  // namespace detail
 
 // A copy of ebb_module.
 struct Module {
@@ -887,36 +937,7 @@ class Engine : public detail::Handle<ebb_engine> {
 
   template <class Entry, class... Source>
   Expected<Model> load(const ModelOptions &options, Entry ebb_api::*entry, Source... source) const {
-    using detail::views;
-    const auto dimensions = views(options.dimensions, [](auto &d) {
-      return ebb_number{d.first.c_str(), d.second};
-    });
-    const auto settings = detail::pairs(options.settings);
-    const auto libraries = detail::c_strings(options.operator_libraries);
-    const auto provider_options = views(options.providers, [](auto &p) { return detail::pairs(p.options); });
-    std::vector<ebb_provider> providers;
-    for (const auto &own : provider_options)
-      providers.push_back({options.providers[providers.size()].name.c_str(), own.data(), own.size()});
-    ebb_model_options raw{};
-    raw.struct_size = sizeof raw;
-    raw.weights = options.weights;
-    raw.cache_dir = detail::or_null(options.cache_dir);
-    raw.threads = options.threads;
-    raw.optimization = options.optimization;
-    raw.memory_limit = options.memory_limit;
-    raw.dimensions = dimensions.data();
-    raw.dimension_count = dimensions.size();
-    raw.settings = settings.data();
-    raw.setting_count = settings.size();
-    raw.operator_libraries = libraries.data();
-    raw.operator_library_count = libraries.size();
-    raw.profile_prefix = detail::or_null(options.profile_prefix);
-    raw.data_dir = detail::or_null(options.data_dir);
-    if (options.progress) raw.progress = detail::forward<decltype(options.progress), ebb_progress>;
-    raw.progress_user = const_cast<void *>(static_cast<const void *>(&options.progress));
-    raw.token = options.token.get();
-    raw.providers = providers.data();
-    raw.provider_count = providers.size();
+    const detail::RawModelOptions raw(options);
     return create<Model>(&ebb_api::release_model, entry, source..., &raw);
   }
 };
@@ -946,6 +967,12 @@ struct RuntimeLocation {
   std::string path;
 };
 
+// What Plugin::start_model gives. Either keeps the engine.
+struct StartedModel {
+  Engine engine;
+  Model model;
+};
+
 // libebb.so, open. It is closed when this and all its engines are gone.
 class Plugin {
  public:
@@ -973,31 +1000,22 @@ class Plugin {
   }
 
   Expected<Engine> start(const EngineOptions &options = {}) const {
-    Engine engine;
-    engine.session_.reset(new detail::Session(library_, options.log));
-    detail::Session &session = *engine.session_;
-    ebb_engine_options raw{};
-    raw.struct_size = sizeof raw;
-    raw.threads = options.threads;
-    raw.runtime_path = detail::or_null(options.runtime_path);
-    raw.memory_limit = options.memory_limit;
-    if (session.log) raw.log = detail::forward<detail::LogFn, ebb_log_event>;
-    raw.log_user = &session.log;
-    raw.log_level = options.log_level;
-    raw.thread_nice = options.thread_nice;
-    raw.cpus = options.cpus.data();
-    raw.cpu_count = options.cpus.size();
-    raw.share = detail::or_null(options.share);
-    raw.pool = options.pool;
-    raw.isolation = options.isolation;
-    const auto libraries = detail::c_strings(options.provider_libraries);
-    raw.provider_libraries = libraries.data();
-    raw.provider_library_count = libraries.size();
-    if (auto done = detail::call(library_.get(), &ebb_api::start, &raw, &session.engine); !done)
-      return done.error();
-    session.running = true;
-    engine.id_ = session.engine;
-    return engine;
+    return start_with(options, [&](const ebb_engine_options *raw, ebb_engine *engine) {
+      return detail::call(library_.get(), &ebb_api::start, raw, engine);
+    });
+  }
+
+  // start and load_file in one call. With `snapshot` in the model's options, both are mapped from a file.
+  Expected<StartedModel> start_model(const EngineOptions &of_engine, const std::string &path,
+                                     const ModelOptions &of_model = {}) const {
+    const detail::RawModelOptions raw_model(of_model);
+    ebb_model model{};
+    const auto started = start_with(of_engine, [&](const ebb_engine_options *raw, ebb_engine *engine) {
+      return detail::call(library_.get(), &ebb_api::start_model, raw, path.c_str(), &raw_model, engine,
+                          &model);
+    });
+    if (!started) return started.error();
+    return StartedModel{*started, started->adopt<Model>(&ebb_api::release_model, model)};
   }
 
   // Which runtime start() would use for this `runtime_path`.
@@ -1048,6 +1066,34 @@ class Plugin {
   explicit operator bool() const noexcept { return library_ != nullptr; }
 
  private:
+  template <class Call>
+  Expected<Engine> start_with(const EngineOptions &options, Call call) const {
+    Engine engine;
+    engine.session_.reset(new detail::Session(library_, options.log));
+    detail::Session &session = *engine.session_;
+    ebb_engine_options raw{};
+    raw.struct_size = sizeof raw;
+    raw.threads = options.threads;
+    raw.runtime_path = detail::or_null(options.runtime_path);
+    raw.memory_limit = options.memory_limit;
+    if (session.log) raw.log = detail::forward<detail::LogFn, ebb_log_event>;
+    raw.log_user = &session.log;
+    raw.log_level = options.log_level;
+    raw.thread_nice = options.thread_nice;
+    raw.cpus = options.cpus.data();
+    raw.cpu_count = options.cpus.size();
+    raw.share = detail::or_null(options.share);
+    raw.pool = options.pool;
+    raw.isolation = options.isolation;
+    const auto libraries = detail::c_strings(options.provider_libraries);
+    raw.provider_libraries = libraries.data();
+    raw.provider_library_count = libraries.size();
+    if (auto done = call(&raw, &session.engine); !done) return done.error();
+    session.running = true;
+    engine.id_ = session.engine;
+    return engine;
+  }
+
   static std::string locate() {
     if (const char *named = secure_getenv("EBB_PLUGIN"); named && *named) return named;
     char self[4096];

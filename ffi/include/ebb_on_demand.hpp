@@ -30,7 +30,8 @@ struct OnDemandOptions {
   std::string plugin;
   // The options of each engine. During a swap there are two engines, each with its own memory limit.
   EngineOptions engine;
-  // The options of each load. With a cache_dir, coming back is much faster.
+  // The options of each load. With a cache_dir, coming back is much faster, and with a snapshot too it
+  // takes a few milliseconds.
   ModelOptions model;
   // Unloads after this long with no use. It takes one ordinary thread for as long as the OnDemand lives.
   // Without it, only unload_if_idle unloads. In a library, drop such an OnDemand before dlclose runs the
@@ -137,13 +138,11 @@ struct Demand {
   Expected<Loaded> load(const std::string &file) const {
     const auto plugin = Plugin::load(options.plugin);
     if (!plugin) return plugin.error();
-    const auto engine = plugin->start(options.engine);
-    if (!engine) return engine.error();
-    const auto loaded = engine->load_file(file, options.model);
-    if (!loaded) return loaded.error();
-    auto info = loaded->info();
+    const auto started = plugin->start_model(options.engine, file, options.model);
+    if (!started) return started.error();
+    auto info = started->model.info();
     if (!info) return info.error();
-    return Loaded{*loaded, std::move(*info)};
+    return Loaded{started->model, std::move(*info)};
   }
 
   // Gives the model that was there before.

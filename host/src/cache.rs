@@ -1,4 +1,4 @@
-//! The entries of a folder of prepared models.
+//! The entries of a folder of prepared models and snapshots.
 
 use crate::Result;
 use crate::library::Library;
@@ -8,7 +8,7 @@ use std::ffi::c_void;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-/// A prepared model in a cache folder.
+/// A prepared model or a snapshot in a cache folder.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CacheEntry {
@@ -24,6 +24,8 @@ pub struct CacheEntry {
     pub size_bytes: u64,
     /// When it was last loaded.
     pub last_used: SystemTime,
+    /// Whether it is a snapshot.
+    pub snapshot: bool,
 }
 
 /// Whether a [`CacheEntry`] is of any use.
@@ -33,8 +35,9 @@ pub enum CacheState {
     /// It is whole, and its model is still in a file that it was loaded from, or was not in a named file.
     Valid,
     /// The files that its model was loaded from have changed or gone, or Ebb 1.0 made it and it could be wrong.
+    /// For a snapshot, also its libraries, its prepared entry or the Ebb that made it.
     Stale,
-    /// It is damaged, or was left by a writer that died.
+    /// It is damaged, was left by a writer that died, or is a snapshot that others can write to.
     Broken,
     /// A live process is writing it.
     Writing,
@@ -77,6 +80,7 @@ unsafe extern "C" fn on_entry(user: *mut c_void, entry: *const ebb_cache_entry) 
         runtime_version: (!version.is_empty()).then_some(version),
         size_bytes: entry.size_bytes,
         last_used: SystemTime::UNIX_EPOCH + Duration::from_secs(entry.last_used.try_into().unwrap_or(0)),
+        snapshot: entry.snapshot != 0,
     };
     // SAFETY: `visit` passed this callback, and the plugin calls it only on the visiting thread.
     unsafe { Callback::<CacheEntry, bool>::invoke(user, entry) }.unwrap_or(false).into()

@@ -63,6 +63,8 @@ pub struct ModelInfo {
     pub metadata: BTreeMap<String, String>,
     /// Whether it was loaded from a prepared entry in the cache.
     pub prepared: bool,
+    /// Whether it and its engine were mapped from a snapshot.
+    pub snapshot: bool,
     /// The execution providers that run its nodes, best first. Before runtime 1.24, those that may.
     pub providers: Vec<String>,
 }
@@ -184,6 +186,7 @@ impl ModelInfo {
                     (raw::text(pair.key), raw::text(pair.value))
                 }),
                 prepared: info.prepared != 0,
+                snapshot: info.snapshot != 0,
                 providers: copy_all(info.providers, info.provider_count, |&name| raw::text(name)),
             }
         }

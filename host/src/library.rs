@@ -19,13 +19,13 @@ macro_rules! entries {
 }
 
 /// Each entry that this host calls, and where it lies in the table.
-const ENTRIES: [(&str, usize); 45] = entries!(
+const ENTRIES: [(&str, usize); 46] = entries!(
     start shutdown load_file load_fd release_model run result_tensor release_result engine_memory model_memory
     trim load_bytes engine_info model_info result_value create_tensor create_sequence create_map value_info
     value_tensor value_element release_value create_token cancel release_token reset_engine_peak
     reset_model_peak end_profiling find_runtime visit_cache layout load_adapter_file load_adapter_bytes
     release_adapter bind rebind run_bound submit poll wait binding_descriptor binding_result release_binding
-    create_region release_region
+    create_region release_region start_model
 );
 
 /// Anything that only has to outlive the library.

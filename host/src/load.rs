@@ -94,22 +94,29 @@ impl<'a> Loader<'a> {
         mut self,
         entry: impl FnOnce(&ebb_api, ebb_engine, &ebb_model_options, &mut ebb_model, *mut ebb_error) -> ebb_status,
     ) -> Result<Model> {
-        let mut callback = self.progress.as_mut().map(|report| Callback::new(&mut **report));
-        let id = self.options.with_raw(|mut options| {
-            options.token = self.token.map(CancelToken::id).unwrap_or_default();
-            if let Some(callback) = &mut callback {
-                options.progress = Some(report);
-                options.progress_user = callback.as_user();
-            }
-            self.shared.get(|api, id, error| entry(api, self.shared.id, &options, id, error))
-        });
-        // `finish` may resume the callback's panic, so the handle needs an owner before that.
-        let model = id.and_then(|id| Model::new(self.shared.clone(), id));
-        if let Some(callback) = callback {
-            callback.finish();
-        }
-        model
+        let Self { shared, options, token, progress } = &mut self;
+        with_raw_options(options, progress.as_deref_mut().map(|report| report as _), |mut options| {
+            options.token = token.map(CancelToken::id).unwrap_or_default();
+            let id = shared.get(|api, id, error| entry(api, shared.id, &options, id, error))?;
+            Model::new(shared.clone(), id)
+        })
     }
+}
+
+/// Gives `load` the options, with a callback for `progress`. A panic of that goes on afterwards, so `load` must give
+/// each handle an owner.
+pub fn with_raw_options<T>(
+    options: &ModelOptions,
+    progress: Option<&mut dyn FnMut(Progress)>,
+    load: impl FnOnce(ebb_model_options) -> Result<T>,
+) -> Result<T> {
+    let Some(progress) = progress else { return options.with_raw(load) };
+    let mut callback = Callback::new(progress);
+    let loaded = options.with_raw(|options| {
+        load(ebb_model_options { progress: Some(report), progress_user: callback.as_user(), ..options })
+    });
+    callback.finish();
+    loaded
 }
 
 unsafe extern "C" fn report(user: *mut c_void, progress: *const ebb_progress) {
@@ -122,7 +129,7 @@ unsafe extern "C" fn report(user: *mut c_void, progress: *const ebb_progress) {
         EBB_STAGE_READY => Stage::Ready,
         _ => return,
     };
-    // SAFETY: `load` passed this callback, and the plugin reports only on the loading thread.
+    // SAFETY: `with_raw_options` passed this callback, and the plugin reports only on the loading thread.
     unsafe { Callback::<Progress, ()>::invoke(user, Progress { stage, done_bytes, total_bytes }) };
 }
 

@@ -115,7 +115,7 @@ impl EngineOptions {
         self
     }
 
-    pub(crate) fn with_raw(&self, call: impl FnOnce(&ebb_engine_options) -> Result<()>) -> Result<()> {
+    pub(crate) fn with_raw<T>(&self, call: impl FnOnce(&ebb_engine_options) -> Result<T>) -> Result<T> {
         let mut texts = CStrings::default();
         let log_level = log::level(self.log_level);
         let libraries = texts.add_all(&self.provider_libraries)?;
@@ -182,12 +182,14 @@ impl From<&str> for Provider {
     }
 }
 
-/// Options of [`Engine::load_with`](crate::Engine::load_with) and [`Engine::loader`](crate::Engine::loader).
+/// Options of [`Engine::load_with`](crate::Engine::load_with), [`Engine::loader`](crate::Engine::loader) and
+/// [`Plugin::start_model`](crate::Plugin::start_model).
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ModelOptions {
     map_weights: bool,
     cache_dir: Option<PathBuf>,
+    snapshot: bool,
     data_dir: Option<PathBuf>,
     threads: u32,
     optimization: Optimization,
@@ -222,6 +224,13 @@ impl ModelOptions {
     /// the files in it, though they may be deleted. If it cannot be used, the load warns and goes on.
     pub fn cache_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { cache_dir: Some(folder.into()), ..self }
+    }
+
+    /// Has [`Plugin::start_model`](crate::Plugin::start_model) and [`OnDemand`](crate::OnDemand) keep a snapshot of
+    /// the engine and the model in the [`cache_dir`](Self::cache_dir), and map that from then on. If they cannot, they
+    /// warn and go on without. A snapshot is code, so nobody else may be able to write to that folder.
+    pub fn snapshot(self, snapshot: bool) -> Self {
+        Self { snapshot, ..self }
     }
 
     /// The folder of external data. By default, the model file's own; a region or bytes have none.
@@ -312,6 +321,7 @@ impl ModelOptions {
             data_dir: texts.add_optional(self.data_dir.as_ref())?,
             providers: providers.as_ptr(),
             provider_count: providers.len(),
+            snapshot: self.snapshot.into(),
             ..Default::default()
         })
     }

@@ -1,10 +1,13 @@
 //! The loaded plugin.
 
 use crate::library::Library;
+use crate::load::with_raw_options;
 use crate::raw::{self, CStrings};
 use crate::shared::Shared;
 use crate::sync::lock;
-use crate::{CacheEntry, Engine, EngineOptions, PluginOrigin, Result, cache, search};
+use crate::{
+    CacheEntry, Engine, EngineOptions, Model, ModelOptions, PluginOrigin, Progress, Result, cache, search,
+};
 use ebb_ffi::*;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -134,6 +137,74 @@ impl Plugin {
             // SAFETY: the library is open, and the options live for the call.
             raw::checked(|error| unsafe { (self.library.api.start)(options, &mut id, error) })
         })?;
+        self.adopt(id)
+    }
+
+    /// Starts an engine and loads an `.onnx` or `.ort` file in it. With [`ModelOptions::snapshot`], both are mapped
+    /// from a file, in a few milliseconds.
+    ///
+    /// ```
+    /// use ebb_host::{EngineOptions, ModelOptions, Plugin};
+    ///
+    /// # let iris = concat!(env!("CARGO_MANIFEST_DIR"), "/cli/assets/iris.onnx");
+    /// # let cache = ebb_tests::scratch("host-start-model").join("cache");
+    /// let options = ModelOptions::new().cache_dir(cache).snapshot(true);
+    /// let (engine, model) = Plugin::load()?.start_model(&EngineOptions::new(), iris, &options)?;
+    /// assert!(model.info().snapshot);
+    /// # Ok::<(), ebb_host::Error>(())
+    /// ```
+    pub fn start_model(
+        &self,
+        engine: &EngineOptions,
+        path: impl AsRef<Path>,
+        model: &ModelOptions,
+    ) -> Result<(Engine, Model)> {
+        self.start_and_load(engine, path.as_ref(), model, None)
+    }
+
+    /// The same, with reports as from [`Loader::progress`](crate::Loader::progress).
+    pub fn start_model_with_progress(
+        &self,
+        engine: &EngineOptions,
+        path: impl AsRef<Path>,
+        model: &ModelOptions,
+        mut report: impl FnMut(Progress),
+    ) -> Result<(Engine, Model)> {
+        self.start_and_load(engine, path.as_ref(), model, Some(&mut report))
+    }
+
+    fn start_and_load(
+        &self,
+        engine: &EngineOptions,
+        path: &Path,
+        model: &ModelOptions,
+        progress: Option<&mut dyn FnMut(Progress)>,
+    ) -> Result<(Engine, Model)> {
+        let mut texts = CStrings::default();
+        let path = texts.add(path)?;
+        with_raw_options(model, progress, |of_model| {
+            let (mut engine_id, mut model_id) = Default::default();
+            engine.with_raw(|of_engine| {
+                // SAFETY: the library is open, and the arguments live for the call.
+                raw::checked(|error| unsafe {
+                    (self.library.api.start_model)(
+                        of_engine,
+                        path,
+                        &of_model,
+                        &mut engine_id,
+                        &mut model_id,
+                        error,
+                    )
+                })
+            })?;
+            let engine = self.adopt(engine_id)?;
+            let model = Model::new(engine.shared.clone(), model_id)?;
+            Ok((engine, model))
+        })
+    }
+
+    /// Takes ownership of a new engine's handle.
+    fn adopt(&self, id: ebb_engine) -> Result<Engine> {
         let shared = Arc::new(Shared::new(self.library.clone(), id));
         let mut engines = lock(&self.engines);
         engines.retain(|engine| engine.strong_count() > 0);
@@ -161,7 +232,8 @@ impl Plugin {
         Ok(RuntimeLocation { path: unsafe { raw::path(location.path.as_ptr()) }, origin })
     }
 
-    /// Lists the prepared models in a cache folder, most recently used first. A missing folder has none.
+    /// Lists the prepared models and snapshots in a cache folder, most recently used first. A missing folder has none.
+    /// Each snapshot is read in full, and checked.
     pub fn list_cache(&self, folder: impl AsRef<Path>) -> Result<Vec<CacheEntry>> {
         let mut entries = Vec::new();
         cache::visit(&self.library, folder.as_ref(), &mut |entry| {

@@ -74,7 +74,8 @@ fn the_wrapper_works_without_exceptions() {
 
 fn an_on_demand_model_comes_and_goes() {
     let host = Build::host(source("headers/on_demand.cpp")).flag("-O0").compile();
-    command(host).arg("every_call").current_dir(generated("small")).succeeds();
+    let cache = scratch("headers/on_demand").join("cache");
+    command(host).arg("every_call").arg(cache).current_dir(generated("small")).succeeds();
 }
 
 fn users_library(compiler: &'static str, flags: &[&str]) -> PathBuf {

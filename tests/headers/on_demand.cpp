@@ -1,4 +1,4 @@
-// ebb_on_demand.hpp. It runs in the folder of generated models.
+// ebb_on_demand.hpp. It runs in the folder of generated models, and its argument is a folder for a cache.
 
 #include <ebb_on_demand.hpp>
 #include <thread>
@@ -72,6 +72,17 @@ static void swaps_keep_the_interface() {
   CHECK(kinds.get() && kinds.swap("ports.onnx"));
 }
 
+static void comes_back_from_a_snapshot(const char *cache) {
+  ebb::OnDemandOptions options;
+  options.model.cache_dir = cache;
+  options.model.snapshot = true;
+  const auto model = *ebb::OnDemand::create("step.onnx", options);
+  for (int round = 0; round < 2; round++) {
+    CHECK(answer_of(model) == 2 && model.get().value()->info()->snapshot);
+    CHECK(model.unload_if_idle() && !loaded());
+  }
+}
+
 static void the_timer_unloads_between_requests() {
   ebb::OnDemandOptions options;
   options.idle_time = 1ms;
@@ -111,6 +122,7 @@ SCENARIO(every_call) {
   a_lease_outlives_its_source();
   a_failed_load_is_tried_again();
   swaps_keep_the_interface();
+  comes_back_from_a_snapshot(arguments[0]);
   CHECK_BASELINE();
   // libc keeps the stacks and the arenas of the program's own threads.
   the_timer_unloads_between_requests();

@@ -269,6 +269,17 @@ static void sources_and_cache(const ebb::Plugin &plugin, const ebb::Engine &engi
   CHECK_INT(entries, ==, 1);
 }
 
+static void snapshots(const ebb::Plugin &plugin, const ebb::EngineOptions &of_engine) {
+  ebb::ModelOptions options;
+  options.cache_dir = "snapshots";
+  options.snapshot = true;
+  CHECK(plugin.start_model(of_engine, "missing.onnx", options).status() == EBB_IO);
+  const auto [engine, model] = *plugin.start_model(of_engine, iris_path(), options);
+  CHECK(model.info()->snapshot && classify(model) &&
+        !engine.load_file(folder + "/step.onnx")->info()->snapshot);
+  CHECK(classify(plugin.start_model(of_engine, iris_path())->model));
+}
+
 SCENARIO(every_call) {
   folder = arguments[0];
   take_baseline();
@@ -286,6 +297,7 @@ SCENARIO(every_call) {
     bindings(*plugin.start(options));
     adapters_and_settings(*plugin.start(options));
     sources_and_cache(plugin, *plugin.start(options));
+    snapshots(plugin, options);
   }
   isolation(*plugin.start(options));
   options.provider_libraries = {"./missing.so"};

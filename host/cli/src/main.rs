@@ -6,6 +6,7 @@ mod console;
 mod inputs;
 mod leakcheck;
 mod log;
+mod opening;
 mod options;
 mod pairs;
 mod paths;
@@ -46,7 +47,7 @@ enum Command {
     Bench(bench::Args),
     /// Optimize a model ahead of time, so that it loads sooner and in less memory
     Prepare(prepare::Args),
-    /// List or prune prepared models
+    /// List, verify or prune prepared models and snapshots
     #[command(subcommand)]
     Cache(CacheCommand),
     /// Install ONNX Runtime, or show which one is used
@@ -66,8 +67,10 @@ enum RuntimeCommand {
 
 #[derive(Debug, Subcommand)]
 enum CacheCommand {
-    /// List prepared models, most recently used first
+    /// List prepared models and snapshots, most recently used first
     List(cache::ListArgs),
+    /// Check every entry, and fail if one is broken
+    Verify(cache::ListArgs),
     /// Remove stale and broken entries, and others on request
     Prune(cache::PruneArgs),
 }
@@ -80,6 +83,7 @@ fn dispatch(command: Command, console: &Console) -> Result<()> {
         Command::Bench(args) => bench::execute(args, console),
         Command::Prepare(args) => prepare::execute(args, console),
         Command::Cache(CacheCommand::List(args)) => cache::list(args, console),
+        Command::Cache(CacheCommand::Verify(args)) => cache::verify(args, console),
         Command::Cache(CacheCommand::Prune(args)) => cache::prune(args, console),
         Command::Runtime(RuntimeCommand::Which(args)) => which::execute(args, console),
         Command::Runtime(RuntimeCommand::Install(args)) => install::execute(args, console),

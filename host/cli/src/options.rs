@@ -29,7 +29,7 @@ fn parse_limit(text: &str) -> std::result::Result<u64, String> {
 }
 
 /// An argument that the plugin refuses outside a run came from an option, not from input data.
-fn bad_option(error: ebb_host::Error) -> Failure {
+pub fn bad_option(error: ebb_host::Error) -> Failure {
     let failure = Failure::from(error);
     if failure.cause == Cause::Input { Failure { cause: Cause::Usage, ..failure } } else { failure }
 }
@@ -81,6 +81,10 @@ pub struct EngineArgs {
 
 impl EngineArgs {
     pub fn start(&self, plugin: &Plugin) -> Result<Engine> {
+        plugin.start_with(&self.options()).map_err(bad_option)
+    }
+
+    pub fn options(&self) -> EngineOptions {
         let mut options = EngineOptions::new().cpus(self.cpus.iter().copied());
         if let Some(path) = &self.runtime {
             options = options.runtime(path);
@@ -97,10 +101,7 @@ impl EngineArgs {
         if self.isolate {
             options = options.isolation(Isolation::OwnProcess);
         }
-        for path in &self.provider_library {
-            options = options.provider_library(path);
-        }
-        plugin.start_with(&options).map_err(bad_option)
+        self.provider_library.iter().fold(options, EngineOptions::provider_library)
     }
 }
 
@@ -122,10 +123,10 @@ pub enum Level {
     All,
 }
 
-/// Where prepared models are kept.
+/// Where prepared models and snapshots are kept.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct CacheArgs {
-    /// The folder of prepared models [default: ~/.cache/ebb/prepared]
+    /// The folder of prepared models and snapshots [default: ~/.cache/ebb/prepared]
     #[arg(long, value_name = "DIR", env = "EBB_CACHE_DIR", hide_env_values = true)]
     pub cache_dir: Option<PathBuf>,
 }

@@ -101,7 +101,8 @@ impl OnDemandBuilder {
         self
     }
 
-    /// The options of each load. With a [`cache_dir`](ModelOptions::cache_dir), coming back is much faster.
+    /// The options of each load. With a [`cache_dir`](ModelOptions::cache_dir), coming back is much faster, and
+    /// with a [`snapshot`](ModelOptions::snapshot) too it takes a few milliseconds.
     pub fn model_options(mut self, options: ModelOptions) -> Self {
         self.recipe.model = options;
         self
@@ -235,7 +236,8 @@ impl OnDemand {
 impl Recipe {
     fn load(&self, path: &Path) -> Result<Model> {
         let plugin = self.plugin.as_ref().map_or_else(Plugin::load, Plugin::open)?;
-        plugin.start_with(&self.engine)?.load_with(path, &self.model)
+        let (_engine, model) = plugin.start_model(&self.engine, path, &self.model)?;
+        Ok(model)
     }
 }
 

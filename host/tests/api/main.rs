@@ -14,6 +14,7 @@ mod on_demand;
 mod running;
 mod sharing;
 mod shutdown;
+mod snapshots;
 mod tensors;
 
 use ebb_host::{

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use crate::console::Console;
 use crate::inputs::{self, Feed, InputArgs, Missing};
+use crate::opening::{Opening, SnapshotArgs};
 use crate::options::{EngineArgs, ModelArgs, RunArgs};
 use crate::report::{anonymous_growth, engine_json, figures, memory_json, milliseconds};
 use crate::table::{row, table};
@@ -50,6 +51,8 @@ pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
     #[command(flatten)]
+    snapshot: SnapshotArgs,
+    #[command(flatten)]
     engine: EngineArgs,
 }
 
@@ -67,10 +70,11 @@ fn time_run(request: &mut Request<'_>) -> Result<Duration> {
 }
 
 pub fn execute(args: Args, console: &Console) -> Result<()> {
+    let opening = Opening::new(&args.engine, &args.model, &args.snapshot)?;
     let before = figures()?;
     let (plugin, open) = timed(|| args.engine.plugin.load())?;
-    let (engine, start) = timed(|| args.engine.start(&plugin))?;
-    let (model, load) = timed(|| args.model.load(&engine))?;
+    let (started, start) = timed(|| opening.start(&plugin))?;
+    let ((engine, model), load) = timed(|| opening.load(started))?;
     let given = args.inputs.gather(model.info(), Missing::MakeUp)?;
     let inputs_json = inputs::to_json(&given);
     let inputs_text = inputs::to_text(&given);
@@ -91,6 +95,7 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
     let json = json!({
         "model": args.model.name(),
         "prepared": model.info().prepared,
+        "snapshot": model.info().snapshot,
         "providers": model.info().providers,
         "engine": engine_json(engine.info()),
         "inputs": inputs_json,
@@ -112,13 +117,17 @@ pub fn execute(args: Args, console: &Console) -> Result<()> {
         let [live, peak, mapped] =
             [memory.live_bytes, memory.peak_bytes, memory.mapped_bytes].map(format_size);
         let info = engine.info();
-        let prepared = if model.info().prepared { " (prepared)" } else { "" };
+        let origin = match model.info() {
+            info if info.snapshot => " (from a snapshot)",
+            info if info.prepared => " (prepared)",
+            _ => "",
+        };
         let process = match anonymous {
             Some(bytes) => format!("{:+} anonymous", Metric::AnonymousMemory.amount(bytes)),
             None => "unknown without /proc".into(),
         };
         table([
-            row!["Model", args.model.name() + prepared],
+            row!["Model", args.model.name() + origin],
             row!["Inputs", inputs_text],
             row!["Runtime", format!("{}, {} thread(s) a run", info.runtime_version, info.threads)],
             row!["Providers", model.info().providers.join(", ")],

@@ -1,9 +1,9 @@
-//! `ebb cache list` and `ebb cache prune`: the folder of prepared models.
+//! `ebb cache`: the folder of prepared models and snapshots.
 
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
-use ebb_cli::error::Result;
+use ebb_cli::error::{Cause, Failure, Result};
 use ebb_cli::units::{format_size, parse_duration, parse_size};
 use ebb_host::{CacheEntry, CacheState};
 use serde_json::{Value, json};
@@ -44,6 +44,27 @@ pub fn list(args: ListArgs, console: &Console) -> Result<()> {
     console.report(&to_json(&folder, "entries", &entries), || {
         format!("{}{} in {}", to_table(&entries), total(&entries), folder.display())
     })
+}
+
+pub fn verify(args: ListArgs, console: &Console) -> Result<()> {
+    let folder = args.cache.folder()?;
+    let entries = args.plugin.load()?.list_cache(&folder)?;
+    let broken: Vec<_> = entries.iter().filter(|entry| entry.state == CacheState::Broken).cloned().collect();
+    let mut json = to_json(&folder, "broken", &broken);
+    json["checked"] = entries.len().into();
+    console.report(&json, || {
+        format!(
+            "{}{} broken, of {} in {}",
+            to_table(&broken),
+            broken.len(),
+            total(&entries),
+            folder.display()
+        )
+    })?;
+    if broken.is_empty() {
+        return Ok(());
+    }
+    Err(Failure::new(Cause::CheckFailed, "the cache has broken entries; `ebb cache prune` removes them"))
 }
 
 pub fn prune(args: PruneArgs, console: &Console) -> Result<()> {
@@ -99,6 +120,10 @@ fn state(entry: &CacheEntry) -> &'static str {
     }
 }
 
+fn kind(entry: &CacheEntry) -> &'static str {
+    if entry.snapshot { "snapshot" } else { "prepared" }
+}
+
 fn size(entries: &[CacheEntry]) -> u64 {
     entries.iter().map(|entry| entry.size_bytes).sum()
 }
@@ -116,9 +141,10 @@ fn to_table(entries: &[CacheEntry]) -> String {
         let used = format_age(age(entry));
         let source = entry.source.as_deref().unwrap_or(Path::new("unknown")).display();
         let runtime = entry.runtime_version.as_deref().unwrap_or("-");
-        row![entry.name, state(entry), format_size(entry.size_bytes), used, runtime, source]
+        row![entry.name, kind(entry), state(entry), format_size(entry.size_bytes), used, runtime, source]
     });
-    let head = (!entries.is_empty()).then(|| row!["entry", "state", "size", "used", "runtime", "model"]);
+    let head =
+        (!entries.is_empty()).then(|| row!["entry", "kind", "state", "size", "used", "runtime", "model"]);
     table(head.into_iter().chain(rows))
 }
 
@@ -126,6 +152,7 @@ fn to_json(folder: &Path, key: &str, entries: &[CacheEntry]) -> Value {
     let entry = |entry: &CacheEntry| {
         json!({
             "name": entry.name,
+            "kind": kind(entry),
             "state": state(entry),
             "source": entry.source.as_deref().map(Path::to_string_lossy),
             "runtime_version": entry.runtime_version,

@@ -1,4 +1,4 @@
-//! `ebb prepare`: writes a model's optimized graph and prepacked weights to the cache.
+//! `ebb prepare`: writes a model's optimized graph and prepacked weights to the cache, and a snapshot on request.
 
 use std::io::{self, IsTerminal};
 use std::time::Instant;
@@ -9,14 +9,16 @@ use ebb_host::{Progress, Stage};
 use serde_json::json;
 
 use crate::console::{Console, note};
+use crate::opening::{Opening, SnapshotArgs};
 use crate::options::{EngineArgs, ModelArgs};
 use crate::report::milliseconds;
 
 const EXAMPLES: &str = "\
 An entry serves only loads with the same model, runtime, options and kind of CPU.
 
-Example:
-  ebb prepare model.onnx && ebb run model.onnx --prepared -i samples.npy";
+Examples:
+  ebb prepare model.onnx && ebb run model.onnx --prepared -i samples.npy
+  ebb prepare model.onnx --snapshot && ebb run model.onnx --snapshot -i samples.npy";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -24,6 +26,8 @@ Example:
 pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
+    #[command(flatten)]
+    snapshot: SnapshotArgs,
     #[command(flatten)]
     engine: EngineArgs,
 }
@@ -33,34 +37,48 @@ pub fn execute(mut args: Args, console: &Console) -> Result<()> {
     let name = args.model.name();
     let folder = args.model.cache.folder()?;
     let plugin = args.engine.plugin.load()?;
-    let engine = args.engine.start(&plugin)?;
+    let opening = Opening::new(&args.engine, &args.model, &args.snapshot)?;
+    let wants_snapshot = args.snapshot.snapshot;
+
     let mut changed = false;
-    let mut watch = |progress: Progress| {
-        if progress.stage == Stage::Prepare && !changed {
+    opening.rehearse(&plugin, &mut |progress: Progress| {
+        // A snapshot that is there already is ready at once.
+        let is_work =
+            if wants_snapshot { progress.stage < Stage::Ready } else { progress.stage == Stage::Prepare };
+        if is_work && !changed {
             changed = true;
             if io::stderr().is_terminal() {
                 note(format_args!("Preparing {name}"));
             }
         }
-    };
-    drop(args.model.load_with(&engine, &args.model.options()?, Some(&mut watch))?);
+    })?;
 
     // A load goes on without a cache that it cannot use, so only another load shows that the entry works.
-    let start = Instant::now();
-    let model = args.model.load(&engine)?;
-    let time = start.elapsed();
-    if !model.info().prepared {
-        let message = format!("{name} loads, but no prepared copy could be kept in {}", folder.display());
+    let before_start = Instant::now();
+    let started = opening.start(&plugin)?;
+    let since = if wants_snapshot { before_start } else { Instant::now() };
+    let (_engine, model) = opening.load(started)?;
+    let time = since.elapsed();
+    let (is_kept, what) = if wants_snapshot {
+        (model.info().snapshot, "snapshot")
+    } else {
+        (model.info().prepared, "prepared copy")
+    };
+    if !is_kept {
+        let message = format!("{name} loads, but no {what} could be kept in {}", folder.display());
         return Err(Failure::new(Cause::Io, message));
     }
+
     let json = json!({
         "model": name,
         "cache_dir": folder.to_string_lossy(),
         "changed": changed,
+        "snapshot": wants_snapshot,
         "load_ms": milliseconds(time),
     });
     console.report(&json, || {
         let state = if changed { "now" } else { "already" };
-        format!("{name} is {state} prepared in {}, and loads in {}", folder.display(), format_duration(time))
+        let how = if wants_snapshot { "starts from its snapshot" } else { "loads" };
+        format!("{name} is {state} prepared in {}, and {how} in {}", folder.display(), format_duration(time))
     })
 }

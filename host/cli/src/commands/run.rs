@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use crate::console::{Console, note, printable};
 use crate::inputs::{self, Feed, InputArgs, Missing};
+use crate::opening::{Opening, SnapshotArgs};
 use crate::options::{EngineArgs, ModelArgs, RunArgs};
 use crate::report::{ProcessMemory, engine_json, figures};
 use crate::table::{row, table};
@@ -52,6 +53,8 @@ pub struct Args {
     run: RunArgs,
     #[command(flatten)]
     model: ModelArgs,
+    #[command(flatten)]
+    snapshot: SnapshotArgs,
     #[command(flatten)]
     engine: EngineArgs,
 }
@@ -111,12 +114,11 @@ pub fn execute(mut args: Args, console: &Console) -> Result<()> {
 }
 
 fn run(args: &Args, plugin: &Plugin, console: &Console) -> Result<Outcome> {
-    let engine = args.engine.start(plugin)?;
-    let mut options = args.model.options()?;
+    let mut opening = Opening::new(&args.engine, &args.model, &args.snapshot)?;
     if let Some(prefix) = &args.profile {
-        options = options.profile(prefix);
+        opening.options = opening.options.profile(prefix);
     }
-    let model = args.model.load_with(&engine, &options, None)?;
+    let (engine, model) = opening.load(opening.start(plugin)?)?;
     let info = model.info();
     let given = args.inputs.gather(info, if args.make_up { Missing::MakeUp } else { Missing::Refuse })?;
     let inputs = inputs::to_json(&given);
@@ -160,6 +162,7 @@ fn run(args: &Args, plugin: &Plugin, console: &Console) -> Result<Outcome> {
     let mut json = json!({
         "model": args.model.name(),
         "prepared": info.prepared,
+        "snapshot": info.snapshot,
         "providers": info.providers,
         "engine": engine_json(engine.info()),
         "inputs": inputs,

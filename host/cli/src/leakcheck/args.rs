@@ -7,6 +7,7 @@ use ebb_cli::units::parse_duration;
 
 use super::verdict::Limit;
 use crate::inputs::InputArgs;
+use crate::opening::SnapshotArgs;
 use crate::options::{EngineArgs, ModelArgs};
 
 #[derive(Debug, clap::Args)]
@@ -24,7 +25,7 @@ pub struct Args {
     pub drop_in: Option<PathBuf>,
     /// Check this shared library instead of Ebb
     #[arg(long, value_name = "LIB")]
-    #[arg(conflicts_with_all = ["compare", "model", "input", "shape", "dim", "plugin", "runtime", "threads", "isolate"])]
+    #[arg(conflicts_with_all = ["compare", "model", "input", "shape", "dim", "plugin", "runtime", "threads", "isolate", "snapshot"])]
     pub library: Option<PathBuf>,
     /// A function of the library to call in each cycle, with no arguments; may be repeated
     #[arg(long, value_name = "SYMBOL", requires = "library")]
@@ -45,6 +46,8 @@ pub struct Args {
     pub plot: Option<PathBuf>,
     #[command(flatten)]
     pub model: ModelArgs,
+    #[command(flatten)]
+    pub snapshot: SnapshotArgs,
     #[command(flatten)]
     pub inputs: InputArgs,
     #[command(flatten)]

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use ebb_cli::data::Data;
 use ebb_cli::error::{Cause, Failure, Result};
-use ebb_host::{Input, ModelOptions, OwnedValue, Value};
+use ebb_host::{Input, OwnedValue, Value};
 
 use super::args::Args;
 use super::drop_in;
@@ -18,6 +18,7 @@ use super::protocol::{FOLDER_VARIABLE, LeftoverReport, ORDER_VARIABLE, Order, Ph
 use super::recorder::Recorder;
 use crate::bundle::{self, Region};
 use crate::inputs::Missing;
+use crate::opening::Opening;
 use crate::options::IRIS;
 
 /// Carries out an order, and reports to the supervisor how it went.
@@ -38,8 +39,14 @@ pub fn obey(order: &str, args: &Args) -> Result<()> {
 
 fn prepare(args: &Args, folder: &Path) -> Result<()> {
     let plugin = args.engine.plugin.load()?;
-    let engine = args.engine.start(&plugin)?;
-    let model = args.model.load(&engine)?;
+    let opening = Opening::new(&args.engine, &args.model, &args.snapshot)?;
+    let (engine, model) = opening.load(opening.start(&plugin)?)?;
+    if args.snapshot.snapshot && !model.info().snapshot {
+        return Err(Failure::new(
+            Cause::Unsupported,
+            "there is no snapshot to check, as the model loads without one",
+        ));
+    }
     let drop_in = drop_in::find(args.drop_in.as_deref(), plugin.path())?;
     let inputs = args.inputs.gather(model.info(), Missing::MakeUp)?;
     Job::write(folder, engine.info(), drop_in, model.info(), &inputs)?;
@@ -82,8 +89,8 @@ fn measure(
     let job = Job::read(folder)?;
     let inputs = job.inputs(folder)?;
     if subject == Subject::Ebb {
-        let options = args.model.options()?;
-        return recorder.measure(cycles, pause, |recorder| ebb_cycle(args, &options, &inputs, recorder));
+        let opening = Opening::new(&args.engine, &args.model, &args.snapshot)?;
+        return recorder.measure(cycles, pause, |recorder| ebb_cycle(args, &opening, &inputs, recorder));
     }
     let plain = Plain::new(&job, &plain_model(args, folder), &inputs, subject)?;
     recorder.measure(cycles, pause, |recorder| plain.cycle(recorder))
@@ -91,13 +98,13 @@ fn measure(
 
 fn ebb_cycle(
     args: &Args,
-    options: &ModelOptions,
+    opening: &Opening,
     inputs: &[(String, OwnedValue)],
     recorder: &Recorder,
 ) -> Result<()> {
     let plugin = recorder.phase(Phase::Open, || args.engine.plugin.load())?;
-    let engine = recorder.phase(Phase::Start, || args.engine.start(&plugin))?;
-    let model = recorder.phase(Phase::Load, || args.model.load_with(&engine, options, None))?;
+    let started = recorder.phase(Phase::Start, || opening.start(&plugin))?;
+    let (engine, model) = recorder.phase(Phase::Load, || opening.load(started))?;
     let outputs = recorder.phase(Phase::Run, || {
         // Tensors are borrowed: a copy in each cycle would leave its own mark on this process's heap.
         let mut tensors: Vec<(&str, Input<'_>)> = Vec::new();

@@ -18,6 +18,20 @@ fn the_built_in_model_passes() {
     assert_eq!(each(&subject["phases"], "phase"), PHASES);
 }
 
+#[test]
+fn a_snapshot_passes() {
+    let cache = scratch("leakcheck-snapshot").join("cache");
+    let subject =
+        report(leakcheck().args(["--snapshot", "-n", "200", "--cache-dir"]).arg(&cache))["subjects"][0]
+            .take();
+    assert_eq!([&subject["passed"], &subject["leftovers"]], [&json!(true), &json!([])], "{subject}");
+    assert_refused(
+        leakcheck().args(["--snapshot", "--cache-dir"]).arg(iris()).arg(iris()),
+        10,
+        "no snapshot",
+    );
+}
+
 /// With a `realloc` in the search, what stays in `malloc`'s cache varies with the length of the folder's name.
 /// The limit is below the promised one, so that a few lengths are enough to show that.
 #[test]

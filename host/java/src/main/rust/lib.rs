@@ -6,19 +6,16 @@
 mod failure;
 mod handles;
 mod loads;
+mod options;
 mod runs;
 mod tensors;
 mod zip_entry;
 
-use ebb_host::{CancelToken, EngineOptions, Isolation, Memory, Model, Plugin};
+use ebb_host::{CancelToken, Memory, Model};
 use failure::{Failure, Result, guard};
-use jni::objects::{JClass, JLongArray, JObjectArray, JString};
-use jni::sys::{jboolean, jint, jlong};
+use jni::objects::{JClass, JLongArray, JObject, JObjectArray, JString};
+use jni::sys::{jboolean, jlong};
 use jni::{Env, EnvUnowned};
-
-fn optional(env: &Env, text: &JString) -> Result<Option<String>> {
-    Ok((!text.is_null()).then(|| text.try_to_string(env)).transpose()?)
-}
 
 fn strings<'local>(env: &mut Env<'local>, texts: &[String]) -> Result<JObjectArray<'local>> {
     tensors::objects(env, texts.iter(), |env, text| Ok(JString::from_str(env, text)?.into()))
@@ -37,36 +34,10 @@ fn given(number: jlong) -> Option<u64> {
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_ebb_Native_openEngine(
-    env: EnvUnowned,
-    _: JClass,
-    plugin: JString,
-    runtime: JString,
-    share: JString,
-    threads: jint,
-    memory_limit: jlong,
-    is_isolated: jboolean,
-    provider_libraries: JObjectArray,
-) -> jlong {
+extern "system" fn Java_ebb_Native_startEngine(env: EnvUnowned, _: JClass, options: JObject) -> jlong {
     guard(env, |env| {
-        let mut options = EngineOptions::new().threads(threads as u32);
-        if let Some(path) = optional(env, &runtime)? {
-            options = options.runtime(path);
-        }
-        if let Some(name) = optional(env, &share)? {
-            options = options.share(name);
-        }
-        if let Some(bytes) = given(memory_limit) {
-            options = options.memory_limit(bytes);
-        }
-        if is_isolated {
-            options = options.isolation(Isolation::OwnProcess);
-        }
-        options = runs::read_strings(env, &provider_libraries)?
-            .into_iter()
-            .fold(options, EngineOptions::provider_library);
-        let plugin = optional(env, &plugin)?.map_or_else(Plugin::load, Plugin::open)?;
-        let engine = plugin.start_with(&options)?;
+        let plugin = options::plugin(env, &options)?;
+        let engine = plugin.start_with(&options::of_engine(env, &options)?)?;
         Ok(handles::add_engine(plugin, engine))
     })
 }
@@ -161,6 +132,11 @@ extern "system" fn Java_ebb_Native_modelProviders<'local>(
     model: jlong,
 ) -> JObjectArray<'local> {
     guard(env, |env| strings(env, &handles::get::<Model>(model)?.info().providers))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_ebb_Native_isFromSnapshot(env: EnvUnowned, _: JClass, model: jlong) -> jboolean {
+    guard(env, |_| Ok(handles::get::<Model>(model)?.info().snapshot))
 }
 
 #[unsafe(no_mangle)]

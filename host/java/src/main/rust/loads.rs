@@ -1,81 +1,80 @@
 //! The native methods that load models and adapters.
 
 use crate::failure::{self, Result, guard};
-use crate::runs::{read_all, read_strings};
-use crate::{given, handles, optional};
-use ebb_host::{CancelToken, ModelOptions, Progress, Provider, Stage};
-use jni::objects::{JClass, JObject, JObjectArray, JString};
-use jni::sys::{jboolean, jint, jlong};
+use crate::{given, handles, options, tensors};
+use ebb_host::{CancelToken, Progress, Stage};
+use jni::objects::{JClass, JLongArray, JObject, JString};
+use jni::sys::jlong;
 use jni::{Env, EnvUnowned, JValue, jni_sig, jni_str};
 use std::fs::File;
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_ebb_Native_openModel(
+extern "system" fn Java_ebb_Native_loadModel(
     env: EnvUnowned,
     _: JClass,
     engine: jlong,
     path: JString,
     offset: jlong,
     length: jlong,
-    map_weights: jboolean,
-    cache_dir: JString,
-    data_dir: JString,
-    threads: jint,
-    memory_limit: jlong,
-    providers: JObjectArray,
+    options: JObject,
     token: jlong,
     relay: JObject,
 ) -> jlong {
     guard(env, |env| {
-        let mut options = ModelOptions::new().threads(threads as u32);
-        if let Some(folder) = optional(env, &cache_dir)? {
-            options = options.cache_dir(folder);
-        }
-        if let Some(folder) = optional(env, &data_dir)? {
-            options = options.data_dir(folder);
-        }
-        if let Some(bytes) = given(memory_limit) {
-            options = options.memory_limit(bytes);
-        }
-        options = read_all(env, &providers, read_provider)?.into_iter().fold(options, ModelOptions::provider);
-        if map_weights {
-            // SAFETY: `ModelOptions.mapWeights` passes the same duty on to its Java caller.
-            options = unsafe { options.map_weights() };
-        }
+        let options = options::of_model(env, &options)?;
         let owner = handles::engine(engine)?;
         let path = path.try_to_string(env)?;
         let token = handles::optional::<CancelToken>(token)?;
-
-        let mut relayed = Ok(());
-        let mut loader = owner.loader(&options);
-        if let Some(token) = &token {
-            loader = loader.token(token);
-        }
-        if !relay.is_null() {
-            loader = loader.progress(|progress| {
-                if relayed.is_ok() {
-                    relayed = report(env, &relay, progress);
-                }
-            });
-        }
-        let model = match given(offset).zip(given(length)) {
-            None => loader.file(path),
-            Some((offset, length)) => {
-                let file = File::open(&path).map_err(|error| failure::io(&path, &error))?;
-                loader.region(file, offset, length)
+        let model = with_relay(env, &relay, |progress| {
+            let mut loader = owner.loader(&options).progress(progress);
+            if let Some(token) = &token {
+                loader = loader.token(token);
             }
-        };
-        relayed?;
-        handles::add(engine, model?)
+            let Some((offset, length)) = given(offset).zip(given(length)) else {
+                return Ok(loader.file(path)?);
+            };
+            let file = File::open(&path).map_err(|error| failure::io(&path, &error))?;
+            Ok(loader.region(file, offset, length)?)
+        })?;
+        handles::add(engine, model)
     })
 }
 
-/// From its name, and then the key and the value of each option.
-fn read_provider(env: &mut Env, words: JObject) -> Result<Provider> {
-    let words = env.cast_local::<JObjectArray>(words)?;
-    let words = read_strings(env, &words)?;
-    let options = words[1..].chunks_exact(2);
-    Ok(options.fold(Provider::new(&words[0]), |provider, pair| provider.option(&pair[0], &pair[1])))
+#[unsafe(no_mangle)]
+extern "system" fn Java_ebb_Native_startModel<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass,
+    of_engine: JObject,
+    path: JString,
+    of_model: JObject,
+    relay: JObject,
+) -> JLongArray<'local> {
+    guard(env, |env| {
+        let plugin = options::plugin(env, &of_engine)?;
+        let (of_engine, of_model) =
+            (options::of_engine(env, &of_engine)?, options::of_model(env, &of_model)?);
+        let path = path.try_to_string(env)?;
+        let (engine, model) = with_relay(env, &relay, |progress| {
+            Ok(plugin.start_model_with_progress(&of_engine, path, &of_model, progress)?)
+        })?;
+        let engine = handles::add_engine(plugin, engine);
+        tensors::longs(env, [engine, handles::add(engine, model)?])
+    })
+}
+
+/// Gives `load` a function that passes its progress on to `relay`, which may be null.
+fn with_relay<T>(
+    env: &mut Env,
+    relay: &JObject,
+    load: impl FnOnce(&mut dyn FnMut(Progress)) -> Result<T>,
+) -> Result<T> {
+    let mut relayed = Ok(());
+    let loaded = load(&mut |progress| {
+        if relayed.is_ok() && !relay.is_null() {
+            relayed = report(env, relay, progress);
+        }
+    });
+    relayed.and(loaded)
 }
 
 /// Calls `ProgressRelay.report`, which keeps what the listener throws.

@@ -33,14 +33,27 @@ public final class Engine implements AutoCloseable {
     /** Loads the plugin and starts an engine. */
     public static Engine start(EngineOptions options) {
         Native.loadLibrary();
-        return new Engine(Native.openEngine(
-                Native.text(options.plugin),
-                Native.text(options.runtime),
-                options.share,
-                options.threads,
-                options.memoryLimit,
-                options.isolation == Isolation.OWN_PROCESS,
-                options.providerLibraries.stream().map(Native::text).toArray(String[]::new)));
+        return new Engine(Native.startEngine(Objects.requireNonNull(options, "options")));
+    }
+
+    /**
+     * Loads the plugin, starts an engine, and loads an {@code .onnx} or {@code .ort} file in it. With {@link
+     * ModelOptions#snapshot}, both are mapped from a file, in a few milliseconds. There can be no token yet.
+     */
+    public static StartedModel startModel(EngineOptions ofEngine, Path file, ModelOptions ofModel) {
+        Objects.requireNonNull(ofEngine, "ofEngine");
+        String path = Native.text(Objects.requireNonNull(file, "file"));
+        if (ofModel.token != null) {
+            throw new IllegalArgumentException("startModel takes no token, since a token belongs to an engine");
+        }
+        Native.loadLibrary();
+        return ProgressRelay.around(
+                ofModel.progress,
+                relay -> {
+                    long[] handles = Native.startModel(ofEngine, path, ofModel, relay);
+                    return new StartedModel(new Engine(handles[0]), new Model(handles[1]));
+                },
+                StartedModel::close);
     }
 
     /** Loads an {@code .onnx} or {@code .ort} file, with default options. */
@@ -64,31 +77,11 @@ public final class Engine implements AutoCloseable {
     }
 
     private Model load(Path file, long offset, long length, ModelOptions options) {
-        ProgressRelay relay = new ProgressRelay(options.progress);
-        try {
-            long model = Native.openModel(
-                    handle,
-                    Native.text(file),
-                    offset,
-                    length,
-                    options.mapWeights,
-                    Native.text(options.cacheDir),
-                    Native.text(options.dataDir),
-                    options.threads,
-                    options.memoryLimit,
-                    options.providers.toArray(String[][]::new),
-                    CancelToken.handleOf(options.token),
-                    options.progress == null ? null : relay);
-            if (!relay.hasFailed()) {
-                return new Model(model);
-            }
-            Native.close(model);
-        } catch (EbbException error) {
-            if (!relay.hasFailed()) {
-                throw error;
-            }
-        }
-        throw relay.rethrow();
+        long token = CancelToken.handleOf(options.token);
+        return ProgressRelay.around(
+                options.progress,
+                relay -> new Model(Native.loadModel(handle, Native.text(file), offset, length, options, token, relay)),
+                Model::close);
     }
 
     /** Loads an {@code .onnx_adapter} file of LoRA weights, which may change afterwards. */

@@ -1,32 +1,31 @@
 package ebb;
 
 import java.nio.file.Path;
-import java.util.ArrayList;
-import java.util.List;
 import java.util.Objects;
 
 /** Options of {@link Engine#start(EngineOptions)}. Each method changes this object and returns it. */
 public final class EngineOptions {
-    Path plugin;
-    Path runtime;
+    // The native code reads these fields.
+    String plugin;
+    String runtime;
     String share;
     int threads;
     long memoryLimit = Native.NONE;
-    Isolation isolation = Isolation.IN_PROCESS;
-    final List<Path> providerLibraries = new ArrayList<>();
+    boolean isIsolated;
+    String[] providerLibraries = {};
 
     /** The defaults. */
     public EngineOptions() {}
 
     /** The plugin. By default: {@code EBB_PLUGIN}, one that is installed, or the copy that this library carries. */
     public EngineOptions plugin(Path library) {
-        plugin = library;
+        plugin = Native.text(library);
         return this;
     }
 
     /** The ONNX Runtime library. By default: {@code EBB_RUNTIME}, or one that is installed. */
     public EngineOptions runtime(Path library) {
-        runtime = library;
+        runtime = Native.text(library);
         return this;
     }
 
@@ -54,13 +53,13 @@ public final class EngineOptions {
 
     /** Which process the runtime is in. Nothing else has to change with it. */
     public EngineOptions isolation(Isolation where) {
-        isolation = Objects.requireNonNull(where, "where");
+        isIsolated = Objects.requireNonNull(where, "where") == Isolation.OWN_PROCESS;
         return this;
     }
 
     /** Adds a plugin library of execution providers. It needs {@link Isolation#OWN_PROCESS}, and runtime 1.23. */
     public EngineOptions providerLibrary(Path library) {
-        providerLibraries.add(Objects.requireNonNull(library, "library"));
+        providerLibraries = Native.with(providerLibraries, Native.text(Objects.requireNonNull(library, "library")));
         return this;
     }
 }

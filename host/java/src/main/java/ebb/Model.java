@@ -42,6 +42,11 @@ public final class Model implements AutoCloseable {
         return Native.texts(Native.modelProviders(handle));
     }
 
+    /** {@return whether it and its engine were mapped from a snapshot} */
+    public boolean isFromSnapshot() {
+        return Native.isFromSnapshot(handle);
+    }
+
     /** Computes every output. Inputs are read in place, and must not change meanwhile. */
     public Outputs run(Map<String, ? extends Input> inputs) {
         return run(inputs, new RunOptions());

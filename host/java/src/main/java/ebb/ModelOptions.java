@@ -8,15 +8,18 @@ import java.util.function.Consumer;
 
 /** Options of a load. Each method changes this object and returns it. */
 public final class ModelOptions {
+    // The native code reads these fields.
     boolean mapWeights;
-    Path cacheDir;
-    Path dataDir;
+    boolean snapshot;
+    String cacheDir;
+    String dataDir;
     int threads;
     long memoryLimit = Native.NONE;
+    /** For each, its name, and then the key and the value of each option. */
+    String[][] providers = {};
+
     Consumer<Progress> progress;
     CancelToken token;
-    /** For each, its name, and then the key and the value of each option. */
-    final List<String[]> providers = new ArrayList<>();
 
     /** The defaults. Weights are read once into native memory, so the file may change after the load. */
     public ModelOptions() {}
@@ -32,13 +35,23 @@ public final class ModelOptions {
 
     /** Keeps the optimized model in this folder, which makes later loads faster and smaller. */
     public ModelOptions cacheDir(Path folder) {
-        cacheDir = folder;
+        cacheDir = Native.text(folder);
+        return this;
+    }
+
+    /**
+     * Has {@link Engine#startModel} keep a snapshot of the engine and the model in the {@link #cacheDir}, and map that
+     * from then on. If it cannot, it goes on without. A snapshot is code, so nobody else may be able to write to that
+     * folder.
+     */
+    public ModelOptions snapshot(boolean use) {
+        snapshot = use;
         return this;
     }
 
     /** The folder of external data. By default, the model file's own; a region has none. */
     public ModelOptions dataDir(Path folder) {
-        dataDir = folder;
+        dataDir = Native.text(folder);
         return this;
     }
 
@@ -66,7 +79,7 @@ public final class ModelOptions {
     public ModelOptions provider(String name, Map<String, String> options) {
         List<String> words = new ArrayList<>(List.of(name));
         options.forEach((key, value) -> words.addAll(List.of(key, value)));
-        providers.add(words.toArray(String[]::new));
+        providers = Native.with(providers, words.toArray(String[]::new));
         return this;
     }
 

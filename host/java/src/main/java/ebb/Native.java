@@ -69,6 +69,12 @@ final class Native {
         return List.of(Arrays.copyOf(strings, strings.length, String[].class));
     }
 
+    static <T> T[] with(T[] array, T last) {
+        T[] longer = Arrays.copyOf(array, array.length + 1);
+        longer[array.length] = last;
+        return longer;
+    }
+
     static long notNegative(String what, long number) {
         if (number < 0) {
             throw new IllegalArgumentException(what + " must not be negative, and is " + number);
@@ -82,14 +88,10 @@ final class Native {
         release(handle);
     }
 
-    static native long openEngine(
-            String plugin,
-            String runtime,
-            String share,
-            int threads,
-            long memoryLimit,
-            boolean isIsolated,
-            String[] providerLibraries);
+    static native long startEngine(EngineOptions options);
+
+    /** Gives the engine, then the model. */
+    static native long[] startModel(EngineOptions ofEngine, String path, ModelOptions ofModel, ProgressRelay relay);
 
     static native boolean unload(long engine);
 
@@ -104,19 +106,8 @@ final class Native {
 
     static native void trim(long engine);
 
-    static native long openModel(
-            long engine,
-            String path,
-            long offset,
-            long length,
-            boolean mapWeights,
-            String cacheDir,
-            String dataDir,
-            int threads,
-            long memoryLimit,
-            String[][] providers,
-            long token,
-            ProgressRelay relay);
+    static native long loadModel(
+            long engine, String path, long offset, long length, ModelOptions options, long token, ProgressRelay relay);
 
     static native long loadAdapter(long engine, String path);
 
@@ -129,6 +120,8 @@ final class Native {
     static native Object[] ports(long model, boolean inputs);
 
     static native Object[] modelProviders(long model);
+
+    static native boolean isFromSnapshot(long model);
 
     static native long[] modelMemory(long model);
 

@@ -1,6 +1,7 @@
 package ebb;
 
 import java.util.function.Consumer;
+import java.util.function.Function;
 
 /** Carries one load's progress to its listener, and keeps what that throws out of native code. */
 final class ProgressRelay {
@@ -9,8 +10,25 @@ final class ProgressRelay {
     private final Consumer<Progress> listener;
     private Throwable thrown;
 
-    ProgressRelay(Consumer<Progress> listener) {
+    private ProgressRelay(Consumer<Progress> listener) {
         this.listener = listener;
+    }
+
+    /** Gives {@code load} a relay, or null if there is no listener. If that throws, what was loaded is closed. */
+    static <T> T around(Consumer<Progress> listener, Function<ProgressRelay, T> load, Consumer<T> close) {
+        ProgressRelay relay = new ProgressRelay(listener);
+        try {
+            T loaded = load.apply(listener == null ? null : relay);
+            if (relay.thrown == null) {
+                return loaded;
+            }
+            close.accept(loaded);
+        } catch (EbbException error) {
+            if (relay.thrown == null) {
+                throw error;
+            }
+        }
+        throw relay.rethrow();
     }
 
     /** The plugin refuses to release anything during a callback, and a close could not be tried again. */
@@ -35,13 +53,9 @@ final class ProgressRelay {
         }
     }
 
-    boolean hasFailed() {
-        return thrown != null;
-    }
-
     /** Throws what the listener threw. From Kotlin, that can be a checked exception. */
     @SuppressWarnings("unchecked")
-    <T extends Throwable> RuntimeException rethrow() throws T {
+    private <T extends Throwable> RuntimeException rethrow() throws T {
         throw (T) thrown;
     }
 }

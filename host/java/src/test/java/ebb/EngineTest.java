@@ -10,6 +10,7 @@ import java.nio.ByteOrder;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -90,6 +91,28 @@ class EngineTest {
         assertRefused(IllegalStateException.class, "closed", engine::memory);
         model.close();
         engine.close();
+    }
+
+    @Test
+    void aSnapshotGivesAnOrdinaryEngine() throws IOException {
+        List<Progress.Stage> stages = new ArrayList<>();
+        ModelOptions snapshot = new ModelOptions().cacheDir(folder.resolve("snapshots")).snapshot(true);
+        for (boolean isFirst : List.of(true, false)) {
+            stages.clear();
+            try (StartedModel started = Engine.startModel(options(), IRIS, snapshot.progress(p -> stages.add(p.stage())))) {
+                assertTrue(started.model().isFromSnapshot());
+                assertEquals(isFirst, stages.size() > 1);
+                assertLabels(started.model().run(FLOWERS));
+                assertFalse(started.engine().load(model("double")).isFromSnapshot());
+            }
+            assertFalse(isMapped());
+        }
+        assertFails(IO, "missing", () -> Engine.startModel(options(), model("missing"), snapshot));
+        snapshot.progress(progress -> {
+            throw new ArithmeticException("from the listener");
+        });
+        assertRefused(ArithmeticException.class, "listener", () -> Engine.startModel(options(), IRIS, snapshot));
+        assertFalse(isMapped());
     }
 
     @Test
