@@ -23,6 +23,7 @@ typedef struct job {
   const char *share;      // Ebb only; NULL for none.
   uint32_t weights;       // Ebb only.
   uint32_t isolation;     // Ebb only.
+  bool snapshot;          // Ebb only.
   bool uses_regions;      // Ebb only: whether the inputs are moved to memory that the engine provides.
   uint32_t threads;
   ebb_input inputs[MAX_INPUTS];

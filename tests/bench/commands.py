@@ -82,6 +82,12 @@ def write_peek(folder: Path) -> Path:
 
 
 @cache
+def copy_into(folder: Path, path: Path) -> Path:
+    folder.mkdir(exist_ok=True)
+    return Path(shutil.copy(path, folder))
+
+
+@cache
 def prepare(runner: Path, options: tuple[str, ...]) -> None:
     # The first load writes the entry. The second fails unless it is served from it.
     execute([str(runner), "ready", *options])
@@ -100,12 +106,17 @@ class Commands:
     def make(self, method: Method, case: Case, peer: Peer) -> list[str]:
         plugin = peer.plugin or Path(os.environ["EBB_PLUGIN"])
         threads = 1 if method.one_thread else self.threads
-        runtime = os.environ["EBB_DROP_IN" if peer.is_drop_in else "EBB_RUNTIME"]
-        options = [f"plugin={plugin}", f"runtime={runtime}", f"threads={threads}"]
-        options += [f"callers={self.callers}", *self.case_options(case), *peer.options]
+        runtime = Path(os.environ["EBB_DROP_IN" if peer.is_drop_in else "EBB_RUNTIME"])
+        files = {"plugin": plugin, "runtime": runtime, "model": self.model_of(case)}
+        # Two plugins must not read each other's entries.
+        folder = peer.plugin.parent if peer.plugin else self.scratch
+        if method.is_cold:
+            folder /= "cold"
+            files = {name: copy_into(folder, path) for name, path in files.items()}
+        options = [f"{name}={path}" for name, path in files.items()]
+        options += [f"threads={threads}", f"callers={self.callers}", *self.case_options(case), *peer.options]
         if peer.prepared:
-            # Two plugins must not read each other's entries.
-            options.append(f"cache={peer.plugin.parent if peer.plugin else self.scratch}/prepared")
+            options.append(f"cache={folder}/prepared")
             prepare(build(peer.backend, False), tuple(options))
         command = [str(build(peer.backend, method.counted)), peer.mode or method.mode, *options]
         if peer.preload:
@@ -114,11 +125,14 @@ class Commands:
             print(f"ORT_DISABLE_TELEMETRY=1 {shlex.join(command)}", file=sys.stderr)
         return command
 
-    def case_options(self, case: Case) -> list[str]:
+    def model_of(self, case: Case) -> Path:
         write = {"decoder": write_decoder, "peek": write_peek}.get(case.model)
         model = write(self.scratch) if write else case.path(Path(os.environ["EBB_FIXTURES"]))
         read_into_page_cache(model)
-        options = [f"model={model}", f"output={case.output}", *case.options]
+        return model
+
+    def case_options(self, case: Case) -> list[str]:
+        options = [f"output={case.output}", *case.options]
         for index, (name, array) in enumerate(case.inputs.items()):
             shape = "x".join(map(str, array.shape))
             path = self.scratch / f"{case.model}-{shape}-{index}.bin"

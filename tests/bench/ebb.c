@@ -62,9 +62,17 @@ instance *backend_open(const job *job) {
                               .runtime_path = job->runtime,
                               .share = job->share,
                               .isolation = job->isolation};
-  CHECK(start, &start, &self->engine);
-  ebb_model_options load = {.struct_size = sizeof load, .weights = job->weights, .cache_dir = job->cache_dir};
-  CHECK(load_file, self->engine, job->model, &load, &self->model);
+  ebb_model_options load = {.struct_size = sizeof load,
+                            .weights = job->weights,
+                            .cache_dir = job->cache_dir,
+                            .snapshot = job->snapshot};
+  if (job->snapshot) {
+    if (self->api->struct_size < sizeof *self->api) die(job->plugin, "it is too old for snapshots");
+    CHECK(start_model, &start, job->model, &load, &self->engine, &self->model);
+  } else {
+    CHECK(start, &start, &self->engine);
+    CHECK(load_file, self->engine, job->model, &load, &self->model);
+  }
   memcpy(self->inputs, job->inputs, sizeof job->inputs);
   for (size_t i = 0; job->uses_regions && i < job->input_count; i++)
     move_to_region(self, &self->inputs[i].tensor);
@@ -89,6 +97,7 @@ void backend_run(instance *self, const job *job, double *sum) {
     ebb_model_info info = {.struct_size = sizeof info};
     CHECK(model_info, self->model, &info);
     if (job->cache_dir && !info.prepared) die(job->cache_dir, "the model was not loaded from this cache");
+    if (job->snapshot && !info.snapshot) die(job->cache_dir, "the model did not come from a snapshot");
   }
   if (result.id) CHECK(release_result, result);
 }

@@ -72,6 +72,8 @@ static void set_option(request *request, char *option) {
     job->share = value;
   else if (IS("isolate"))
     job->isolation = EBB_OWN_PROCESS;
+  else if (IS("snapshot"))
+    job->snapshot = true;
   else if (IS("regions"))
     job->uses_regions = true;
   else if (IS("bind"))

@@ -50,6 +50,7 @@ PEERS = {
         Peer("ebb", "ebb", is_ebb=True),
         Peer("ebb-map", "ebb", ("weights=map",), is_ebb=True),
         Peer("ebb-prepared", "ebb", ("weights=map",), is_ebb=True, prepared=True),
+        Peer("ebb-snapshot", "ebb", ("snapshot=yes",), is_ebb=True, prepared=True),
         Peer("ebb-shared", "ebb", ("share=bench",), is_ebb=True),
         Peer("ebb-rust", "rust", ("host=ebb",), is_ebb=True),
         Peer("drop-in", "plain", is_ebb=True, is_drop_in=True),
@@ -80,6 +81,8 @@ class Method:
     same_core: bool = False
     # Whether a run has one thread, whatever --threads says.
     one_thread: bool = False
+    # Whether the runner takes its files out of the page cache. It gets copies, so that no other method suffers.
+    is_cold: bool = False
     # In how many rounds instructions are counted. With none, the rounds are timed and scheduled.
     counted_rounds: int = 0
 
@@ -312,6 +315,50 @@ ISOLATED_TABLES = [
     replace(TINY, title="Isolated: one that is copied", cases=[PEEK], targets={}),
 ]
 
+WAKE = Method("wake", timed_start=True)
+WAKE_COLD = Method("wake-cold", timed_start=True, is_cold=True)
+WOKEN = [IRIS, MINILM[0], KOKORO, RESNET]
+SNAPSHOT_TABLES = [
+    replace(
+        READY,
+        title="Snapshot: from dlopen to model ready",
+        method=WAKE,
+        cases=WOKEN,
+        targets=bound("ebb-snapshot", 0.01) | bound("ebb-snapshot", 0.08, "iris"),
+    ),
+    Table(
+        "Snapshot: to the first answer",
+        WAKE,
+        WOKEN,
+        "answer_seconds",
+        Unit.SECONDS,
+        bound("ebb-snapshot", 0.06, "minilm"),
+    ),
+    Table(
+        "Snapshot: anonymous memory added when ready",
+        WAKE,
+        WOKEN,
+        "added_bytes",
+        Unit.BYTES,
+        bound("ebb-snapshot", 2**20),
+        runs_model=False,
+        is_absolute=True,
+    ),
+    replace(
+        LATER_CYCLES, title="Snapshot: load, run and unload", targets=bound("ebb-snapshot", 0.15, "iris")
+    ),
+    replace(
+        STEADY,
+        title="Snapshot: steady run time",
+        cases=[MINILM[0], KOKORO, RESNET],
+        targets=bound("ebb-snapshot", 1.0),
+    ),
+    Table(
+        "Snapshot, cold page cache: ready", WAKE_COLD, WOKEN[:2], "seconds", Unit.SECONDS, runs_model=False
+    ),
+    Table("Snapshot, cold page cache: first answer", WAKE_COLD, WOKEN[:2], "answer_seconds", Unit.SECONDS),
+]
+
 LOADERS = ["ebb", "ebb-map", "ebb-prepared", "drop-in", "plain", "jemalloc"]
 SECTIONS = {
     "ready": Section(LOADERS, [READY]),
@@ -327,6 +374,7 @@ SECTIONS = {
     "instances": Section(["ebb-shared", "plain"], INSTANCE_TABLES, only_its_peers=True),
     "decoder": Section(["ebb", "plain"], DECODER_TABLES, only_its_peers=True),
     "forks": Section(["ebb", "plain"], FORK_TABLES, only_its_peers=True),
+    "snapshot": Section(["ebb-snapshot", "plain"], SNAPSHOT_TABLES, only_its_peers=True),
     "isolated": Section(
         ["ebb-isolated", "in-process"], ISOLATED_TABLES, only_its_peers=True, reference="in-process"
     ),

@@ -60,7 +60,7 @@ def running(rows: list[Row]) -> str:
     lines = []
     for row in rows:
         wanted = row.peer.name in ("ebb", "drop-in") and row.case in RUNNING.get(row.table, [])
-        if row.table not in LOADING + SERVING + plan.ISOLATED_TABLES and (
+        if row.table not in LOADING + SERVING + plan.SNAPSHOT_TABLES + plan.ISOLATED_TABLES and (
             wanted or row.verdict() == "missed"
         ):
             model = row.case_name() + ("" if row.peer.name == "ebb" else f", `{row.peer.name}`")
@@ -102,5 +102,6 @@ def publish(rows: list[Row], machine: str) -> None:
     verdicts = f"The verdicts on all targets: {tally(rows)}. Every missed one is in these tables.\n"
     serving = side_by_side("Sharing and bindings", SERVING, PLAIN, rows)
     isolated = side_by_side("Isolated engines", plan.ISOLATED_TABLES, PEERS["in-process"], rows)
-    tables = [loading(rows), running(rows), serving, isolated]
+    snapshots = side_by_side("Snapshots", plan.SNAPSHOT_TABLES, PLAIN, rows)
+    tables = [loading(rows), running(rows), snapshots, serving, isolated]
     PAGE.write_text("\n".join([before + BEGIN, machine, *tables, verdicts, END + after]))

@@ -4,6 +4,8 @@
 // number of seconds: it takes a turn of about that length, and prints another line of figures. So
 // `echo 5 | perf record runner steady ...` profiles five seconds of runs; scripts/bench --verbose shows the
 // command lines.
+#include <fcntl.h>
+#include <ftw.h>
 #include <pthread.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -78,6 +80,34 @@ static void ready(void) {
   print("seconds", time_once(open_model));
   print("anonymous_bytes", status_bytes("RssAnon:"));
   print("peak_bytes", status_bytes("VmHWM:"));
+}
+
+static void wake(void) {
+  double anonymous = status_bytes("RssAnon:"), ready = time_once(open_model);
+  print("seconds", ready);
+  print("added_bytes", status_bytes("RssAnon:") - anonymous);
+  print("answer_seconds", ready + time_once(run));
+}
+
+static int evict(const char *path, const struct stat *status, int kind) {
+  (void)status;
+  int file = kind == FTW_F ? open(path, O_RDONLY) : -1;
+  if (file >= 0 && (fdatasync(file) || posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED) || close(file)))
+    die(path, "cannot take it out of the page cache");
+  return 0;
+}
+
+// The kernel keeps what a process has mapped, so the one that measures ends before the next peer starts.
+static void wake_cold(void) {
+  const char *paths[] = {asked.job.plugin, asked.job.runtime, asked.job.model, asked.job.cache_dir};
+  for (size_t i = 0; i < sizeof paths / sizeof *paths && paths[i]; i++) ftw(paths[i], evict, 4);
+  pid_t pid = fork();
+  if (pid == 0) {
+    wake();
+    _exit(fflush(stdout));
+  }
+  int status;
+  if (waitpid(pid, &status, 0) != pid || status != 0) die("child", "failed");
 }
 
 static void time_runs(double seconds) { print("seconds", median_time(run, seconds)); }
@@ -174,6 +204,8 @@ typedef struct mode {
 static const mode *find_mode(const char *name) {
   static const mode modes[] = {
       {"ready", ready, NULL},
+      {"wake", wake, NULL},
+      {"wake-cold", wake_cold, NULL},
       {"steady", open_and_warm_up, time_runs},
       {"concurrent", warm_up_callers, time_callers},
       {"paced", open_and_warm_up, time_paced_runs},
