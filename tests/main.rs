@@ -22,6 +22,7 @@ mod outputs;
 mod runtimes;
 mod shutdown;
 mod side_effects;
+mod snapshots;
 mod systems;
 mod unloading;
 
@@ -51,6 +52,7 @@ fn main() -> std::process::ExitCode {
         shutdown::CASES,
         side_effects::CASES,
         side_effects::locale::CASES,
+        snapshots::CASES,
         systems::CASES,
         unloading::CASES,
     ])

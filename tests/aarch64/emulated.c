@@ -19,22 +19,25 @@ static ebb_model load_with(ebb_engine engine, const char *name, uint32_t weights
   return model;
 }
 
-// Copied and mapped, with two threads, it gives the control's checksum; and an exception comes back.
-// Argument: that checksum.
+// An exception comes back, and the answer has the control's checksum.
+static void check_quantized(ebb_model model, const char *expected) {
+  check_minilm_throws(model);
+  ebb_input inputs[MINILM_INPUTS];
+  ebb_result result;
+  ebb_tensor output;
+  minilm_inputs(inputs, MINILM_TOKENS);
+  OK(run, model, inputs, MINILM_INPUTS, NULL, &result);
+  OK(result_tensor, result, "last_hidden_state", &output);
+  CHECK(checksum(output.dtype, output.data, output.size_bytes) == strtod(expected, NULL));
+}
+
+// Copied and mapped, with two threads. Argument: the control's checksum.
 SCENARIO(quantized) {
   take_guest_baseline();
   void *plugin = open_plugin();
   ebb_engine engine = start_engine(2);
   for (uint32_t weights = EBB_WEIGHTS_COPY; weights <= EBB_WEIGHTS_MAP; weights++) {
-    ebb_model model = load_with(engine, "minilm_q", weights);
-    check_minilm_throws(model);
-    ebb_input inputs[MINILM_INPUTS];
-    ebb_result result;
-    ebb_tensor output;
-    minilm_inputs(inputs, MINILM_TOKENS);
-    OK(run, model, inputs, MINILM_INPUTS, NULL, &result);
-    OK(result_tensor, result, "last_hidden_state", &output);
-    CHECK(checksum(output.dtype, output.data, output.size_bytes) == strtod(arguments[0], NULL));
+    check_quantized(load_with(engine, "minilm_q", weights), arguments[0]);
   }
   end(plugin, engine);
 }
@@ -77,6 +80,23 @@ SCENARIO(two_engines_and_three_callers) {
   OK(shutdown, first);
   check_iris(shared[1]);
   end(plugin, second);
+}
+
+// Starts quantized MiniLM from a snapshot, which the first such process makes. Arguments: the cache, and the
+// control's checksum.
+SCENARIO(from_a_snapshot) {
+  take_guest_baseline();
+  void *plugin = open_plugin();
+  ebb_engine_options of_engine = {.struct_size = sizeof of_engine, .threads = 2};
+  ebb_model_options options = {.struct_size = sizeof options, .cache_dir = arguments[0], .snapshot = 1};
+  ebb_model_info info = {.struct_size = sizeof info};
+  ebb_engine engine;
+  ebb_model model;
+  OK(start_model, &of_engine, model_path("minilm_q"), &options, &engine, &model);
+  OK(model_info, model, &info);
+  CHECK(info.snapshot);
+  check_quantized(model, arguments[1]);
+  end(plugin, engine);
 }
 
 // Arguments: the number of cycles, and the page size that the emulator was given.

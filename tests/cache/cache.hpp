@@ -10,6 +10,7 @@ struct Entry {
   std::string name, source, runtime_version;
   uint64_t size_bytes;
   int64_t last_used;
+  bool is_snapshot;
 };
 
 // Lists the cache, and asks to remove the entries in that state.
@@ -20,7 +21,8 @@ inline std::vector<Entry> visit(uint32_t remove = 0) {
   } listing{{}, remove};
   const ebb_cache_fn see = [](void *user, const ebb_cache_entry *e) -> int32_t {
     Listing &so_far = *static_cast<Listing *>(user);
-    so_far.entries.push_back({e->state, e->name, e->source, e->runtime_version, e->size_bytes, e->last_used});
+    so_far.entries.push_back(
+        {e->state, e->name, e->source, e->runtime_version, e->size_bytes, e->last_used, e->snapshot == 1});
     return e->state == so_far.unwanted;
   };
   OK(visit_cache, "cache", see, &listing);

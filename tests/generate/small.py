@@ -6,7 +6,7 @@ import sys
 import deep
 import numpy as np
 import onnxruntime as ort
-from onnx import TensorProto, helper
+from onnx import AttributeProto, TensorProto, helper
 from storage import field, inline_models, save_as_ort
 from suite import Suite, model, named, node, port, tensor
 
@@ -79,11 +79,41 @@ def deadly():
     }
 
 
+def unseeded():
+    """Each draws a y of the shape of x, with no seed."""
+    x, y = port("x"), port("y")
+    draw = node("RandomUniformLike", "x", "y")
+    branch = helper.make_graph([node("RandomNormalLike", "x", "drawn")], "branch", [], [port("drawn")])
+    choice = node("If", "true", "y", then_branch=branch, else_branch=branch)
+    true, half = constant("true", True, bool), constant("half", 0.5)
+    inner = node("RandomUniformLike", "x", "y")
+    inner.attribute.append(helper.make_attribute_ref("seed", AttributeProto.FLOAT))
+    in_function = model([node("Draw", "x", "y", domain="test.ebb")], [x], [y], domains=[("test.ebb", 1)])
+    opsets = in_function.opset_import[:1]
+    in_function.functions.append(
+        helper.make_function("test.ebb", "Draw", ["x"], ["y"], [inner], opsets, ["seed"])
+    )
+    return {
+        "unseeded": model([draw], [x], [y]),
+        "unseeded_in_branch": model([choice], [x], [y], [true]),
+        "unseeded_in_function": in_function,
+        "unseeded_dropout": model([node("Dropout", "x half true", "y")], [x], [y], [half, true]),
+    }
+
+
 def heavy(scale):
     """Four 4 MiB matrices. For an x of ones, every element of y is 10 * WIDTH * scale."""
     weights = [constant(f"w{i}", np.full((WIDTH, WIDTH), i * scale)) for i in (1, 2, 3, 4)]
     nodes = [node("MatMul", f"x w{i}", f"y{i}") for i in (1, 2, 3, 4)] + [node("Sum", "y1 y2 y3 y4", "y")]
     return model(nodes, [port("x", shape=[1, WIDTH])], [port("y")], weights)
+
+
+def chain():
+    """Matrices of 1 KiB, so that several lie in one page. For an x of ones, every element of y is 16 ** 4."""
+    weights = [constant(f"w{i}", np.full((16, 16), value)) for i, value in enumerate((0.5, 2, 0.25, 4))]
+    names = ["x", "a", "b", "c", "y"]
+    nodes = [node("MatMul", f"{names[i]} w{i}", names[i + 1]) for i in range(4)]
+    return model(nodes, [port("x", shape=[1, 16])], [port("y")], weights)
 
 
 def adaptable(suite):
@@ -236,6 +266,7 @@ def main(folder):
         "int4": dict(inline_models())["int4"],
         "counter": counter(),
         "append": append(),
+        "chain": chain(),
         "seeded": model([node("RandomUniformLike", "x", "y", seed=7.0)], [x], [y]),
         "echo": model([], [x], [x]),
         "identity": model([node("Identity", "x", "y")], [x], [y]),
@@ -254,12 +285,13 @@ def main(folder):
         "foldable": model([node("Neg", "one", "w"), node("Add", "x w", "y")], [x], [y], [constant("one", 1)]),
         "custom": model([node("Triple", "x", "y", domain="test.ebb")], [x], [y], domains=[("test.ebb", 1)]),
     }
-    for name, proto in (models | deadly()).items():
+    models |= deadly() | unseeded()
+    for name, proto in models.items():
         suite.save(name, proto)
     for scale in (1, 2):
         suite.save(f"heavy{scale}", heavy(scale))
         suite.save(f"external{scale}/model", heavy(scale), save_as_external_data=True, location="weights.bin")
-    for name in ("arithmetic", "ranks"):
+    for name in ("arithmetic", "ranks", "unseeded"):
         save_as_ort(models[name], suite.folder / f"{name}.ort")
     adaptable(suite)
     external_data(suite)

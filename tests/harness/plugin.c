@@ -22,18 +22,29 @@ const char *model_path(const char *name) {
   return path;
 }
 
-// Copies of the tables of the last two plugins, in which `start` asks for an isolated engine.
+// Copies of the tables of the last two plugins, in which `start` and `start_model` ask for an isolated
+// engine.
 static ebb_api isolating[2];
 static const ebb_api *real;
 
+// `room`, with the given options and isolation. Options of another size are passed on as they are.
+static const ebb_engine_options *with_isolation(const ebb_engine_options *given, ebb_engine_options *room) {
+  if (given && given->struct_size != sizeof *room) return given;
+  *room = given ? *given : (ebb_engine_options){.struct_size = sizeof *room};
+  if (room->isolation == EBB_IN_PROCESS) room->isolation = EBB_OWN_PROCESS;
+  return room;
+}
+
 static ebb_status start_isolated(const ebb_engine_options *given, ebb_engine *engine, ebb_error *error) {
-  ebb_engine_options options = {.struct_size = sizeof options};
-  if (given) {
-    if (given->struct_size != sizeof options) return real->start(given, engine, error);
-    options = *given;
-  }
-  if (options.isolation == EBB_IN_PROCESS) options.isolation = EBB_OWN_PROCESS;
-  return real->start(&options, engine, error);
+  ebb_engine_options room;
+  return real->start(with_isolation(given, &room), engine, error);
+}
+
+static ebb_status start_model_isolated(const ebb_engine_options *given, const char *path,
+                                       const ebb_model_options *of_model, ebb_engine *engine,
+                                       ebb_model *model, ebb_error *error) {
+  ebb_engine_options room;
+  return real->start_model(with_isolation(given, &room), path, of_model, engine, model, error);
 }
 
 void *open_plugin(void) { return open_plugin_at(required_env("EBB_PLUGIN")); }
@@ -52,6 +63,7 @@ void *open_plugin_at(const char *path) {
       copy = &isolating[copy == isolating];
       ebb_api changed = *real;
       changed.start = start_isolated;
+      changed.start_model = start_model_isolated;
       *copy = changed;
     }
     ebb = copy;

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use ebb_tests::{Run, command, python, scratch};
+use ebb_tests::{Run, command, python, runtime_version, scratch};
 
 use crate::harness::{
     Case, case, engine_host, exhaustive, generated, run_in_scratch, scenario, show, source,
@@ -17,6 +17,9 @@ pub const CASES: &[Case] = &[
     case!(every_way_to_store_weights),
     case!(external_data_in_the_hugging_face_cache),
     case!(real_models),
+    case!(restored_operator_cases),
+    case!(restored_weights_of_every_storage),
+    case!(restored_real_models),
 ];
 
 /// Where a model is loaded from, and what is done with its weights.
@@ -114,5 +117,51 @@ fn real_models() {
     for &way in if exhaustive() { &WAYS[..] } else { &sample[..] } {
         let from_cache = if way.is_prepared() { 6 } else { 0 };
         assert_eq!(run("run_suite", &generated("real"), way, &[]), Counts { passed: 6, from_cache });
+    }
+}
+
+const RESTORING_RUNTIMES: [&str; 3] = ["1.32.0", "1.22.1", "1.20.1"];
+
+/// How many of every `stride`th case were restored from a snapshot, and how many went without one.
+fn restore_each(suite: &Path, version: &str, stride: usize, first: usize) -> [usize; 2] {
+    let name = format!("restored-{}-{version}", suite.file_name().unwrap().display());
+    let mut host = command(engine_host("outputs/restored.cpp"));
+    host.arg("each_case").arg(suite).args([stride, first % stride].map(|number| number.to_string()));
+    host.env("EBB_RUNTIME", runtime_version(version));
+    let output = run_in_scratch(&mut host, &format!("outputs/{name}"), Duration::from_secs(3600));
+    show(&format!("{name}: {output}"));
+    let numbers = output.lines().last().unwrap().split_whitespace().filter_map(|word| word.parse().ok());
+    numbers.collect::<Vec<_>>().try_into().unwrap()
+}
+
+/// Older runtimes cannot load the cases of newer operator sets.
+fn restored_operator_cases() {
+    let folder = generated("operators");
+    let stride = if exhaustive() { 1 } else { 150 };
+    for (index, version) in RESTORING_RUNTIMES.into_iter().enumerate() {
+        for (suite, first) in [("fed", index * 50), ("embedded", index * 50 + 25)] {
+            let [restored, without] = restore_each(&folder.join(suite), version, stride, first);
+            assert!(
+                restored >= 600 / stride && without <= restored / 50,
+                "{restored} and {without} on {version}"
+            );
+        }
+    }
+    let [restored, without] = restore_each(&folder.join("locale"), RESTORING_RUNTIMES[0], 1, 0);
+    assert!(restored + without > 0);
+}
+
+fn restored_weights_of_every_storage() {
+    let stride = if exhaustive() { 1 } else { 4 };
+    for (index, version) in RESTORING_RUNTIMES.into_iter().enumerate() {
+        let [restored, without] = restore_each(&generated("storage"), version, stride, index);
+        assert!(restored >= 24 / stride && without == 0, "{restored} and {without} on {version}");
+    }
+}
+
+/// Piper has random operators with no seed.
+fn restored_real_models() {
+    for version in &RESTORING_RUNTIMES[..if exhaustive() { 3 } else { 1 }] {
+        assert_eq!(restore_each(&generated("real"), version, 1, 0), [5, 1], "on {version}");
     }
 }

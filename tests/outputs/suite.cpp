@@ -5,30 +5,7 @@
 // With a stride, it runs a sample: the case numbered FIRST, and every STRIDEth after it.
 // EBB_TEST_VERBOSE=1 prints the name and the warnings of each case.
 
-#include "cases.hpp"
-#include "engine.hpp"
-
-// Why a case failed; empty if it did not. A suite reports all of its failures.
-using Failure = std::string;
-
-#define TRY(entry, ...) \
-  if (ebb_error error; ebb->entry(__VA_ARGS__, &error) != EBB_OK) return #entry ": " + Failure(error.message)
-
-static Failure create(const Value &value, ebb_value *made) {
-  if (value.kind == EBB_KIND_TENSOR) {
-    TRY(create_tensor, engine, &value.tensor, made);
-  } else if (value.kind == EBB_KIND_MAP) {
-    TRY(create_map, engine, &value.parts[0].tensor, &value.parts[1].tensor, made);
-  } else {
-    std::vector<ebb_value> elements(value.parts.size());
-    for (size_t i = 0; i < elements.size(); i++) {
-      if (Failure failure = create(value.parts[i], &elements[i]); !failure.empty()) return failure;
-    }
-    TRY(create_sequence, engine, value.tensor.dtype, elements.data(), elements.size(), made);
-    for (ebb_value element : elements) OK(release_value, element);
-  }
-  return {};
-}
+#include "inputs.hpp"
 
 static bool same_bytes(const ebb_bytes &a, const ebb_bytes &b) {
   return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
@@ -84,12 +61,7 @@ static void scramble(Named &values) {
 
 static Failure check(Case &test, ebb_model model) {
   std::vector<ebb_input> inputs;
-  for (const auto &[name, value] : test.inputs) {
-    if (value.kind == EBB_KIND_NONE) continue;
-    inputs.push_back({name, value.kind == EBB_KIND_TENSOR ? value.tensor : ebb_tensor{}, {}});
-    if (value.kind == EBB_KIND_TENSOR) continue;
-    if (Failure failure = create(value, &inputs.back().value); !failure.empty()) return failure;
-  }
+  if (Failure failure = add_inputs(test, inputs); !failure.empty()) return failure;
   ebb_result result;
   TRY(run, model, inputs.data(), inputs.size(), nullptr, &result);
   // The outputs must need neither the inputs nor the model.
