@@ -185,9 +185,6 @@ inline void run_with_engine(void (*body)()) {
 #define ENGINE_CASE(name) WITH_ENGINE(CASE, name)
 #define ENGINE_SCENARIO(name) WITH_ENGINE(SCENARIO, name)
 
-// Whether to run the long form of a test, which CI only samples.
-inline bool exhaustive() { return getenv("EBB_TEST_ALL"); }
-
 inline double seconds() {
   timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);

@@ -32,6 +32,9 @@ extern "C" {
 // What follows the scenario's name on the command line, and then NULL.
 extern char **arguments;
 
+// Whether to run the long form of a test, which CI only samples.
+bool exhaustive(void);
+
 typedef struct host_entry {
   const char *name;
   bool is_case;

@@ -8,6 +8,8 @@
 
 bool isolated(void) { return getenv("EBB_TEST_ISOLATED"); }
 
+bool exhaustive(void) { return getenv("EBB_TEST_ALL"); }
+
 void sleep_ms(int ms) { nanosleep(&(struct timespec){ms / 1000, ms % 1000 * 1000000L}, NULL); }
 
 host_thread thread_with_stack(size_t size) {

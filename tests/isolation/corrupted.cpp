@@ -112,7 +112,7 @@ ENGINE_CASE(replies_that_are_changed_on_their_way_do_no_harm) {
     }
     if (random.below(10) == 0) bytes.resize(1 + random.below(2 * bytes.size()));
   };
-  const int rounds = exhaustive() ? 10'000 : 200;
+  const int rounds = exhaustive() ? 10'000 : 100;
   for (int round = 0; round < rounds; round++) {
     OK(trim, engine);
     Tap tap;

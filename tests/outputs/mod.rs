@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use ebb_tests::{Run, command, python, runtime_version, scratch};
+use ebb_tests::{Run, command, is_isolated, python, runtime_version, scratch};
 
 use crate::harness::{
     Case, case, engine_host, exhaustive, generated, run_in_scratch, scenario, show, source,
@@ -113,8 +113,8 @@ fn external_data_in_the_hugging_face_cache() {
 }
 
 fn real_models() {
-    let sample = [FILE_COPY, FILE_PREPARED, FD_MAP, BYTES_COPY];
-    for &way in if exhaustive() { &WAYS[..] } else { &sample[..] } {
+    let sample = if is_isolated() { &[FD_MAP][..] } else { &[FILE_COPY, FILE_PREPARED, FD_MAP, BYTES_COPY] };
+    for &way in if exhaustive() { &WAYS[..] } else { sample } {
         let from_cache = if way.is_prepared() { 6 } else { 0 };
         assert_eq!(run("run_suite", &generated("real"), way, &[]), Counts { passed: 6, from_cache });
     }

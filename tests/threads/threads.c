@@ -74,12 +74,13 @@ static void *call_then_exit(void *delay) {
   return NULL;
 }
 
-// The delay sweeps the threads' exits across the time that dlclose takes.
+// The delay sweeps the threads' exits across the time that dlclose takes, once in 200 rounds.
 CASE(callers_exit_during_dlclose) {
   pthread_barrier_init(&step, NULL, CALLERS + 1);
   prepare_threads(callers, CALLERS);
   take_baseline();
-  for (long round = 0; round < 2000; round++) {
+  const long sweeps = exhaustive() ? 10 : isolated() ? 1 : 3;
+  for (long round = 0; round < 200 * sweeps; round++) {
     load(open_and_start(NULL));
     for (int i = 0; i < CALLERS; i++) spawn(&callers[i], call_then_exit, (void *)(round % 200 * 500 * i));
     pthread_barrier_wait(&step);

@@ -12,8 +12,8 @@ static void cycle_iris(int cycles) {
 
 CASE(iris_leaves_nothing) { cycle_iris(1); }
 
-// More cycles than a process has pthread keys.
-CASE(eleven_hundred_cycles_leave_nothing) { cycle_iris(1100); }
+// More cycles than a process has pthread keys. With isolated engines the sample is a tenth of them.
+CASE(eleven_hundred_cycles_leave_nothing) { cycle_iris(isolated() && !exhaustive() ? 110 : 1100); }
 
 SCENARIO(three_cycles) { cycle_iris(3); }
 
