@@ -82,12 +82,17 @@ SCENARIO(two_engines_and_three_callers) {
   end(plugin, second);
 }
 
+static void print_warning(void *unused, const ebb_log_event *event) {
+  (void)unused;
+  if (strstr(event->message, "snapshot")) puts(event->message);
+}
+
 // Starts quantized MiniLM from a snapshot, which the first such process makes. Arguments: the cache, and the
 // control's checksum.
 SCENARIO(from_a_snapshot) {
   take_guest_baseline();
   void *plugin = open_plugin();
-  ebb_engine_options of_engine = {.struct_size = sizeof of_engine, .threads = 2};
+  ebb_engine_options of_engine = {.struct_size = sizeof of_engine, .threads = 2, .log = print_warning};
   ebb_model_options options = {.struct_size = sizeof options, .cache_dir = arguments[0], .snapshot = 1};
   ebb_model_info info = {.struct_size = sizeof info};
   ebb_engine engine;

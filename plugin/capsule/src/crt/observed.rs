@@ -48,7 +48,8 @@ replacements! {
     "epoll_create" | "epoll_create1" | "creat" | "creat64" => make_descriptor,
     "iconv_open" => make_converter,
     "getrandom" | "getentropy" | "arc4random" | "arc4random_buf" | "arc4random_uniform" => draw_entropy,
-    "mprotect" | "mlock" | "mlock2" | "prctl" => change_process,
+    "mprotect" | "mlock" | "mlock2" => change_process,
+    "prctl" => prctl,
     // A thread that is held has no id that libc knows.
     "thrd_create" | "pthread_detach" | "pthread_getattr_np" | "pthread_getcpuclockid" => manage_thread,
     "pthread_getname_np" | "pthread_getaffinity_np" | "pthread_getschedparam" => manage_thread,
@@ -80,6 +81,14 @@ extern "C" fn draw_entropy() -> isize {
 
 extern "C" fn change_process() -> isize {
     refuse("changed its pages or its process")
+}
+
+extern "C" fn prctl(request: c_int) -> c_int {
+    if !arch::FEATURE_REQUESTS.contains(&request) {
+        return change_process() as c_int;
+    }
+    // SAFETY: these requests take no argument, and only read.
+    unsafe { libc::prctl(request) }
 }
 
 extern "C" fn manage_thread() -> c_int {

@@ -160,13 +160,14 @@ fn hardware_capabilities() -> [u64; 2] {
     [libc::AT_HWCAP, libc::AT_HWCAP2].map(|entry| unsafe { libc::getauxval(entry) })
 }
 
+/// The requests of `prctl` whose answers are among [`cpu_features`]: `PR_SVE_GET_VL` and `PR_SME_GET_VL`.
+pub const FEATURE_REQUESTS: [c_int; 2] = [51, 64];
+
 /// Everything about the processor that can change which code a library picks. Stored keys hold these words in
 /// this order, so new ones go at the end.
 pub fn cpu_features() -> impl Iterator<Item = u64> {
-    const PR_SVE_GET_VL: c_int = 51;
-    const PR_SME_GET_VL: c_int = 64;
     // SAFETY: both requests only read, and one that the kernel does not know gives -1.
-    let vector_lengths = [PR_SVE_GET_VL, PR_SME_GET_VL].map(|request| unsafe { libc::prctl(request) } as u64);
+    let vector_lengths = FEATURE_REQUESTS.map(|request| unsafe { libc::prctl(request) } as u64);
     hardware_capabilities().into_iter().chain(vector_lengths)
 }
 

@@ -172,6 +172,9 @@ impl FloatMode {
     }
 }
 
+/// The requests of `prctl` whose answers are among [`cpu_features`].
+pub const FEATURE_REQUESTS: [std::ffi::c_int; 0] = [];
+
 /// Everything about the processor that can change which code a library picks. Stored keys hold these words in
 /// this order, so new ones go at the end.
 pub fn cpu_features() -> impl Iterator<Item = u64> {
