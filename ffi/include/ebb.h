@@ -881,7 +881,7 @@ typedef struct ebb_api {
   // Unmaps a region, as `shutdown` does. No run or binding may be using its memory.
   ebb_status (*release_region)(struct ebb_region region, struct ebb_error *error);
   // `start` and `load_file` in one call, which gives both handles or neither. With `snapshot` in the model's options,
-  // both are mapped from a file, in about a millisecond. There is no engine yet to make a `token` with, so that is 0.
+  // both are mapped from a file, in a few milliseconds. There is no engine yet to make a `token` with, so that is 0.
   ebb_status (*start_model)(const struct ebb_engine_options *engine_options,
                             const char *path,
                             const struct ebb_model_options *model_options,

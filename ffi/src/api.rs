@@ -269,7 +269,7 @@ pub struct ebb_api {
     pub release_region: unsafe extern "C" fn(region: ebb_region, error: *mut ebb_error) -> ebb_status,
 
     /// `start` and `load_file` in one call, which gives both handles or neither. With `snapshot` in the model's options,
-    /// both are mapped from a file, in about a millisecond. There is no engine yet to make a `token` with, so that is 0.
+    /// both are mapped from a file, in a few milliseconds. There is no engine yet to make a `token` with, so that is 0.
     pub start_model: unsafe extern "C" fn(
         engine_options: *const ebb_engine_options,
         path: *const c_char,

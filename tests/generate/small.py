@@ -272,6 +272,11 @@ def main(folder):
         "identity": model([node("Identity", "x", "y")], [x], [y]),
         "texts": model([node("Identity", "x", "y")], [port("x", T.STRING)], [port("y", T.STRING)]),
         "step": model([node("Add", "x one", "y")], [x], [y], [constant("one", 1)]),
+        "lower_case": model(
+            [node("StringNormalizer", "x", "y", case_change_action="LOWER", locale="C.UTF-8")],
+            [port("x", T.STRING)],
+            [port("y", T.STRING)],
+        ),
         "negate": model([node("Neg", "x", "y")], [x], [y]),
         "negate_and_step": model(
             [node("Neg", "x", "w"), node("Add", "w one", "y")], [x], [y], [constant("one", 1)]

@@ -147,8 +147,8 @@ fn restored_operator_cases() {
             );
         }
     }
-    let [restored, without] = restore_each(&folder.join("locale"), RESTORING_RUNTIMES[0], 1, 0);
-    assert!(restored + without > 0);
+    // Four of them change case, for which they open a locale as they load.
+    assert_eq!(restore_each(&folder.join("locale"), RESTORING_RUNTIMES[0], 1, 0), [2, 4]);
 }
 
 fn restored_weights_of_every_storage() {

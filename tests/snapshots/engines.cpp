@@ -1,5 +1,7 @@
 // An engine from a snapshot is an ordinary one.
 
+#include <csignal>
+
 #include "snapshots.hpp"
 
 ENGINE_CASE(cycles_leave_nothing) {
@@ -163,6 +165,16 @@ ENGINE_CASE(random_numbers_are_as_after_an_ordinary_start) {
     wake(RESTORED, iris_path(), "", snapshotted(), of_engine);
     CHECK(draw(load(generated("unseeded"))) != drawn);
   }
+}
+
+ENGINE_CASE(a_helper_that_dies_is_replaced) {
+  auto of_engine = engine_options();
+  of_engine.isolation = EBB_OWN_PROCESS;
+  wake(MADE, iris_path());
+  const ebb_model model = wake(RESTORED, iris_path(), "", snapshotted(), of_engine);
+  CHECK(kill(engine_info_of(engine).helper_pid, SIGKILL) == 0);
+  FAILS(EBB_CRASHED, "SIGKILL", trim, engine);
+  check_iris(model);
 }
 
 ENGINE_CASE(progress_never_goes_back_and_ends_once) {

@@ -55,6 +55,14 @@ ENGINE_CASE(external_data_is_part_of_the_model) {
   check_heavy(model, 1);
   check_heavy(wake(MADE, "model.onnx", "external data has changed"), 2);
 
+  for (const auto &[part, damaged] :
+       {std::pair{"\nneeds ", "\nseeds "}, {" weights.bin\n", " weights.bim\n"}}) {
+    std::string manifest = read_file(in_snapshot("manifest"));
+    write_file(in_snapshot("manifest"), manifest.replace(manifest.find(part), strlen(part), damaged));
+    CHECK_INT(only_snapshot().state, ==, EBB_CACHE_BROKEN);
+    check_heavy(wake(MADE, "model.onnx", "is damaged"), 2);
+  }
+
   const std::string elsewhere = generated("external1", "");
   auto options = snapshotted();
   options.data_dir = elsewhere.c_str();
@@ -114,7 +122,7 @@ ENGINE_CASE(any_change_to_a_manifest_ends_in_right_answers) {
     OK(shutdown, engine);
     const Woken iris = start_with(iris_path(), snapshotted(), engine_options());
     check_iris(iris.model);
-    // It may now claim to be of a later release, or to need data.
+    // It may now claim to be of a later release.
     if (iris.way == WITHOUT) {
       unlink(manifest.c_str());
       wake(MADE, iris_path());

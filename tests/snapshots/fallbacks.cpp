@@ -4,12 +4,15 @@
 #include <sys/syscall.h>
 
 #include <cerrno>
+#include <climits>
 
 #include "snapshots.hpp"
 
 // Stand-ins for libc's functions, which can play another system and which watch the protections.
 
-static bool is_secure, is_space_small;
+static bool is_secure;
+// How many more mappings at a fixed address there is room for.
+static int room = INT_MAX;
 static std::atomic<int> writable_code;
 
 extern "C" unsigned long __getauxval(unsigned long);
@@ -19,7 +22,7 @@ extern "C" unsigned long getauxval(unsigned long type) {
 
 extern "C" void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset) {
   writable_code += protection & PROT_WRITE && protection & PROT_EXEC;
-  if (is_space_small && flags & MAP_FIXED_NOREPLACE) return errno = ENOMEM, MAP_FAILED;
+  if (flags & MAP_FIXED_NOREPLACE && room-- <= 0) return errno = ENOMEM, MAP_FAILED;
   return reinterpret_cast<void *>(syscall(SYS_mmap, address, size, protection, flags, fd, offset));
 }
 extern "C" void *mmap64(void *, size_t, int, int, int, off_t) __attribute__((alias("mmap")));
@@ -61,6 +64,49 @@ ENGINE_CASE(a_profiler_needs_a_load) {
   char path[4096];
   OK(end_profiling, model, path, sizeof path);
   CHECK(has(read_file(path), "model_run"));
+}
+
+ENGINE_CASE(some_settings_need_a_load) {
+  const std::pair<ebb_pair, const char *> settings[] = {
+      {{"session.optimized_model_filepath", "saved.onnx"}, "a profile or a model"},
+      {{"session.model_external_initializers_file_folder_path", "."}, "use data_dir"}};
+  for (const auto &[setting, reason] : settings) {
+    auto options = snapshotted();
+    options.settings = &setting;
+    options.setting_count = 1;
+    check_iris(wake(WITHOUT, iris_path(), reason, options));
+  }
+  CHECK(!read_file("saved.onnx").empty());
+}
+
+ENGINE_CASE(a_provider_needs_a_load) {
+  const ebb_provider providers[] = {{"absent", nullptr, 0}, {"cpu", nullptr, 0}};
+  auto options = snapshotted();
+  options.providers = providers;
+  options.provider_count = COUNT(providers);
+  auto of_engine = engine_options();
+  of_engine.isolation = EBB_OWN_PROCESS;
+  check_iris(wake(WITHOUT, iris_path(), "only for the CPU", options, of_engine));
+}
+
+ENGINE_CASE(a_locale_cannot_be_saved_and_the_prepared_entry_stays) {
+  in_child([] {
+    const auto identity = [] {
+      struct stat graph;
+      CHECK(visit().size() == 1 && stat(("cache/" + visit()[0].name + "/model.onnx").c_str(), &graph) == 0);
+      return graph.st_mtim.tv_nsec;
+    };
+    load(generated("lower_case"), cached());
+    const long before = identity();
+    CHECK(info_of(wake(WITHOUT, generated("lower_case"), "has opened a locale")).prepared);
+    CHECK_INT(identity(), ==, before);
+  });
+}
+
+ENGINE_CASE(none_is_made_in_a_read_only_cache) {
+  CHECK(mkdir("cache", 0555) == 0);
+  check_iris(wake(WITHOUT, iris_path(), "cannot be written"));
+  CHECK(list_folder("cache").empty());
 }
 
 ENGINE_CASE(weights_are_copied_into_one_only_within_the_limit) {
@@ -109,13 +155,22 @@ ENGINE_CASE(a_taken_address_is_left_alone) {
   check_iris(wake(RESTORED, iris_path()));
 }
 
+// The mappings fail in turn: a sample of them as one is made, and then each as it is restored.
 ENGINE_CASE(a_small_address_space_has_no_room) {
-  is_space_small = true;
-  check_iris(wake(WITHOUT, iris_path(), "the address space has no room"));
-  is_space_small = false;
-  wake(MADE, iris_path());
-  is_space_small = true;
-  check_iris(wake(WITHOUT, iris_path(), "the address space has no room"));
+  const std::string path = generated("chain");
+  for (const int steps : {7, 1}) {
+    int failures = 0;
+    for (Way way = WITHOUT; way == WITHOUT; failures++) {
+      room = failures < 8 ? failures : failures * steps;
+      OK(shutdown, engine);
+      const Woken woken = start_with(path, snapshotted(), engine_options());
+      way = woken.way;
+      CHECK(way != WITHOUT || has(logged, "the address space has no room"));
+      CHECK(is_filled(tensor_of(run(woken.model, Floats({1, 16}, 1).as("x")), "y"), 16, 16 * 16 * 16 * 16));
+      restart();
+    }
+    CHECK_INT(failures, >, 6);
+  }
 }
 
 ENGINE_CASE(a_set_user_id_process_neither_uses_nor_makes_one) {
@@ -130,6 +185,7 @@ ENGINE_CASE(a_set_user_id_process_neither_uses_nor_makes_one) {
 
 ENGINE_CASE(what_others_can_write_is_not_used) {
   umask(0);
+  load(iris_path(), cached());
   restored(iris_path());
   for (const std::string &path :
        {std::string("cache"), in_snapshot(), in_snapshot("image"), in_snapshot("manifest")}) {
@@ -153,7 +209,7 @@ ENGINE_CASE(no_page_is_both_writable_and_executable) {
   check_iris(restored(iris_path()));
   CHECK(count_mappings("/image") > 0 && count_mappings(" rwx") == 0 && writable_code == 0);
   // The stand-in does see the plugin's calls.
-  is_space_small = true;
+  room = 0;
   wake(WITHOUT, iris_path());
 }
 

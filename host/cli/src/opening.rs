@@ -50,6 +50,7 @@ impl<'a> Opening<'a> {
         self.start_watching(plugin, &mut |_| ())
     }
 
+    /// The second step, which has nothing to do after a snapshot.
     pub fn load(&self, Started(engine, woken): Started) -> Result<(Engine, Model)> {
         let model = woken.map_or_else(|| self.model.load_with(&engine, &self.options, None), Ok)?;
         Ok((engine, model))

@@ -111,7 +111,8 @@ impl Ledger {
         lock(&self.served).entry(address).or_default().push(served);
     }
 
-    /// A part at `address`. Of several, it is the one for which the library has asked for `len` bytes.
+    /// A part at `address`. Of several, it is the one for which the library has asked for `len` bytes. A part is
+    /// only ever given back whole, so if none has that length, any will do.
     pub fn take_served(&self, address: usize, len: usize) -> Option<Served> {
         let mut all = lock(&self.served);
         let parts = all.get_mut(&address)?;

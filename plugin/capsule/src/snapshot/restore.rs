@@ -74,7 +74,7 @@ pub unsafe fn restore<T: DeserializeOwned>(
     if contents.has_optional_registers && !arch::request_optional_registers() {
         return Err(Error::unusable("the system refuses this process the registers that it uses"));
     }
-    // They get ready on other cores while the rest is done.
+    // They get ready while the rest is done. After a failure they are joined first, being declared after what they use.
     let start = |thread: &SavedThread| {
         let started = workers::start(
             context,

@@ -19,6 +19,11 @@ pub fn unwritable(cause: io::Error) -> Error {
     Error::io("cannot write to it", cause)
 }
 
+/// Makes the folder if it is not there. Whatever the umask, only its owner may write to it, as snapshots need.
+pub fn create_cache(cache: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(Kind::Snapshot.folder_mode()).create(cache)
+}
+
 /// Counts a use of the entry in `folder` by a load that did not need to open it. False if the entry has gone.
 pub fn use_again(folder: &Path) -> bool {
     if folder.parent().is_some_and(is_writable) {
@@ -121,7 +126,11 @@ impl EntryLocation<'_> {
 
     /// Starts a new entry, and clears away what dead writers have left.
     pub fn draft(&self) -> io::Result<Draft<'_>> {
-        fs::create_dir_all(self.cache)?;
+        // Root could write to it all the same.
+        if self.is_read_only {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        create_cache(self.cache)?;
         for folder in Folder::all_in(self.cache)? {
             if folder.is_temporary() && !folder.is_being_written() {
                 let _ = fs::remove_dir_all(folder.path);

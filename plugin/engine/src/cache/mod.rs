@@ -24,4 +24,4 @@ pub(crate) mod snapshots;
 
 pub(crate) use format::{Kind, SAVING_SETTINGS, WEIGHTS_FILE};
 pub use listing::{Entry, entries};
-pub(crate) use location::{Candidates, Draft, EntryLocation, unwritable, use_again};
+pub(crate) use location::{Candidates, Draft, EntryLocation, create_cache, unwritable, use_again};

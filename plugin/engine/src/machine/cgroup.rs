@@ -172,6 +172,16 @@ mod tests {
     }
 
     #[test]
+    fn only_the_hierarchy_that_controls_memory_is_read() {
+        let files = [
+            ("/sys/fs/cgroup/memory.max", "100\n"),
+            ("/sys/fs/cgroup/memory/memory.limit_in_bytes", "900\n"),
+        ];
+        assert_eq!(limit("0::/\n4:memory:/\n", "", &files), Some(900));
+        assert_eq!(limit("0::/\n4:cpu:/\n", "", &files), Some(100));
+    }
+
+    #[test]
     fn the_usual_folders_serve_without_a_list_of_mounts() {
         assert_eq!(limit("0::/a\n", "", &[("/sys/fs/cgroup/memory.high", "500\n")]), Some(500));
     }

@@ -8,6 +8,7 @@ mod request;
 mod restore;
 
 use crate::cache::snapshots::{self, Miss};
+use crate::cache::{create_cache, unwritable};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::load::{LoadOptions, Progress, Stage, load};
@@ -30,44 +31,54 @@ pub fn wake(
 ) -> Result<Option<Model>> {
     let request = Request::new(caller, start, &source, options)?;
     let model = match first_try(&request) {
-        Ok(Some(model)) => Ok(model),
-        Ok(None) => {
-            // This prepares the model, and finds whatever is wrong with it, under the caller's limits.
-            let ordinary = load_ordinarily(&request)?;
-            let is_prepared = ordinary.loaded.entry.is_some();
-            if let Err(obstacle) = check_model(&ordinary) {
-                request.explain(&obstacle);
-                Ok(ordinary)
-            } else {
-                drop(ordinary);
-                make_and_restore(&request, is_prepared)
-            }
+        Ok(Found::Restored(model)) => Some(model),
+        Ok(Found::ToBeMade) => load_and_make(&request)?,
+        Err(obstacle) => {
+            request.explain(&obstacle);
+            None
         }
-        Err(obstacle) => Err(obstacle),
     };
-    if let Some(report) = options.progress.filter(|_| model.is_ok()) {
+    if let Some(report) = options.progress.filter(|_| model.is_some()) {
         report(Progress { stage: Stage::Ready, done: source.size(), total: source.size() });
     }
-    Ok(model.inspect_err(|obstacle| request.explain(obstacle)).ok())
+    Ok(model)
 }
 
-/// `None` if a snapshot is to be made.
-fn first_try(request: &Request) -> Result<Option<Model>> {
+enum Found {
+    Restored(Model),
+    ToBeMade,
+}
+
+/// An error is an obstacle to a snapshot, and not to a load.
+fn first_try(request: &Request) -> Result<Found> {
     request.check()?;
     let (level, reason) = match restore::restore(request) {
-        Ok(model) => return Ok(Some(model)),
+        Ok(model) => return Ok(Found::Restored(model)),
         Err(Miss::Refused(obstacle)) => return Err(obstacle),
         Err(Miss::Absent) => (Level::INFO, "there is none of this model with these options".into()),
         Err(Miss::Outdated(reason)) => (Level::INFO, format!("the last is outdated: {reason}")),
         Err(Miss::Damaged(reason)) => (Level::WARN, format!("the last is damaged: {reason}")),
     };
-    snapshots::create_cache(&request.cache)?;
+    create_cache(&request.cache).map_err(unwritable)?;
     snapshots::check_folder(&request.cache)?;
     if !is_writable(&request.cache) {
         bail!(Io, "{reason}, and the folder cannot be written");
     }
     request.say(level, format!("a snapshot is needed, as {reason}"));
-    Ok(None)
+    Ok(Found::ToBeMade)
+}
+
+/// Gives what [`wake`] does.
+fn load_and_make(request: &Request) -> Result<Option<Model>> {
+    // This prepares the model, and finds whatever is wrong with it, under the caller's limits.
+    let ordinary = load_ordinarily(request)?;
+    if let Err(obstacle) = check_model(&ordinary) {
+        request.explain(&obstacle);
+        return Ok(Some(ordinary));
+    }
+    let is_prepared = ordinary.loaded.entry.is_some();
+    drop(ordinary);
+    Ok(make_and_restore(request, is_prepared).inspect_err(|obstacle| request.explain(obstacle)).ok())
 }
 
 /// It reports its progress up to the end of preparing.

@@ -22,6 +22,9 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+/// For a start from a snapshot, which may have to load the model three times.
+const WAKING_PATIENCE: Duration = Duration::from_secs(600);
+
 /// A model is given up after this many helpers in a row may have died of loading it again.
 const MOST_SUSPICIONS: u32 = 3;
 
@@ -137,11 +140,13 @@ impl Model {
         options: &LoadOptions,
     ) -> Result<Option<Self>> {
         let load = Pending::new(engine, caller, source, options)?;
+        // The caller has no token or handle yet by which to end the wait.
+        let watch = Watch { patience: Some(WAKING_PATIENCE), ..load.watch };
         let (helper, reply) = engine.supervisor.start_helper(|helper, start| {
             let request =
                 Request::Wake { start, origin: load.original.origin.clone(), options: load.first_options() };
             let reply =
-                helper.ask_with::<Option<LoadReply>>(load.watch, &request, Some(load.original.file.as_fd()));
+                helper.ask_with::<Option<LoadReply>>(watch, &request, Some(load.original.file.as_fd()));
             reply.map_err(|failure| failure.error)
         })?;
         Ok(reply.map(|reply| load.into_model(engine.clone(), &helper, reply)))

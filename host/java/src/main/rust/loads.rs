@@ -26,7 +26,10 @@ extern "system" fn Java_ebb_Native_loadModel(
         let path = path.try_to_string(env)?;
         let token = handles::optional::<CancelToken>(token)?;
         let model = with_relay(env, &relay, |progress| {
-            let mut loader = owner.loader(&options).progress(progress);
+            let mut loader = owner.loader(&options);
+            if !relay.is_null() {
+                loader = loader.progress(progress);
+            }
             if let Some(token) = &token {
                 loader = loader.token(token);
             }

@@ -4,6 +4,7 @@ use crate::cache::format::Kind;
 use crate::cache::manifest::{Manifest, as_value};
 use ebb_capsule::Build;
 use std::path::{Path, PathBuf};
+use xxhash_rust::xxh3::xxh3_64;
 
 /// Raise it when these lines change. The image needs no number, as only the build that made it reads it.
 pub const FORMAT: u32 = 1;
@@ -18,6 +19,8 @@ pub const NEEDS: &str = "needs";
 pub const IMAGE: &str = "image";
 /// The digest of each file of a prepared entry that the image maps, and its path in the cache.
 pub const MAPS: &str = "maps";
+/// A hash of the lines of `NEEDS` and `MAPS`.
+pub const SUM: &str = "sum";
 
 pub fn format_of(manifest: &Manifest) -> Option<u32> {
     manifest.value(Kind::Snapshot.first_word())?.parse().ok()
@@ -40,4 +43,14 @@ pub fn mapped_files<'a>(
     folder: &'a Path,
 ) -> impl Iterator<Item = (&'a str, PathBuf)> {
     manifest.pairs(MAPS).map(|(digest, path)| (digest, folder.with_file_name(path)))
+}
+
+/// What `SUM` must be. Without it, a damaged line would be a file that is no longer checked.
+pub fn sum(manifest: &Manifest) -> String {
+    let listed = [NEEDS, MAPS].map(|word| manifest.pairs(word).collect::<Vec<_>>());
+    format!("{:016x}", xxh3_64(format!("{listed:?}").as_bytes()))
+}
+
+pub fn is_whole(manifest: &Manifest) -> bool {
+    manifest.is_complete() && manifest.value(SUM) == Some(&sum(manifest))
 }

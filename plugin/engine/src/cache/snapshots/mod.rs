@@ -11,4 +11,4 @@ mod write;
 
 pub use open::{Miss, Opened, check_folder, open};
 pub(super) use state::state_of;
-pub use write::{Made, create_cache, files_of_entry, write};
+pub use write::{Made, files_of_entry, write};

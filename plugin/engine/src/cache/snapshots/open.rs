@@ -122,7 +122,7 @@ fn check_manifest(manifest: &Manifest, key: &str) -> std::result::Result<(), Mis
     match lines::format_of(manifest) {
         Some(format) if format > FORMAT => Err(error!(Unsupported, "a newer Ebb has made it").into()),
         Some(format) if format < FORMAT => Err(Miss::Outdated("an older Ebb has made it".into())),
-        Some(_) if manifest.is_complete() && manifest.value(KEY) == Some(key) => Ok(()),
+        Some(_) if lines::is_whole(manifest) && manifest.value(KEY) == Some(key) => Ok(()),
         _ => Err(Miss::Damaged("its manifest is not whole".into())),
     }
 }

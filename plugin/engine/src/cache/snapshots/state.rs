@@ -30,7 +30,7 @@ pub fn state_of(folder: &Path, manifest: &Manifest) -> u32 {
     let image = folder.join(IMAGE_FILE);
     let is_private = |path: &Path| path.metadata().is_ok_and(|metadata| !is_open_to_others(&metadata));
     let is_whole = || {
-        manifest.is_complete()
+        lines::is_whole(manifest)
             && [folder, &image, &folder.join(MANIFEST_FILE)].into_iter().all(is_private)
             && manifest.value(IMAGE).is_some_and(|digest| has_digest(&image, digest))
     };

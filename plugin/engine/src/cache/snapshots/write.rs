@@ -1,6 +1,6 @@
 //! Writing a snapshot's entry.
 
-use super::lines::{self, FORMAT, IMAGE, LIBRARY, MAPS, NEEDS, PLUGIN};
+use super::lines::{self, FORMAT, IMAGE, LIBRARY, MAPS, NEEDS, PLUGIN, SUM};
 use super::state::has_lost_its_maker;
 use crate::cache::format::{self, Folder, GRAPH_FILE, IMAGE_FILE, Kind};
 use crate::cache::identity::{Identity, KnownPart, Part, Reading};
@@ -10,8 +10,8 @@ use crate::error::Result;
 use crate::{bail, error};
 use ebb_capsule::Build;
 use ebb_weights::{Plan, Source, Stamp};
-use std::fs::{DirBuilder, File};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 /// What an image has been made of.
@@ -22,11 +22,6 @@ pub struct Made {
     pub stamps: Vec<Stamp>,
     /// Those of a prepared entry that it maps.
     pub files: Vec<Source<'static>>,
-}
-
-/// Makes the folder, if it is not there, so that snapshots may be kept in it.
-pub fn create_cache(cache: &Path) -> Result<()> {
-    DirBuilder::new().recursive(true).mode(Kind::Snapshot.folder_mode()).create(cache).map_err(unwritable)
 }
 
 /// The files of the prepared entry in `folder` that a session may map.
@@ -88,6 +83,7 @@ pub fn write(
         let in_cache = known.part.path().and_then(|path| path.strip_prefix(cache).ok());
         manifest = manifest.with_line(MAPS, &digest_and_path(known, in_cache)?);
     }
+    manifest = manifest.with_line(SUM, &lines::sum(&manifest));
     for identity in [&location.identity, &data.and(own)] {
         manifest = manifest.with_sighting(identity).unwrap_or(manifest);
     }
