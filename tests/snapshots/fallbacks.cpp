@@ -131,6 +131,9 @@ ENGINE_SCENARIO(with_an_operator_library) {
 
 ENGINE_CASE(a_variable_that_the_runtime_reads_is_obeyed) {
   in_child([] {
+    // These only switch off its telemetry.
+    setenv("CI", "true", 1);
+    setenv("GITHUB_ACTIONS", "true", 1);
     restored(iris_path());
     setenv("ORT_LOAD_CONFIG_FROM_MODEL", "1", 1);
     check_iris(wake(WITHOUT, iris_path(), "\"ORT_LOAD_CONFIG_FROM_MODEL\" is set"));

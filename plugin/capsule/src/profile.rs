@@ -8,6 +8,8 @@ pub struct Profile {
     pub entry: &'static CStr,
     /// Variables that it sees in place of the process's, as names and values.
     pub environment: &'static [(&'static CStr, &'static CStr)],
+    /// Variables that it reads, but that change nothing with that environment. A snapshot serves whatever they are.
+    pub idle_variables: &'static [&'static str],
     /// libc functions that are harmless in this library's hands, beside those that are in any. The names are
     /// separated by white space, and a line that starts with `#` is a comment.
     pub safe_imports: &'static str,
@@ -21,6 +23,13 @@ pub struct Profile {
 impl Profile {
     /// The profile of a library that needs nothing special.
     pub const fn new(entry: &'static CStr) -> Self {
-        Self { entry, environment: &[], safe_imports: "", refused_libraries: &[], start_up_bytes: 0 }
+        Self {
+            entry,
+            environment: &[],
+            idle_variables: &[],
+            safe_imports: "",
+            refused_libraries: &[],
+            start_up_bytes: 0,
+        }
     }
 }

@@ -20,6 +20,7 @@ use ebb_guest::{Context, lock};
 use ebb_sys::arch;
 use ebb_sys::memory::{Mapping, page_size};
 use serde::Serialize;
+use std::ffi::CStr;
 use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
@@ -145,6 +146,8 @@ impl Draft {
         let segments =
             segments.map(|pages| self.writer.add(unsafe { memory_at(&pages) })).collect::<Result<_>>()?;
         let libc = Build::of_libc(state.images.first());
+        let is_idle =
+            |name: &CStr| state.profile.idle_variables.iter().any(|idle| idle.as_bytes() == name.to_bytes());
         let contents = Contents {
             stubs: record.stubs.start(),
             targets: learned.targets,
@@ -159,7 +162,7 @@ impl Draft {
             outside_words: unsafe { self.outside_words() },
             threads,
             keys: state.locals.keys().iter().map(|key| key.map(|destructor| destructor as usize)).collect(),
-            variables: learned.variables.into_iter().collect(),
+            variables: learned.variables.into_iter().filter(|name| !is_idle(name)).collect(),
             has_optional_registers: arch::has_optional_registers(),
         };
         self.writer.finish(&(contents, notes))?;
