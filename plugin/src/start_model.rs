@@ -16,6 +16,8 @@ use std::ptr;
 use std::sync::Arc;
 use tracing::Level;
 
+type GiveHandle = Box<dyn FnOnce(&Call) -> Result<u64>>;
+
 /// What has come of asking for a snapshot.
 enum Outcome {
     /// None was asked for, or the engine was running already.
@@ -23,7 +25,7 @@ enum Outcome {
     /// The log has said why there is none.
     Without,
     /// A model has come with this engine.
-    Woken { engine: *const (), give_handle: Box<dyn FnOnce(&Call) -> Result<u64>> },
+    Woken { engine: *const (), give_handle: GiveHandle },
 }
 
 struct Request<'a> {
