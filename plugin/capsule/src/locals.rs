@@ -70,6 +70,17 @@ impl Locals {
         }
     }
 
+    /// Locals that can be used with no further allocation, as far as `modules` and a few destructors go.
+    pub fn ready_for<'a>(modules: impl Iterator<Item = &'a Module>) -> Self {
+        const DESTRUCTORS: usize = 4;
+        let locals = Self::new();
+        for module in modules.filter(|module| module.thread_local_layout().size() > 0) {
+            locals.make_block(module);
+        }
+        locals.destructors.borrow_mut().reserve(DESTRUCTORS);
+        locals
+    }
+
     /// The variables of `module`, which stay where they are for as long as `self` lives.
     #[inline]
     pub fn block(&self, module: &Module) -> *mut u8 {

@@ -18,6 +18,8 @@ pub struct Profile {
     pub refused_libraries: &'static [&'static str],
     /// About how much it allocates in small blocks as it starts. That much is faulted in at once.
     pub start_up_bytes: usize,
+    /// The sizes of the small blocks that its workers allocate between jobs, when no call need be under way.
+    pub idle_blocks: &'static [usize],
 }
 
 impl Profile {
@@ -30,6 +32,7 @@ impl Profile {
             safe_imports: "",
             refused_libraries: &[],
             start_up_bytes: 0,
+            idle_blocks: &[],
         }
     }
 }

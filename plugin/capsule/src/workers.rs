@@ -1,6 +1,10 @@
 //! Starts threads that spend their lives in a capsule.
+//!
+//! A thread's first block of a heap, and its first of each size, may take locks of the allocator's, which a fork would
+//! leave held in the child. So before a worker takes its job, it has all that it will need until a call gives it work.
 
-use crate::heap::{Activity, SubHeap};
+use crate::heap::{Activity, Caller, SubHeap};
+use crate::loader::Image;
 use crate::locals::Locals;
 use crate::scope::{Scope, with_current_scope};
 use crate::state::State;
@@ -24,15 +28,14 @@ pub fn start(
     let main = {
         let state = state.clone();
         let sub_heap = sub_heap.clone();
-        let locals = Locals::new();
+        let locals = Locals::ready_for(state.images.iter().take(1).flat_map(Image::modules));
         // The first library's threads work only for a call. Nothing is known of those of one that was added.
         let at_work = state.has_added_libraries().then(|| AtWork::begin(context));
         move |context: &Context, inbox: &Inbox| {
             let _at_work = at_work;
             let work = || {
                 state.threads.scheduling.apply_to_this_thread();
-                warm_up_heaps();
-                inbox.wait_for_job()()
+                with_warm_heaps(state.profile.idle_blocks, || inbox.wait_for_job()())
             };
             // SAFETY: the locals are this thread's alone, and it ends next.
             unsafe { live_in(context, &state, &sub_heap, &locals, work) }
@@ -41,11 +44,22 @@ pub fn start(
     Worker::start(context, name, least_stack, sub_heap, &state.threads.home, main)
 }
 
-/// A thread's first block of each heap takes locks, which a fork could leave held. So that is over by the time that it
-/// has its job.
-fn warm_up_heaps() {
+/// Uses the plugin's heap and the capsule's once. A block of each of `sizes` is held while `work` runs, so that this
+/// thread keeps a page for the next one.
+fn with_warm_heaps<R>(sizes: &[usize], work: impl FnOnce() -> R) -> R {
     drop(hint::black_box(Box::new(0u8)));
-    with_current_scope(|scope| scope.map(|scope| scope.allocator.open_fast_path()));
+    with_current_scope(|scope| {
+        let allocator = &scope.expect("a worker lives in a scope").allocator;
+        allocator.open_fast_path();
+        let blocks: Vec<_> =
+            sizes.iter().map(|&size| allocator.allocate(size, 1, Caller::Prepared)).collect();
+        let result = work();
+        for block in blocks.into_iter().filter(|block| !block.is_null()) {
+            // SAFETY: the block is live, and nothing else knows of it.
+            unsafe { allocator.free(block) };
+        }
+        result
+    })
 }
 
 /// Runs `work` in a new scope that has `locals`, and then their destructors.

@@ -28,4 +28,6 @@ pub static PROFILE: Profile = Profile {
     refused_libraries: &["libonnxruntime_providers_"],
     // It builds its operator schemas. Page faults for them would be a quarter of its start-up time.
     start_up_bytes: 8 << 20,
+    // A worker that has spun in vain goes to sleep through a `std::function`, and in 1.20 on a waiter of nsync's.
+    idle_blocks: &[32, 400],
 };

@@ -90,6 +90,11 @@ impl Image {
         &self.root
     }
 
+    /// The modules that no earlier image has.
+    pub fn modules(&self) -> impl Iterator<Item = &Module> {
+        self.own_modules.iter().map(|module| &**module)
+    }
+
     /// The parts of libc that it has had loaded.
     pub fn libc_parts(&self) -> &[Library] {
         &self.libc_parts
