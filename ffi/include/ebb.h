@@ -586,7 +586,7 @@ typedef struct ebb_model_info {
   uint32_t struct_size;
   // 1 if the model was loaded from a prepared entry in `cache_dir`, else 0.
   uint32_t prepared;
-  // The inputs. Initializers that a run may override are accepted too, but not listed.
+  // The inputs, less those in `overridable`.
   const struct ebb_port *inputs;
   // The length of `inputs`.
   size_t input_count;
@@ -620,6 +620,12 @@ typedef struct ebb_model_info {
   uint32_t snapshot;
   // 0.
   uint32_t reserved;
+  // The initializers that a run may override, by giving them as inputs.
+  const struct ebb_port *overridable;
+  // The length of `overridable`.
+  size_t overridable_count;
+  // The graph's description.
+  const char *graph_description;
 } ebb_model_info;
 
 // About a value.

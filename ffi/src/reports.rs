@@ -112,7 +112,7 @@ pub struct ebb_model_info {
     pub struct_size: u32,
     /// 1 if the model was loaded from a prepared entry in `cache_dir`, else 0.
     pub prepared: u32,
-    /// The inputs. Initializers that a run may override are accepted too, but not listed.
+    /// The inputs, less those in `overridable`.
     pub inputs: *const ebb_port,
     /// The length of `inputs`.
     pub input_count: usize,
@@ -146,6 +146,12 @@ pub struct ebb_model_info {
     pub snapshot: u32,
     /// 0.
     pub reserved: u32,
+    /// The initializers that a run may override, by giving them as inputs.
+    pub overridable: *const ebb_port,
+    /// The length of `overridable`.
+    pub overridable_count: usize,
+    /// The graph's description.
+    pub graph_description: *const c_char,
 }
 
 /// About a value.

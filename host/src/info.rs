@@ -43,14 +43,18 @@ pub struct Module {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ModelInfo {
-    /// The inputs. Initializers that a run may override are accepted too, but not listed.
+    /// The inputs, less those in [`overridable`](Self::overridable).
     pub inputs: Vec<Port>,
+    /// The initializers that a run may override, by giving them as inputs.
+    pub overridable: Vec<Port>,
     /// The outputs.
     pub outputs: Vec<Port>,
     /// The program that wrote the model.
     pub producer: String,
     /// The graph's name.
     pub graph_name: String,
+    /// The graph's description.
+    pub graph_description: String,
     /// The model's domain.
     pub domain: String,
     /// The model's description.
@@ -175,9 +179,11 @@ impl ModelInfo {
         unsafe {
             Self {
                 inputs: copy_all(info.inputs, info.input_count, Port::from_raw),
+                overridable: copy_all(info.overridable, info.overridable_count, Port::from_raw),
                 outputs: copy_all(info.outputs, info.output_count, Port::from_raw),
                 producer: raw::text(info.producer),
                 graph_name: raw::text(info.graph_name),
+                graph_description: raw::text(info.graph_description),
                 domain: raw::text(info.domain),
                 description: raw::text(info.description),
                 version: info.version,

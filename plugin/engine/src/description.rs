@@ -62,4 +62,9 @@ impl ModelDescription {
     pub fn required(&self) -> &[Port] {
         &self.inputs[..self.required_inputs]
     }
+
+    /// Those that have one.
+    pub fn overridable(&self) -> &[Port] {
+        &self.inputs[self.required_inputs..]
+    }
 }

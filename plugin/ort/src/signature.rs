@@ -61,6 +61,7 @@ pub struct Port {
 pub struct Metadata {
     pub producer: CString,
     pub graph_name: CString,
+    pub graph_description: CString,
     pub domain: CString,
     pub description: CString,
     pub version: i64,
@@ -133,6 +134,7 @@ pub fn read_metadata(runtime: &Runtime, api: Api, metadata: &Owned<OrtModelMetad
     Ok(Metadata {
         producer: text!(ModelMetadataGetProducerName),
         graph_name: text!(ModelMetadataGetGraphName),
+        graph_description: text!(ModelMetadataGetGraphDescription),
         domain: text!(ModelMetadataGetDomain),
         description: text!(ModelMetadataGetDescription),
         // SAFETY: the metadata is live.

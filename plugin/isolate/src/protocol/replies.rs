@@ -124,7 +124,7 @@ fields!(EngineDescription { threads, runtime_version, runtime_path, modules, pro
 fields!(ModuleDescription { path, build_id, base, size });
 fields!(ModelDescription { inputs, required_inputs, outputs, metadata, opsets, is_prepared, is_from_snapshot, providers }
     if |model: &ModelDescription| model.required_inputs <= model.inputs.len());
-fields!(Metadata { producer, graph_name, domain, description, version, custom });
+fields!(Metadata { producer, graph_name, graph_description, domain, description, version, custom });
 fields!(Opset { domain, version });
 fields!(Port { name, value_type });
 
