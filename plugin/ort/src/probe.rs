@@ -8,16 +8,19 @@ use ort_sys::{
     OrtCustomOpInputOutputCharacteristic, OrtCustomThreadHandle, OrtEnv, OrtKernelContext, OrtKernelInfo,
     OrtLoggingLevel, OrtThreadWorkerFn,
 };
-use std::ffi::{c_char, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::{mem, ptr};
 
-/// `g () => (float y) { y = ebb.Loop () }`, at IR version 8.
+/// The runtime never forgets a domain, and lists each in every model that it saves. So this is one that it has anyway.
+const DOMAIN: &CStr = c"com.microsoft";
+
+/// `g () => (float y) { y = com.microsoft.EbbProbe () }`, at IR version 8.
 const MODEL: &[u8] = b"\x08\x08\
-    \x3a\x1e\
-        \x0a\x0e\x12\x01y\x22\x04Loop\x3a\x03ebb\
+    \x3a\x2c\
+        \x0a\x1c\x12\x01y\x22\x08EbbProbe\x3a\x0dcom.microsoft\
         \x12\x01g\
         \x62\x09\x0a\x01y\x12\x04\x0a\x02\x08\x01\
-    \x42\x07\x0a\x03ebb\x10\x01";
+    \x42\x11\x0a\x0dcom.microsoft\x10\x01";
 
 /// A byte that only happens to change with a loop is unlikely to do so this often.
 const LOOPS: usize = 3;
@@ -53,7 +56,7 @@ impl<'a> Probe<'a> {
         // SAFETY: each call is given what an earlier one made, and the probe outlives all of it. The runtime
         // only reads the operator, and passes its address back.
         unsafe {
-            let domain = own!(api, CreateCustomOpDomain(c"ebb".as_ptr()), ReleaseCustomOpDomain)?;
+            let domain = own!(api, CreateCustomOpDomain(DOMAIN.as_ptr()), ReleaseCustomOpDomain)?;
             call!(api, CustomOpDomain_Add(domain.get(), ptr::from_ref(self).cast()))?;
             let options = own!(api, CreateSessionOptions(), ReleaseSessionOptions)?;
             let raw = options.get();
@@ -114,7 +117,7 @@ fn operator() -> OrtCustomOp {
     }
     extern "system" fn destroy_kernel(_: *mut c_void) {}
     extern "system" fn name(_: Operator) -> *const c_char {
-        c"Loop".as_ptr()
+        c"EbbProbe".as_ptr()
     }
     extern "system" fn provider(_: Operator) -> *const c_char {
         c"CPUExecutionProvider".as_ptr()
