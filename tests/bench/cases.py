@@ -39,6 +39,7 @@ def sentences(model: str, batch: int, length: int) -> Case:
 FLOWER = {"input": np.array([[6.1, 2.8, 4.7, 1.2]], np.float32)}
 IRIS = Case("iris", "", FLOWER, "output_label")
 IRIS_BUFFER = Case("iris", "into the caller's buffer", FLOWER, "output_label", ("buffer=7:1",))
+IRIS_MAPS = Case("iris", "", FLOWER, "output_label", ("outputs=all",))
 MINILM, MINILM_Q = (
     [sentences(model, *size) for size in [(1, 16), (1, 128), (32, 128)]] for model in ["minilm", "minilm_q"]
 )

@@ -29,8 +29,25 @@ def execute(command: list[str]) -> None:
         fail(f"status {status} from: {shlex.join(command)}")
 
 
+def install_package() -> Path:
+    """The folder of the Python package: $EBB_PYTHON_SITE, or else a build that carries $EBB_PLUGIN."""
+    if site := os.environ.get("EBB_PYTHON_SITE"):
+        return Path(site)
+    folder = BUILD / "python"
+    shutil.rmtree(folder, ignore_errors=True)
+    # The command is not needed.
+    carried = [f"EBB_BUNDLE_PLUGIN={os.environ['EBB_PLUGIN']}", f"EBB_BUNDLE_COMMAND={os.devnull}"]
+    execute(["env", *carried, str(ROOT / "scripts/wheel"), "--output", str(folder)])
+    install = ["pip", "install", "--disable-pip-version-check", "--no-deps", f"--target={folder}"]
+    execute([sys.executable, "-m", *install, str(*folder.glob("*.whl"))])
+    return folder
+
+
 @cache
 def build(backend: str, counted: bool) -> Path:
+    """The runner, or for Python the package."""
+    if backend == "python":
+        return install_package()
     if backend == "rust":
         manifest = SOURCES / "rust/Cargo.toml"
         execute(["cargo", "build", "--release", f"--manifest-path={manifest}", f"--target-dir={BUILD}"])
@@ -118,7 +135,10 @@ class Commands:
         if peer.prepared:
             options.append(f"cache={folder}/prepared")
             prepare(build(peer.backend, False), tuple(options))
-        command = [str(build(peer.backend, method.counted)), peer.mode or method.mode, *options]
+        built = build(peer.backend, method.counted)
+        command = [str(built), peer.mode or method.mode, *options]
+        if peer.backend == "python":
+            command = [sys.executable, str(SOURCES / "runner.py"), method.mode, f"site={built}", *options]
         if peer.preload:
             command = ["env", f"LD_PRELOAD={find_library(peer.preload)}", *command]
         if self.verbose:

@@ -11,6 +11,7 @@ from cases import (
     IRIS,
     IRIS_BOUND,
     IRIS_BUFFER,
+    IRIS_MAPS,
     IRIS_SUBMITTED,
     KOKORO,
     MINILM,
@@ -29,7 +30,7 @@ class Peer:
     """A way to run a model."""
 
     name: str
-    # The source that runs it: ebb.c, plain.c or rust/.
+    # The source that runs it: ebb.c, plain.c, rust/ or runner.py.
     backend: str
     options: tuple[str, ...] = ()
     is_ebb: bool = False
@@ -61,6 +62,8 @@ PEERS = {
         Peer("jemalloc", "plain", preload="jemalloc"),
         Peer("process", "plain", mode="process"),
         Peer("ort", "rust", ("host=ort",)),
+        Peer("ebb-python", "python", ("package=ebb",), is_ebb=True),
+        Peer("onnxruntime", "python", ("package=onnxruntime",)),
     ]
 }
 
@@ -359,6 +362,31 @@ SNAPSHOT_TABLES = [
     Table("Snapshot, cold page cache: first answer", WAKE_COLD, WOKEN[:2], "answer_seconds", Unit.SECONDS),
 ]
 
+PYTHON_TABLES = [
+    replace(TINY, title="Python: one tiny call", cases=[IRIS], targets=bound("ebb-python", 1.1)),
+    replace(TINY, title="Python: one that also gives a list of maps", cases=[IRIS_MAPS], targets={}),
+    replace(
+        STEADY,
+        title="Python: steady run time",
+        cases=[*MINILM[:2], MINILM_Q[1], PIPER, RESNET],
+        targets=bound("ebb-python", 1.0),
+    ),
+    *(
+        Table(
+            f"Python: {title}",
+            LOAD,
+            [IRIS, MINILM[0]],
+            figure,
+            Unit.SECONDS,
+            bound("ebb-python", 0.5, "minilm"),
+        )
+        for title, figure in [
+            ("import to first answer", "answer_seconds"),
+            ("the same with NumPy's import", "with_numpy_seconds"),
+        ]
+    ),
+]
+
 LOADERS = ["ebb", "ebb-map", "ebb-prepared", "drop-in", "plain", "jemalloc"]
 SECTIONS = {
     "ready": Section(LOADERS, [READY]),
@@ -375,6 +403,9 @@ SECTIONS = {
     "decoder": Section(["ebb", "plain"], DECODER_TABLES, only_its_peers=True),
     "forks": Section(["ebb", "plain"], FORK_TABLES, only_its_peers=True),
     "snapshot": Section(["ebb-snapshot", "plain"], SNAPSHOT_TABLES, only_its_peers=True),
+    "python": Section(
+        ["ebb-python", "onnxruntime"], PYTHON_TABLES, only_its_peers=True, reference="onnxruntime"
+    ),
     "isolated": Section(
         ["ebb-isolated", "in-process"], ISOLATED_TABLES, only_its_peers=True, reference="in-process"
     ),
@@ -384,6 +415,6 @@ SECTIONS = {
 def can_play(peer: Peer, section: Section, table: Table, case: Case) -> bool:
     if peer.backend == "rust":
         return peer.name in section.peers and not case.options
-    if peer.mode or section.only_its_peers:
+    if peer.mode or peer.backend == "python" or section.only_its_peers:
         return peer.name in section.peers
     return not (table.method.counted and peer.preload)

@@ -31,6 +31,7 @@ SERVING = [
     *plan.DECODER_TABLES,
     *plan.FORK_TABLES,
 ]
+ELSEWHERE = LOADING + SERVING + plan.SNAPSHOT_TABLES + plan.ISOLATED_TABLES + plan.PYTHON_TABLES
 PLAIN = PEERS["plain"]
 
 
@@ -60,9 +61,7 @@ def running(rows: list[Row]) -> str:
     lines = []
     for row in rows:
         wanted = row.peer.name in ("ebb", "drop-in") and row.case in RUNNING.get(row.table, [])
-        if row.table not in LOADING + SERVING + plan.SNAPSHOT_TABLES + plan.ISOLATED_TABLES and (
-            wanted or row.verdict() == "missed"
-        ):
+        if row.table not in ELSEWHERE and (wanted or row.verdict() == "missed"):
             model = row.case_name() + ("" if row.peer.name == "ebb" else f", `{row.peer.name}`")
             others = [peer for peer in row.others() if peer != PLAIN]
             rest = ", ".join(f"`{peer.name}` {ratio(row.ratio_to(peer), 2)}" for peer in others)
@@ -103,5 +102,6 @@ def publish(rows: list[Row], machine: str) -> None:
     serving = side_by_side("Sharing and bindings", SERVING, PLAIN, rows)
     isolated = side_by_side("Isolated engines", plan.ISOLATED_TABLES, PEERS["in-process"], rows)
     snapshots = side_by_side("Snapshots", plan.SNAPSHOT_TABLES, PLAIN, rows)
-    tables = [loading(rows), running(rows), snapshots, serving, isolated]
+    python = side_by_side("Python", plan.PYTHON_TABLES, PEERS["onnxruntime"], rows)
+    tables = [loading(rows), running(rows), snapshots, serving, isolated, python]
     PAGE.write_text("\n".join([before + BEGIN, machine, *tables, verdicts, END + after]))

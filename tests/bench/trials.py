@@ -76,8 +76,8 @@ class Choice:
     def lineups(self, peers: list[Peer], reference: Peer) -> Iterator[Lineup]:
         ebbs = [peer for peer in peers if peer.is_ebb]
         if self.plugins:
-            # The drop-in is no part of a plugin.
-            for peer in [peer for peer in ebbs if not peer.is_drop_in]:
+            # The drop-in is no part of a plugin, and the Python package carries its own.
+            for peer in [peer for peer in ebbs if not peer.is_drop_in and peer.backend != "python"]:
                 this = replace(peer, plugin=self.plugins.this)
                 other = replace(peer, name=f"other {peer.name}", plugin=self.plugins.other)
                 yield Lineup((this, other), [this], other)

@@ -183,5 +183,5 @@ try_crates() {
     need_repository
     cd "$repository" || return
     EBB_BUNDLE_PLUGIN=$work/binaries/libebb.so \
-        cargo package --quiet --locked --workspace --exclude ebb-java --exclude ebb-tests
+        cargo package --quiet --locked --workspace --exclude ebb-java --exclude ebb-python --exclude ebb-tests
 }

@@ -1,0 +1,62 @@
+"""The library that `src/` builds."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypedDict, final, type_check_only
+
+from ._forms import Extras, Form
+from ._recipe import Recipe
+from ._runtime import Libraries
+
+__all__ = ["Adapter", "Model", "Token", "describe_runtime", "load", "set_main_thread"]
+
+@type_check_only
+class Layer(TypedDict):
+    kind: Literal["tensor", "seq", "map", "optional", "opaque"]
+    element_type: int
+    shape: list[int | str | None]
+
+@type_check_only
+class Info(TypedDict):
+    inputs: list[tuple[str, list[Layer]]]
+    overridable: list[tuple[str, list[Layer]]]
+    outputs: list[tuple[str, list[Layer]]]
+    producer: str
+    graph_name: str
+    graph_description: str
+    domain: str
+    description: str
+    version: int
+    metadata: dict[str, str]
+    providers: list[str]
+    snapshot: bool
+    prepared: bool
+
+@final
+class Token:
+    def cancel(self) -> None: ...
+
+@final
+class Adapter: ...
+
+@final
+class Model:
+    def info(self) -> Info: ...
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        feed: dict[str, Any],
+        convert: Callable[[str, Any], Form | None],
+        extras: Extras | None,
+    ) -> list[Any]: ...
+    def token(self) -> Token: ...
+    def load_adapter(self, content: bytes) -> Adapter: ...
+    def memory(self) -> dict[str, Any]: ...
+    def trim(self) -> None: ...
+    def end_profiling(self) -> str: ...
+    def is_open(self) -> bool: ...
+    def close(self) -> None: ...
+    def close_if_idle(self, seconds: float) -> float | None: ...
+
+def load(libraries: Libraries, recipe: Recipe) -> Model: ...
+def describe_runtime(libraries: Libraries, isolate: bool) -> tuple[str, list[str]]: ...
+def set_main_thread(ident: int) -> None: ...

@@ -1,0 +1,76 @@
+"""Makes a session's runs, with their `RunOptions`, timeouts and buffers."""
+
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ._description import NodeArg
+from ._errors import Cancelled, InvalidArgument
+from ._forms import Extras
+from ._inputs import Converter
+from ._native import Adapter, Model
+from ._on_demand import OnDemand, Terminated
+from ._options import LoraAdapter, RunOptions
+
+# A session has no arena, so this trims the heap.
+SHRINK_ARENA = "memory.enable_memory_arena_shrinkage"
+
+
+class Runner:
+    def __init__(self, on_demand: OnDemand, inputs: Sequence[NodeArg]) -> None:
+        self._on_demand = on_demand
+        self._convert = Converter(on_demand.info)
+        self._required = [port.name for port in inputs if not port.type.startswith("optional")]
+        # Each load of the model needs its own copy of an adapter.
+        self._adapters: weakref.WeakKeyDictionary[Model, weakref.WeakKeyDictionary[LoraAdapter, Adapter]]
+        self._adapters = weakref.WeakKeyDictionary()
+
+    def run(
+        self,
+        names: Sequence[str] | None,
+        inputs: Mapping[str, Any],
+        options: RunOptions | None,
+        extras: Extras | None,
+    ) -> list[Any]:
+        feed = inputs if isinstance(inputs, dict) else dict(inputs)
+        try:
+            if options is None:
+                return self._on_demand.use(Model.run, names, feed, self._convert, extras)
+            return self._on_demand.use(self._run_with, options, names, feed, extras or Extras())
+        except InvalidArgument:
+            if missing := [name for name in self._required if name not in feed]:
+                raise ValueError(
+                    f"Required inputs ({missing}) are missing from input feed ({list(feed)})."
+                ) from None
+            raise
+
+    def _run_with(
+        self,
+        model: Model,
+        options: RunOptions,
+        names: Sequence[str] | None,
+        feed: dict[str, Any],
+        extras: Extras,
+    ) -> list[Any]:
+        settings = dict(options._entries)
+        trims = settings.pop(SHRINK_ARENA, "")
+        token = model.token()
+        adapters = [self._loaded(model, adapter) for adapter in options._adapters]
+        extras = extras._replace(token=token, settings=list(settings.items()), adapters=adapters)
+        terminations = options._terminations
+        try:
+            with options._terminating(token):
+                outputs = model.run(names, feed, self._convert, extras)
+        except Cancelled:
+            if options.terminate or options._terminations != terminations:
+                raise Terminated("the run was stopped, since its RunOptions have terminate set") from None
+            raise
+        if trims:
+            self._on_demand.peek(Model.trim, None)
+        return outputs
+
+    def _loaded(self, model: Model, adapter: LoraAdapter) -> Adapter:
+        loaded = self._adapters.setdefault(model, weakref.WeakKeyDictionary())
+        if adapter not in loaded:
+            loaded[adapter] = model.load_adapter(adapter._content)
+        return loaded[adapter]

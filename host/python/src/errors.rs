@@ -1,0 +1,36 @@
+//! Turns the host crate's errors into the exceptions of `ebb._errors`.
+
+use ebb_host::{Error, ErrorKind};
+use pyo3::prelude::*;
+
+/// For `?` on the host crate's results.
+pub trait OrRaise<T> {
+    fn or_raise(self, py: Python<'_>) -> PyResult<T>;
+}
+
+impl<T> OrRaise<T> for Result<T, Error> {
+    #[inline]
+    fn or_raise(self, py: Python<'_>) -> PyResult<T> {
+        self.map_err(|error| exception(py, error.kind(), error.message()))
+    }
+}
+
+#[cold]
+pub fn exception(py: Python<'_>, kind: ErrorKind, message: &str) -> PyErr {
+    let class = match kind {
+        ErrorKind::InvalidArgument => "InvalidArgument",
+        ErrorKind::InvalidHandle | ErrorKind::Forked => "Gone",
+        ErrorKind::PluginUnavailable | ErrorKind::RuntimeUnavailable => "RuntimeUnavailable",
+        ErrorKind::InvalidModel => "InvalidModel",
+        ErrorKind::OutOfMemory => "OutOfMemory",
+        ErrorKind::Cancelled => "Cancelled",
+        ErrorKind::Unsupported => "Unsupported",
+        ErrorKind::TimedOut => "TimedOut",
+        ErrorKind::RunFailed => "RunFailed",
+        ErrorKind::Crashed => "Crashed",
+        _ => "Fail",
+    };
+    // After Ctrl-C, what the program's handler raises is the better exception.
+    let made = py.check_signals().and_then(|()| py.import("ebb._errors")?.call_method1(class, (message,)));
+    made.map_or_else(|error| error, PyErr::from_value)
+}

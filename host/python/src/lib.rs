@@ -1,0 +1,29 @@
+//! `ebb._native`: the host crate, for the Python package. It loads a model and moves its tensors, and the package has
+//! ONNX Runtime's API and its conversions. `ebb/_native.pyi` declares what is here.
+//!
+//! No Python code runs while a thread is in the plugin, and every lock here is taken with the GIL held. So neither the
+//! garbage collector nor a fork can come at a bad moment.
+
+mod arrays;
+mod errors;
+mod feed;
+mod info;
+mod interrupt;
+mod load;
+mod log;
+mod model;
+mod outputs;
+mod run;
+
+use pyo3::prelude::*;
+
+#[pymodule(gil_used = true)]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    log::start();
+    module.add_class::<model::Model>()?;
+    module.add_class::<run::Token>()?;
+    module.add_class::<run::Adapter>()?;
+    module.add_function(wrap_pyfunction!(load::load, module)?)?;
+    module.add_function(wrap_pyfunction!(load::describe_runtime, module)?)?;
+    module.add_function(wrap_pyfunction!(interrupt::set_main_thread, module)?)
+}

@@ -1,0 +1,145 @@
+//! One loaded model, and its life: in use, idle or closed.
+
+use crate::errors::{OrRaise, exception};
+use crate::run::{Adapter, Extras, Token};
+use crate::{info, log, run};
+use ebb_host::{Engine, ErrorKind, Plugin};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList, PyString};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+/// Closing it or dropping it gives everything back, whatever tokens and adapters are left.
+#[pyclass(frozen, weakref, module = "ebb._native")]
+pub struct Model {
+    target: run::Target,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// `None` once it is closed.
+    plugin: Option<Plugin>,
+    runs: usize,
+    last_used: Instant,
+}
+
+/// A run under way, during which the model is not idle.
+struct Use<'a>(&'a Model);
+
+impl Drop for Use<'_> {
+    fn drop(&mut self) {
+        let mut state = self.0.state();
+        state.runs -= 1;
+        state.last_used = Instant::now();
+    }
+}
+
+impl Model {
+    pub fn new(plugin: Plugin, engine: Engine, model: ebb_host::Model) -> ebb_host::Result<Self> {
+        let state = State { plugin: Some(plugin), runs: 0, last_used: Instant::now() };
+        Ok(Self { target: run::Target::new(engine, model)?, state: Mutex::new(state) })
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn begin_use(&self) -> Option<Use<'_>> {
+        let mut state = self.state();
+        state.plugin.as_ref()?;
+        state.runs += 1;
+        Some(Use(self))
+    }
+
+    /// Makes a call that may take long, or may log.
+    fn call<T: Send>(
+        &self,
+        py: Python<'_>,
+        call: impl FnOnce(&run::Target) -> ebb_host::Result<T> + Send,
+    ) -> PyResult<T> {
+        let outcome = py.detach(|| call(&self.target));
+        log::deliver(py)?;
+        outcome.or_raise(py)
+    }
+}
+
+/// The child of a fork may be unable to, and then nothing more can be done.
+fn unload(plugin: Option<Plugin>) {
+    if let Some(Err(error)) = plugin.map(Plugin::unload)
+        && !matches!(error.kind(), ErrorKind::Forked | ErrorKind::InvalidHandle)
+    {
+        tracing::warn!(target: "ebb", "a model stays loaded: {error}");
+    }
+}
+
+impl Drop for Model {
+    fn drop(&mut self) {
+        unload(self.state().plugin.take());
+    }
+}
+
+#[pymethods]
+impl Model {
+    fn info(&self) -> info::Info<'_> {
+        info::describe(self.target.model.info())
+    }
+
+    fn run<'py>(
+        &self,
+        output_names: Option<Vec<Bound<'py, PyString>>>,
+        feed: &Bound<'py, PyDict>,
+        convert: &Bound<'py, PyAny>,
+        extras: Option<Extras<'py>>,
+    ) -> PyResult<Bound<'py, PyList>> {
+        let py = feed.py();
+        let _in_use =
+            self.begin_use().ok_or_else(|| exception(py, ErrorKind::InvalidHandle, "the model is closed"))?;
+        let outputs =
+            self.target.run(&output_names.unwrap_or_default(), feed, convert, &extras.unwrap_or_default());
+        log::deliver(py)?;
+        outputs
+    }
+
+    fn token(&self, py: Python<'_>) -> PyResult<Token> {
+        self.target.model.cancel_token().map(Token).or_raise(py)
+    }
+
+    fn load_adapter(&self, py: Python<'_>, content: &[u8]) -> PyResult<Adapter> {
+        self.call(py, |target| target.engine.load_adapter_bytes(content)).map(Adapter)
+    }
+
+    fn memory(&self, py: Python<'_>) -> PyResult<BTreeMap<&'static str, Option<u64>>> {
+        Ok(self.call(py, |target| target.model.memory())?.fields().collect())
+    }
+
+    fn trim(&self, py: Python<'_>) -> PyResult<()> {
+        self.call(py, |target| target.engine.trim())
+    }
+
+    fn end_profiling(&self, py: Python<'_>) -> PyResult<OsString> {
+        self.call(py, |target| target.model.end_profiling()).map(Into::into)
+    }
+
+    fn is_open(&self) -> bool {
+        self.state().plugin.is_some()
+    }
+
+    /// Cancels and awaits the runs under way.
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        let plugin = self.state().plugin.take();
+        py.detach(|| unload(plugin));
+        log::deliver(py)
+    }
+
+    /// Closes it if it has had no run for `seconds`. Otherwise it says when to ask again, in seconds.
+    fn close_if_idle(&self, py: Python<'_>, seconds: f64) -> PyResult<Option<f64>> {
+        let left = match &*self.state() {
+            State { runs: 0, last_used, .. } => seconds - last_used.elapsed().as_secs_f64(),
+            _ => return Ok(Some(seconds)),
+        };
+        // No run can begin before `close` has marked it, as this thread keeps the GIL until then.
+        if left > 0.0 { Ok(Some(left)) } else { self.close(py).map(|()| None) }
+    }
+}

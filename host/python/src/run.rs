@@ -1,0 +1,212 @@
+//! One run: from Python's arguments to a request, and from its outputs to a list.
+
+use crate::arrays::Array;
+use crate::errors::{OrRaise, exception};
+use crate::feed::Feed;
+use crate::interrupt;
+use crate::outputs::copy_output;
+use ebb_host::{CancelToken, Engine, ErrorKind, Model, Outputs, Port, Request};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList, PyString};
+use smallvec::SmallVec;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+/// Stops the run that it is given to.
+#[pyclass(frozen, module = "ebb._native")]
+pub struct Token(pub CancelToken);
+
+#[pymethods]
+impl Token {
+    fn cancel(&self) {
+        // It fails only in the child of a fork, which does not have that run.
+        let _ = self.0.cancel();
+    }
+}
+
+/// LoRA weights in one model's engine.
+#[pyclass(frozen, module = "ebb._native")]
+pub struct Adapter(pub ebb_host::Adapter);
+
+/// `ebb._forms.Extras`.
+#[derive(Default, FromPyObject)]
+pub struct Extras<'py> {
+    timeout: Option<f64>,
+    token: Option<Bound<'py, Token>>,
+    ignores_interrupts: bool,
+    settings: Vec<(String, String)>,
+    adapters: Vec<Bound<'py, Adapter>>,
+    /// Outputs, with the forms that they are to be written to.
+    buffers: Vec<(String, Bound<'py, PyAny>)>,
+}
+
+/// What runs are made on.
+pub struct Target {
+    pub engine: Engine,
+    pub model: Model,
+    /// The token of the main thread's runs that have none of their own.
+    main_token: Mutex<CancelToken>,
+}
+
+type Inputs<'py> = SmallVec<[(Bound<'py, PyString>, Feed<'py>); 4]>;
+
+/// An output's memory, which is writable, and overlaps no other and no input but `input`.
+struct Destination<'a, 'py> {
+    output: &'a str,
+    array: Array<'py>,
+    /// The input that is this very tensor, and so is updated in place.
+    input: Option<Bound<'py, PyString>>,
+}
+
+impl Target {
+    pub fn new(engine: Engine, model: Model) -> ebb_host::Result<Self> {
+        Ok(Self { main_token: Mutex::new(model.cancel_token()?), engine, model })
+    }
+
+    /// Gives the outputs that are named, or else all, with `None` for one that has a buffer.
+    pub fn run<'py>(
+        &self,
+        output_names: &[Bound<'py, PyString>],
+        feed: &Bound<'py, PyDict>,
+        convert: &Bound<'py, PyAny>,
+        extras: &Extras<'py>,
+    ) -> PyResult<Bound<'py, PyList>> {
+        let py = feed.py();
+        let mut inputs = self.read_inputs(feed, convert)?;
+        let destinations = self.read_buffers(&extras.buffers, &mut inputs)?;
+        let has_buffer = |port: &Port| destinations.iter().any(|destination| destination.output == port.name);
+        let ports = self.choose_outputs(output_names)?;
+
+        let mut request = self.model.request();
+        for (name, input) in &inputs {
+            request.input(name.to_str()?, input.as_input().or_raise(py)?);
+        }
+        for (position, port) in ports.iter().enumerate() {
+            let is_repeated = ports[..position].iter().any(|earlier| std::ptr::eq(*earlier, *port));
+            if !is_repeated && !has_buffer(port) {
+                request.output(&port.name);
+            }
+        }
+        for Destination { output, array, input } in &destinations {
+            // SAFETY: `read_buffers` has found it writable, and has left nothing else in this run that overlaps it.
+            let buffer = unsafe { array.buffer() }.or_raise(py)?;
+            match input {
+                Some(input) => request.in_place(input.to_str()?, output, buffer),
+                None => request.output_into(output, buffer),
+            };
+        }
+        let outputs = self.perform(py, request, extras)?;
+
+        let list = PyList::empty(py);
+        for port in ports {
+            list.append(if has_buffer(port) { None } else { Some(copy_output(py, &outputs, port)?) })?;
+        }
+        Ok(list)
+    }
+
+    /// `convert` gives the form of whatever is no plain array. As in onnxruntime, `None` leaves an input out.
+    fn read_inputs<'py>(
+        &self,
+        feed: &Bound<'py, PyDict>,
+        convert: &Bound<'py, PyAny>,
+    ) -> PyResult<Inputs<'py>> {
+        // Another thread may change the dictionary while `convert` runs.
+        let given: SmallVec<[_; 4]> = feed.iter().filter(|(_, value)| !value.is_none()).collect();
+        let mut inputs = Inputs::new();
+        for (name, value) in given {
+            let name = name.cast_into::<PyString>()?;
+            if let Some(plain) = Feed::plain(&value) {
+                inputs.push((name, plain));
+            } else if let Some(form) = convert.call1((&name, value))?.extract()? {
+                inputs.push((name, Feed::of_form(&self.engine, &form)?));
+            }
+        }
+        Ok(inputs)
+    }
+
+    /// An input that is updated in place moves from `inputs` to its destination.
+    fn read_buffers<'a, 'py>(
+        &self,
+        buffers: &'a [(String, Bound<'py, PyAny>)],
+        inputs: &mut Inputs<'py>,
+    ) -> PyResult<Vec<Destination<'a, 'py>>> {
+        let mut destinations = Vec::<Destination>::new();
+        for (output, form) in buffers {
+            let refuse =
+                |why| exception(form.py(), ErrorKind::InvalidArgument, &format!("output {output:?} {why}"));
+            let Feed::Array(array) = Feed::of_form(&self.engine, form)? else {
+                return Err(refuse("can be written only to a tensor of numbers"));
+            };
+            array.check_writable()?;
+            let is_same =
+                |(_, input): &(_, Feed)| input.as_array().is_some_and(|input| input.is_same_tensor(&array));
+            let input = inputs.iter().position(is_same).map(|index| inputs.remove(index).0);
+
+            let own = array.addresses();
+            let read = inputs.iter().filter_map(|(_, input)| input.as_array());
+            let mut others =
+                read.chain(destinations.iter().map(|earlier| &earlier.array)).map(Array::addresses);
+            if others.any(|other| own.start.max(other.start) < own.end.min(other.end)) {
+                return Err(refuse(
+                    "overlaps another tensor. It may be the very same tensor as one input, and no more",
+                ));
+            }
+            destinations.push(Destination { output, array, input });
+        }
+        Ok(destinations)
+    }
+
+    fn choose_outputs(&self, names: &[Bound<'_, PyString>]) -> PyResult<SmallVec<[&Port; 4]>> {
+        let info = self.model.info();
+        if names.is_empty() {
+            return Ok(info.outputs.iter().collect());
+        }
+        let find = |name: &Bound<'_, PyString>| {
+            info.output(name.to_str()?).ok_or_else(|| {
+                let known: Vec<_> = info.outputs.iter().map(|port| &port.name).collect();
+                let message = format!("the model has no output \"{name}\"; its outputs are {known:?}");
+                exception(name.py(), ErrorKind::InvalidArgument, &message)
+            })
+        };
+        names.iter().map(find).collect()
+    }
+
+    /// Runs the request without the GIL.
+    fn perform<'a>(&self, py: Python<'_>, request: Request<'a>, extras: &'a Extras<'_>) -> PyResult<Outputs> {
+        let main_token = || self.main_token.lock().unwrap_or_else(PoisonError::into_inner);
+        let takes_main_token =
+            extras.token.is_none() && !extras.ignores_interrupts && interrupt::is_main_thread();
+        let token = match &extras.token {
+            Some(own) => Some(own.get().0.clone()),
+            None => takes_main_token.then(|| main_token().clone()),
+        };
+
+        // From here on the request lives no longer than the token.
+        let mut request = request;
+        if let Some(token) = &token {
+            request.token(token);
+        }
+        if let Some(seconds) = extras.timeout {
+            request.timeout(
+                Duration::try_from_secs_f64(seconds)
+                    .map_err(|error| PyValueError::new_err(error.to_string()))?,
+            );
+        }
+        for (key, value) in &extras.settings {
+            request.setting(key, value);
+        }
+        for adapter in &extras.adapters {
+            request.adapter(&adapter.get().0);
+        }
+
+        let outcome =
+            interrupt::detach(py, token.as_ref().filter(|_| !extras.ignores_interrupts), || request.run());
+        if takes_main_token && outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Cancelled) {
+            // A token stays cancelled.
+            let fresh = self.model.cancel_token().or_raise(py)?;
+            *main_token() = fresh;
+        }
+        outcome.or_raise(py)
+    }
+}

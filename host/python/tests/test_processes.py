@@ -1,0 +1,173 @@
+"""Ctrl-C and multiprocessing, each in a fresh process."""
+
+import ctypes
+import logging
+import multiprocessing
+import os
+import signal
+import subprocess
+import threading
+import time
+import warnings
+
+import numpy as np
+import pytest
+from support import (
+    COUNTER,
+    FOREVER,
+    FOUR_STEPS,
+    IRIS,
+    MINILM,
+    command_for,
+    in_fresh_process,
+    labels,
+    model,
+    status,
+    wait_until,
+)
+
+import ebb
+
+# A run that is stopped logs an error.
+logging.getLogger("ebb").addHandler(logging.NullHandler())
+
+
+def handler_of_sigint():
+    action = (ctypes.c_void_p * 32)()
+    assert ctypes.CDLL(None).sigaction(signal.SIGINT, None, action) == 0
+    return action[0]
+
+
+def when_a_call_is_under_way(act):
+    """Has another thread act while Ebb's handler is in the place of Python's."""
+    pythons = handler_of_sigint()
+    thread = threading.Thread(target=lambda: (wait_until(lambda: handler_of_sigint() != pythons), act()))
+    thread.start()
+    return thread
+
+
+def press_ctrl_c():
+    # As a terminal does, so that an isolated session's process gets it too.
+    os.killpg(0, signal.SIGINT)
+
+
+def become_a_job():
+    os.setpgid(0, 0)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.mark.parametrize("isolate", [False, True])
+@in_fresh_process
+def test_ctrl_c_stops_a_run_and_the_session_goes_on(isolate):
+    become_a_job()
+    pythons = handler_of_sigint()
+    session = ebb.InferenceSession(model(COUNTER), isolate=isolate)
+    for options in [None, ebb.RunOptions(), None]:
+        when_a_call_is_under_way(press_ctrl_c)
+        with pytest.raises(KeyboardInterrupt) as raised:
+            session.run(None, FOREVER, options)
+        assert raised.value.__context__ is None
+        assert session.run(None, FOUR_STEPS, options) == [6] and handler_of_sigint() == pythons
+
+
+@in_fresh_process
+def test_ctrl_c_stops_a_load():
+    become_a_job()
+    when_a_call_is_under_way(press_ctrl_c)
+    with pytest.raises(KeyboardInterrupt):
+        ebb.InferenceSession(MINILM.with_name("kokoro.onnx"))
+    assert status("VmHWM") < MINILM.with_name("kokoro.onnx").stat().st_size
+
+
+@in_fresh_process
+def test_a_handler_that_raises_nothing_loses_no_run():
+    become_a_job()
+    heard = []
+    signal.signal(signal.SIGINT, lambda *_: heard.append(1))
+    session = ebb.InferenceSession(model(COUNTER))
+    presser = when_a_call_is_under_way(press_ctrl_c)
+    while presser.is_alive():
+        assert session.run(None, {"steps": np.array(100_000)}) == [sum(range(100_000))]
+    assert heard == [1]
+
+
+def run_forever_with_sigint(action):
+    signal.signal(signal.SIGINT, signal.Handlers(action))
+    session = ebb.InferenceSession(model(COUNTER))
+    print(flush=True)
+    session.run(None, FOREVER)
+
+
+def test_sigint_still_ends_a_process_that_does_not_handle_it():
+    with subprocess.Popen(command_for(run_forever_with_sigint, 0), stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        time.sleep(0.1)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == -signal.SIGINT
+
+
+def fork_and_wait(work):
+    warnings.simplefilter("ignore", DeprecationWarning)
+    process = multiprocessing.get_context("fork").Process(target=work)
+    process.start()
+    process.join(120)
+    process.kill()
+    return process.exitcode
+
+
+@pytest.mark.parametrize(
+    ("threads", "features"), [(1, {}), (2, {}), (1, {"isolate": True}), (1, {"idle_unload": 0.05})]
+)
+@in_fresh_process
+def test_a_forked_child_uses_its_parents_session(threads, features):
+    options = ebb.SessionOptions()
+    options.intra_op_num_threads = threads
+    sessions = [ebb.InferenceSession(source, options, **features) for source in (IRIS, IRIS.read_bytes())]
+
+    def in_child():
+        assert [labels(session) for session in sessions] == [[1, 0, 2]] * 2
+        assert fork_and_wait(lambda: labels(sessions[0])) == 0
+        if "idle_unload" in features:
+            wait_until(lambda: not sessions[0].is_loaded)
+        sessions[1].close()
+
+    assert labels(sessions[0]) == [1, 0, 2]
+    assert fork_and_wait(in_child) == fork_and_wait(sessions[0].close) == 0
+    assert [labels(session) for session in sessions] == [[1, 0, 2]] * 2
+
+
+@in_fresh_process
+def test_with_one_thread_a_forked_child_loads_nothing(tmp_path):
+    options = ebb.SessionOptions()
+    options.intra_op_num_threads = 1
+    os.symlink(IRIS, path := f"{tmp_path}/model.onnx")
+    session = ebb.InferenceSession(path, options)
+    os.unlink(path)
+    assert fork_and_wait(lambda: labels(session)) == 0
+
+
+@in_fresh_process
+def test_a_child_that_is_forked_during_a_run_works_and_has_pythons_handler():
+    become_a_job()
+    pythons = handler_of_sigint()
+    counter, iris, outcomes = ebb.InferenceSession(model(COUNTER)), ebb.InferenceSession(IRIS), []
+
+    def in_child():
+        assert handler_of_sigint() == pythons
+        assert labels(iris) == [1, 0, 2] and counter.run(None, FOUR_STEPS) == [6]
+        when_a_call_is_under_way(lambda: os.kill(os.getpid(), signal.SIGINT))
+        with pytest.raises(KeyboardInterrupt):
+            counter.run(None, FOREVER)
+
+    when_a_call_is_under_way(lambda: (outcomes.append(fork_and_wait(in_child)), press_ctrl_c()))
+    with pytest.raises(KeyboardInterrupt):
+        counter.run(None, FOREVER)
+    assert outcomes == [0]
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+@in_fresh_process
+def test_a_session_can_be_sent_to_a_new_process(method):
+    sessions = [ebb.InferenceSession(source, timeout=60) for source in (IRIS, IRIS.read_bytes())]
+    with multiprocessing.get_context(method).Pool(1) as pool:
+        assert pool.map(labels, sessions) == [[1, 0, 2]] * 2
