@@ -178,6 +178,25 @@ try_rust() {
     expect '^\[1, 0, 2\]' alone/uses-ebb iris.onnx
 }
 
+# The oldest Python, from a git URL. Building the plugin and the command again takes minutes, so unless EBB_TEST_ALL
+# is set they are given. `cargo_install` covers the nested build.
+try_pip() {
+    need_repository
+    "$fixtures/python-3.10/bin/python" -m venv python
+    [[ -n $tests_all ]] ||
+        export EBB_BUNDLE_PLUGIN=$work/binaries/libebb.so EBB_BUNDLE_COMMAND=$work/binaries/ebb \
+            MATURIN_PEP517_ARGS='--profile dev --compression-method stored'
+    python/bin/pip install --quiet --disable-pip-version-check --no-compile \
+        "git+file://$repository#subdirectory=host/python"
+    # With no runtime in the user's cache, that of the onnxruntime wheel is the only one.
+    export XDG_CACHE_HOME=$work/nowhere
+    expect '^\[1 0 2\] False' python/bin/python -c 'import ebb, sys
+with ebb.InferenceSession("iris.onnx") as session:
+    labels, _ = session.run(None, {"input": [[6.1, 2.8, 4.7, 1.2], [5.7, 3.8, 1.7, 0.3], [7.7, 2.6, 6.9, 2.3]]})
+print(labels, "onnxruntime" in sys.modules or "libebb" in open("/proc/self/maps").read())'
+    does_main_job python/bin/ebb
+}
+
 # A packaged crate has no plugin sources beside it, so the command is given a built plugin to carry.
 try_crates() {
     need_repository

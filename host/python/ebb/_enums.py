@@ -6,6 +6,10 @@ from enum import Enum, IntEnum
 class _Named(IntEnum):
     __str__ = Enum.__str__
 
+    def __bool__(self) -> bool:
+        """As in onnxruntime, where `if level:` asks whether there is one."""
+        return True
+
 
 class GraphOptimizationLevel(_Named):
     ORT_DISABLE_ALL = 0

@@ -57,6 +57,10 @@ class Cancelled(Fail):
     """The run was stopped by `RunOptions.terminate`."""
 
 
+class Interrupted(Cancelled):
+    """The call was stopped by SIGINT, whose handler raised nothing. It is made again, unless it has buffers."""
+
+
 class Crashed(Fail, EPFail):
     """An isolated session's process has died. The next call starts another."""
 
@@ -90,4 +94,16 @@ class ModelLoaded(Error):
 
 
 class NotFound(Error):
+    """Never raised."""
+
+
+class DeviceReset(Error):
+    """Never raised."""
+
+
+class ModelLoadCanceled(Error):
+    """Never raised."""
+
+
+class ModelRequiresCompilation(Error):
     """Never raised."""

@@ -1,6 +1,6 @@
 """Converts the inputs that are no plain arrays, as onnxruntime does."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -52,7 +52,7 @@ def _form_of(value: Any, declared: "Sequence[Layer]") -> Form:
         return Entries(_form_of_list(list(value), outer), _form_of_list(list(value.values()), inner[0]))
     if (
         outer["kind"] == "seq"
-        and isinstance(value, Iterable)
+        and isinstance(value, Collection)
         and not isinstance(value, Mapping | str | bytes)
     ):
         return Items(inner[0]["element_type"], [_form_of(item, inner) for item in value])

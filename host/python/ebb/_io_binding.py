@@ -114,9 +114,9 @@ class IOBinding:
             raise RuntimeError("no output is bound")
         buffers = [(name, buffer._tensor()) for name, buffer in self._buffers.items() if buffer]
         if buffers:
-            # A run that is stopped for nothing is made again, which is wrong if it has written over an input.
-            may_go_on = signal.getsignal(signal.SIGINT) is not signal.default_int_handler
-            extras = extras._replace(buffers=buffers, ignores_interrupts=may_go_on)
+            # This run cannot be made again, so it is not stopped for a handler that may let the program go on.
+            has_own_handler = signal.getsignal(signal.SIGINT) is not signal.default_int_handler
+            extras = extras._replace(buffers=buffers, ignores_interrupts=has_own_handler)
         names = list(self._buffers)
         outputs = runner.run(names, self._inputs, options, extras)
         self._results = dict(zip(names, map(OrtValue, outputs), strict=True))

@@ -1,14 +1,25 @@
-"""Keeps a session's model loaded for whoever uses it: again after an unload, and anew in the child of a fork."""
+"""Keeps a session's model loaded for whoever uses it: again after an unload, and anew in the child of a fork.
+
+| State    | `_recipe` | `_model`   | The next `use`                                          |
+|----------|-----------|------------|---------------------------------------------------------|
+| Loaded   | Set       | Open       | Takes no lock                                           |
+| Idle     | Set       | Closed     | Gets `Gone` from what the timer has closed, and loads   |
+| Unloaded | Set       | `None`     | Loads                                                   |
+| Forked   | Set       | `None`     | Tries `_inherited`, and loads if that gives `Gone`      |
+| Closed   | `None`    | `None`     | Raises `Closed`                                         |
+"""
 
 import os
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from . import _native
-from ._errors import Cancelled, Closed, Fail, Gone, NoSuchFile
+from ._errors import Cancelled, Closed, Gone, Interrupted
 from ._idle import IdleTimer
+from ._model_file import ModelFile
 from ._native import Model
 from ._recipe import Recipe
 from ._runtime import libraries
@@ -16,51 +27,46 @@ from ._runtime import libraries
 T = TypeVar("T")
 
 
-def _stamp_of(source: str | bytes) -> tuple[int, int] | None:
-    if isinstance(source, bytes):
-        return None
-    try:
-        status = os.stat(source)
-    except OSError as error:
-        raise NoSuchFile(f"cannot load {source}: {error.strerror}") from None
-    return status.st_size, status.st_mtime_ns
-
-
 class OnDemand:
     """One model, which is loaded at once."""
 
     def __init__(self, recipe: Recipe, idle_seconds: float | None) -> None:
-        # `None` once it is closed.
         self._recipe: Recipe | None = recipe
         self._libraries = libraries()
-        self._stamp = _stamp_of(recipe.source)
+        self._file = file = ModelFile(recipe.source) if isinstance(recipe.source, str) else None
+        # An unload must lose neither the model nor a profile. The timer has this too, so it does not refer to `self`.
+        is_profiled = recipe.profile_prefix is not None
+        self._may_unload: Callable[[], bool] = lambda: (
+            not is_profiled and (file is None or file.is_in_place())
+        )
         self._idle_seconds = idle_seconds
-        # Held through a load and an unload. A signal's or a logger's handler may come back here meanwhile.
+        # Held through a load and an unload. A signal's handler may come back here meanwhile.
         self._lock = threading.RLock()
         self._model: Model | None = None
-        # A fork's parent's model, until it has been tried. It works here only if its engine had no threads.
         self._inherited: Model | None = None
         self._timer: IdleTimer | None = None
         _ALL.add(self)
         self.info = self._load().info()
         self._recipe = recipe.again()
 
-    def use(self, work: Callable[..., T], *arguments: object) -> T:
-        """Calls `work(model, *arguments)`, again if the model was lost, or Ctrl-C stopped it for nothing."""
+    def use(self, work: Callable[..., T], *arguments: object, may_repeat: bool = True) -> T:
+        """Calls `work(model, *arguments)`. With `may_repeat`, a SIGINT that raises nothing does not make it fail."""
         while True:
             model = self._model or self._load()
             try:
                 return work(model, *arguments)
             except Gone:
                 self._unload(model)
-            except Terminated as error:
-                raise Cancelled(*error.args) from None
+            except Interrupted:
+                if not may_repeat:
+                    raise
             except Cancelled:
-                # Either the model was closed, which the next round finds, or the handler of SIGINT raised nothing.
-                pass
+                # If closing is what has stopped it, the next round says so.
+                if model.is_open():
+                    raise
 
     def peek(self, work: Callable[[Model], T], otherwise: T) -> T:
-        """The same, but only if the model is loaded."""
+        """Calls `work(model)` only if the model is loaded."""
         model = self._model or self._inherited
         try:
             return work(model) if model and model.is_open() else otherwise
@@ -68,72 +74,81 @@ class OnDemand:
             return otherwise
 
     def unload_if_unused(self) -> bool:
-        with self._lock:
-            model = self._model or self._inherited
-            if model and model.close_if_idle(0) is not None:
-                return False
-            self._unload(model)
-            return True
+        model = self._model or self._inherited
+        if model and not (self._may_unload() and model.close_if_idle(0)):
+            return False
+        self._unload(model)
+        return True
 
     def close(self) -> None:
+        # A load that is under way ends first.
         with self._lock:
             self._recipe = None
-            self._unload(self._model or self._inherited)
+        self._unload(self._model or self._inherited)
+        if self._file:
+            self._file.close()
 
     def check_open(self) -> Recipe:
         if self._recipe is None:
             raise Closed("the session is closed")
         return self._recipe
 
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """The log follows the lock's release, since a handler on another thread may be waiting for that."""
+        try:
+            with self._lock:
+                yield
+        finally:
+            _native.deliver_log()
+
     def _load(self) -> Model:
-        with self._lock:
+        with self._locked():
             if self._model is None:
                 model = self._inherited or self._load_anew()
-                self._model, self._inherited = model, None
+                self.check_open()
                 if self._idle_seconds is not None:
-                    self._timer = IdleTimer(model, self._idle_seconds)
+                    self._timer = IdleTimer(model, self._idle_seconds, self._may_unload)
+                self._model, self._inherited = model, None
             return self._model
 
     def _load_anew(self) -> Model:
+        recipe = self.check_open()
+        if self._file and not self._file.is_in_place():
+            recipe = recipe._replace(source=self._file.content(), snapshot=False)
         while True:
-            recipe = self.check_open()
-            if _stamp_of(recipe.source) != self._stamp:
-                raise Fail(f"{recipe.source!r} has changed since the session was made; make a new one")
             try:
-                model = _native.load(self._libraries, recipe)
-            except Cancelled:
-                continue  # The handler of SIGINT has raised nothing.
-            self.check_open()
-            return model
+                return _native.load(self._libraries, recipe)
+            except Interrupted:
+                self.check_open()
 
     def _unload(self, model: Model | None) -> None:
-        """Another thread may have replaced `model` already."""
-        with self._lock:
-            if model and model in (self._model, self._inherited):
-                timer, self._timer = self._timer, None
-                self._model = self._inherited = None
-                if timer:
-                    timer.stop()
-                model.close()
+        with self._locked():
+            # Another thread may have replaced it already.
+            if model is None or model not in (self._model, self._inherited):
+                return
+            model.close()
+            timer, self._timer = self._timer, None
+            self._model = self._inherited = None
+        if timer:
+            timer.stop()
 
     def _after_fork(self) -> None:
         self._lock = threading.RLock()
         self._timer = None
         self._model, self._inherited = None, self._model or self._inherited
-
-
-class Terminated(Exception):
-    """What `work` raises in place of `Cancelled`, if it was stopped on purpose."""
+        if self._inherited:
+            self._inherited.forget_runs()
 
 
 _ALL: "weakref.WeakSet[OnDemand]" = weakref.WeakSet()
 
 
 def _after_fork() -> None:
-    _native.set_main_thread(threading.get_ident())
+    _native.begin_process(threading.get_ident())
     for each in _ALL:
         each._after_fork()
 
 
-_native.set_main_thread(threading.main_thread().ident or 0)
+_native.begin_process(threading.main_thread().ident or 0)
 os.register_at_fork(after_in_child=_after_fork)

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from ._enums import ExecutionMode, ExecutionOrder, GraphOptimizationLevel
+from ._errors import Cancelled
 from ._native import Token
-from ._unsupported import AbsentMethod
+from ._unsupported import AbsentMethod, present_names
 
 
 def _entry(entries: dict[str, str], key: str, owner: str) -> str:
@@ -63,6 +64,7 @@ class SessionOptions:
     def has_providers(self) -> bool:
         return bool(self._providers)
 
+    __dir__ = present_names
     add_external_initializers = AbsentMethod()
     add_external_initializers_from_files_in_memory = AbsentMethod()
     add_free_dimension_override_by_denotation = AbsentMethod()
@@ -100,7 +102,6 @@ class RunOptions:
         self._entries: dict[str, str] = {}
         self._adapters: list[LoraAdapter] = []
         self._terminate = False
-        self._terminations = 0
         self._tokens: set[Token] = set()
 
     @property
@@ -112,7 +113,6 @@ class RunOptions:
     def terminate(self, terminate: bool) -> None:
         self._terminate = bool(terminate)
         if terminate:
-            self._terminations += 1
             for token in list(self._tokens):
                 token.cancel()
 
@@ -124,6 +124,10 @@ class RunOptions:
             if self._terminate:
                 token.cancel()
             yield
+        except Cancelled as error:
+            if self._terminate:
+                raise Cancelled("the run was stopped, since its RunOptions have terminate set") from error
+            raise
         finally:
             self._tokens.discard(token)
 

@@ -70,6 +70,13 @@ def _absolute(path: str | os.PathLike[str]) -> str:
     return os.fspath(path) if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
+def _working_folder() -> str | None:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return None
+
+
 def recipe_of(source: str | bytes, options: SessionOptions, providers: Chosen, features: Features) -> Recipe:
     is_file = isinstance(source, str)
     if features.get("snapshot") and not is_file:
@@ -94,7 +101,7 @@ def recipe_of(source: str | bytes, options: SessionOptions, providers: Chosen, f
         cache_dir=None if cache_dir is None else _absolute(cache_dir),
         snapshot=bool(features.get("snapshot")) and is_file,
         # That is where onnxruntime looks for the external data of bytes.
-        data_dir=None if is_file else os.curdir,
+        data_dir=None if is_file else _working_folder(),
         profile_prefix=_absolute(options.profile_file_prefix) if options.enable_profiling else None,
         dimensions=list(options._dimensions.items()),
         settings=list(settings.items()),

@@ -6,7 +6,8 @@ and `onnxruntime.backend`, is still found where it is installed, and runs on Ebb
 
 import os
 import sys
-from importlib.machinery import ModuleSpec
+from functools import cache
+from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import module_from_spec
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -22,6 +23,18 @@ if TYPE_CHECKING:
 _INNER_MODULES = ["_pybind_state", "onnxruntime_inference_collection", "onnxruntime_pybind11_state"]
 
 
+@cache
+def _wheels_extension() -> ModuleType:
+    """onnxruntime's own native module, which alone has the functions that quantize to 4 bits. It never unloads."""
+    name = "onnxruntime_pybind11_state"
+    spec = PathFinder.find_spec(name, sys.modules["onnxruntime.capi"].__path__)
+    if spec is None or spec.loader is None:
+        raise Absent("quantizers without its wheel")
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
 def _add_module(name: str, folders: list[str] | None, origin: str | None = None) -> ModuleType:
     """A module that has Ebb's names. With `folders` it is a package, whose other modules are in those."""
     ebb = sys.modules[__package__ or "ebb"]
@@ -33,6 +46,10 @@ def _add_module(name: str, folders: list[str] | None, origin: str | None = None)
     def look_up(attribute: str) -> Any:
         if attribute in ("__version__", "version"):
             return ebb.__version__
+        if attribute.startswith("quantize_") and name.startswith("onnxruntime.capi."):
+            return lambda *arguments, **keywords: getattr(_wheels_extension(), attribute)(
+                *arguments, **keywords
+            )
         raise Absent(attribute)
 
     vars(module).update({key: value for key, value in vars(ebb).items() if not key.startswith("_")})

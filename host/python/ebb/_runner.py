@@ -1,15 +1,15 @@
 """Makes a session's runs, with their `RunOptions`, timeouts and buffers."""
 
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ._description import NodeArg
-from ._errors import Cancelled, InvalidArgument
+from ._errors import InvalidArgument
 from ._forms import Extras
 from ._inputs import Converter
 from ._native import Adapter, Model
-from ._on_demand import OnDemand, Terminated
+from ._on_demand import OnDemand
 from ._options import LoraAdapter, RunOptions
 
 # A session has no arena, so this trims the heap.
@@ -27,16 +27,22 @@ class Runner:
 
     def run(
         self,
-        names: Sequence[str] | None,
+        names: Iterable[str] | None,
         inputs: Mapping[str, Any],
         options: RunOptions | None,
         extras: Extras | None,
     ) -> list[Any]:
+        # A run may be tried twice, so it gets nothing that can be read only once.
         feed = inputs if isinstance(inputs, dict) else dict(inputs)
+        chosen = names if names is None or isinstance(names, (list, str)) else list(names)
         try:
-            if options is None:
-                return self._on_demand.use(Model.run, names, feed, self._convert, extras)
-            return self._on_demand.use(self._run_with, options, names, feed, extras or Extras())
+            if options is None and extras is None:
+                return self._on_demand.use(Model.run, chosen, feed, self._convert, None)
+            extras = extras or Extras()
+            # A run that is stopped halfway may have written over an input.
+            return self._on_demand.use(
+                self._run_with, options, chosen, feed, extras, may_repeat=not extras.buffers
+            )
         except InvalidArgument:
             if missing := [name for name in self._required if name not in feed]:
                 raise ValueError(
@@ -47,24 +53,20 @@ class Runner:
     def _run_with(
         self,
         model: Model,
-        options: RunOptions,
+        options: RunOptions | None,
         names: Sequence[str] | None,
         feed: dict[str, Any],
         extras: Extras,
     ) -> list[Any]:
+        if options is None:
+            return model.run(names, feed, self._convert, extras)
         settings = dict(options._entries)
         trims = settings.pop(SHRINK_ARENA, "")
         token = model.token()
         adapters = [self._loaded(model, adapter) for adapter in options._adapters]
         extras = extras._replace(token=token, settings=list(settings.items()), adapters=adapters)
-        terminations = options._terminations
-        try:
-            with options._terminating(token):
-                outputs = model.run(names, feed, self._convert, extras)
-        except Cancelled:
-            if options.terminate or options._terminations != terminations:
-                raise Terminated("the run was stopped, since its RunOptions have terminate set") from None
-            raise
+        with options._terminating(token):
+            outputs = model.run(names, feed, self._convert, extras)
         if trims:
             self._on_demand.peek(Model.trim, None)
         return outputs

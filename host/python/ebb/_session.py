@@ -4,13 +4,12 @@ import copy
 import os
 import threading
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ._description import Memory, ModelMetadata, NodeArg
 from ._devices import CPU_MEMORY, OrtMemoryInfo
 from ._elements import ELEMENTS
-from ._errors import Error
 from ._forms import Extras, without_raw
 from ._io_binding import IOBinding
 from ._native import Model
@@ -19,7 +18,7 @@ from ._options import RunOptions, SessionOptions
 from ._providers import CPU, Chosen, ProviderOptions, Providers, choose_providers
 from ._recipe import Features, check_features, check_positive, recipe_of
 from ._runner import Runner
-from ._unsupported import Absent, AbsentMethod
+from ._unsupported import Absent, AbsentMethod, present_names
 from ._values import OrtValue
 
 if TYPE_CHECKING:
@@ -60,7 +59,10 @@ class InferenceSession:
         if not isinstance(path_or_bytes, str | bytes | os.PathLike):
             raise TypeError(f"a model is a path or bytes, and not {type(path_or_bytes)}")
         if not isinstance(sess_options, SessionOptions | None):
-            raise TypeError(f"sess_options must be an ebb.SessionOptions, and not {type(sess_options)}")
+            remedy = "each process must call replace_onnxruntime for itself"
+            raise TypeError(
+                f"sess_options must be Ebb's SessionOptions, and not {type(sess_options)}; {remedy}"
+            )
         if read_config_from_model:
             raise Absent("read_config_from_model")
 
@@ -77,7 +79,15 @@ class InferenceSession:
         timeout = self._features.get("timeout")
         self._extras = None if timeout is None else Extras(timeout)
         asked = providers or self._sess_options._providers
-        self._open(choose_providers(asked, provider_options if providers else None))
+        try:
+            chosen = choose_providers(asked, provider_options if providers else None)
+        except ValueError as error:
+            # onnxruntime goes on too, so programs have been released with such mistakes.
+            if not enable_fallback:
+                raise
+            warnings.warn(f"running on the CPU, since {error}", stacklevel=2)
+            chosen = {}
+        self._open(chosen)
 
     def _open(self, providers: Chosen) -> None:
         source = self._model_bytes if self._model_path is None else self._model_path
@@ -101,7 +111,7 @@ class InferenceSession:
 
     def run(
         self,
-        output_names: Sequence[str] | None,
+        output_names: Iterable[str] | None,
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
         *,
@@ -138,7 +148,7 @@ class InferenceSession:
         def run_and_tell() -> None:
             try:
                 outputs = self.run(output_names, feed, run_options)
-            except (Error, TypeError, ValueError) as error:
+            except Exception as error:  # noqa: BLE001 - the caller is waiting to hear.
                 callback([], user_data, str(error))
             else:
                 callback(outputs, user_data, "")
@@ -206,11 +216,10 @@ class InferenceSession:
         self, providers: Providers | None = None, provider_options: ProviderOptions | None = None
     ) -> None:
         """Loads the model again, unless the providers come to the same."""
+        self._on_demand.check_open()
         chosen = choose_providers(providers or [], provider_options if providers else None)
         if chosen != self._chosen_providers:
-            old = self._on_demand
             self._open(chosen)
-            old.close()
 
     def disable_fallback(self) -> None:
         """Has no effect: a run that fails is never made again on other providers."""
@@ -218,6 +227,7 @@ class InferenceSession:
     def enable_fallback(self) -> None:
         """Has no effect: a run that fails is never made again on other providers."""
 
+    __dir__ = present_names
     get_input_epdevices = AbsentMethod()
     get_profiling_start_time_ns = AbsentMethod()
     get_provider_graph_assignment_info = AbsentMethod()
@@ -237,16 +247,17 @@ class InferenceSession:
         """Gives back the free memory that is kept for the next run."""
         self._on_demand.peek(Model.trim, None)
 
-    @property
     def is_loaded(self) -> bool:
         return self._on_demand.peek(lambda model: bool(model.memory()), False)
 
-    @property
     def is_from_snapshot(self) -> bool:
         return self._on_demand.peek(lambda model: model.info()["snapshot"], False)
 
     def unload(self) -> bool:
-        """Gives the model's memory back until the next run, unless one is under way. It says whether it did."""
+        """Gives the model's memory back until the next run, and says whether it did.
+
+        It does not during a run, with profiling on, or if the model's file has changed or gone.
+        """
         return self._on_demand.unload_if_unused()
 
     def close(self) -> None:

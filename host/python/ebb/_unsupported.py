@@ -35,6 +35,17 @@ class AbsentMethod:
         raise Absent(self._name)
 
 
+def present_names(self: object) -> list[str]:
+    """For `__dir__`, so that every name that is listed can be read."""
+    absent = {
+        name
+        for kind in type(self).__mro__
+        for name, value in vars(kind).items()
+        if type(value) is AbsentMethod
+    }
+    return [name for name in object.__dir__(self) if name not in absent]
+
+
 class _UnusableClass(type):
     def __call__(cls, *arguments: Any, **keywords: Any) -> NoReturn:
         raise Absent(cls.__name__)

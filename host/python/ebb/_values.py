@@ -9,7 +9,7 @@ from ._devices import OrtMemoryInfo, require_cpu
 from ._elements import ELEMENTS, STRING, code_of
 from ._errors import Unsupported
 from ._forms import Array, Raw, contiguous, size_of, tensor_over, without_raw
-from ._unsupported import AbsentMethod
+from ._unsupported import AbsentMethod, present_names
 
 
 def _spell_type(content: Any) -> str:
@@ -64,6 +64,7 @@ class OrtValue:
     def from_dlpack(cls, data: Any, /) -> "OrtValue":
         return cls.ortvalue_from_numpy(np.from_dlpack(data))
 
+    __dir__ = present_names
     ort_value_from_sparse_tensor = AbsentMethod()
     as_sparse_tensor = AbsentMethod()
 

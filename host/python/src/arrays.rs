@@ -46,13 +46,16 @@ const NUMERIC: [Numeric; 14] = {
 const LONG_COPY: usize = 1 << 20;
 
 /// A tensor whose elements are all the memory of an array.
+///
+/// As with onnxruntime, the program has rules to keep during a run. No other code writes to an input, or touches an output's
+/// buffer. It frees no memory that it has bound by address, and forces no `resize`. Rust only passes these addresses on.
 pub struct Array<'py> {
     dtype: DType,
     /// A copy, since another thread may reshape the array.
     shape: SmallVec<[usize; 5]>,
     start: *mut u8,
     size: usize,
-    /// Keeps the memory. NumPy does not resize an array that has other references.
+    /// Keeps the memory.
     owner: Bound<'py, PyUntypedArray>,
 }
 
@@ -101,15 +104,15 @@ impl<'py> Array<'py> {
 
     #[inline]
     pub fn view(&self) -> ebb_host::Result<DynView<'_>> {
-        // SAFETY: the array is contiguous, NumPy's pointer is never null, and `owner` keeps the memory. Python code must not
-        // write to an input during its run, as with onnxruntime. Rust only passes the address on, so it would not notice.
+        // SAFETY: the array is contiguous, and NumPy's pointer is never null. By `owner` and the program's rules, the memory
+        // stays, and is not written.
         DynView::from_bytes(self.dtype, &self.shape, unsafe { slice::from_raw_parts(self.start, self.size) })
     }
 
     /// # Safety
     /// The array is writable, and no other view or buffer of its memory is in use meanwhile.
     pub unsafe fn buffer(&self) -> ebb_host::Result<Buffer<'_>> {
-        // SAFETY: the array is contiguous, `owner` keeps the memory, and the caller has the only use of that.
+        // SAFETY: the array is contiguous, its memory stays as for `view`, and the caller has the only use of that.
         Buffer::from_bytes(self.dtype, &self.shape, unsafe {
             slice::from_raw_parts_mut(self.start, self.size)
         })
@@ -130,8 +133,8 @@ pub fn copy_of<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let numeric = NUMERIC.iter().find(|numeric| numeric.dtype == dtype).expect("NumPy has the type");
     assert_eq!(dtype.size_bytes(shape), Ok(bytes.len()));
-    // SAFETY: the sizes are only read, and fit NumPy's signed type since their product does. The new array takes over
-    // the reference to its type.
+    // SAFETY: the sizes are only read, and fit NumPy's signed type, or `size_bytes` would have failed. The new array
+    // takes over the reference to its type.
     let array = unsafe {
         let described = PY_ARRAY_API.PyArray_DescrFromType(py, numeric.number as i32);
         let sizes = shape.as_ptr().cast_mut().cast();

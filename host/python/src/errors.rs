@@ -30,7 +30,12 @@ pub fn exception(py: Python<'_>, kind: ErrorKind, message: &str) -> PyErr {
         ErrorKind::Crashed => "Crashed",
         _ => "Fail",
     };
-    // After Ctrl-C, what the program's handler raises is the better exception.
-    let made = py.check_signals().and_then(|()| py.import("ebb._errors")?.call_method1(class, (message,)));
+    raised(py, class, message)
+}
+
+/// An exception of the class of this name.
+#[cold]
+pub fn raised(py: Python<'_>, class: &str, message: &str) -> PyErr {
+    let made = py.import("ebb._errors").and_then(|errors| errors.call_method1(class, (message,)));
     made.map_or_else(|error| error, PyErr::from_value)
 }

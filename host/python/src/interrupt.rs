@@ -2,33 +2,38 @@
 //!
 //! Python's handler of SIGINT only leaves a note, which the main thread reads when it next runs Python code. So for the
 //! length of a call on that thread, a handler of ours takes its place and cancels the call's token. Afterwards the
-//! program's handler is put back, and the signal is sent again.
+//! program's handler is put back, the signal is sent again, and Python reads its note.
 
-use ebb_host::CancelToken;
-use libc::{SA_ONSTACK, SIG_DFL, SIG_IGN, SIGINT, c_int, sigaction};
-use pyo3::marker::Ungil;
+use crate::errors::{OrRaise, raised};
+use ebb_host::{CancelToken, ErrorKind};
+use libc::{SA_ONSTACK, SA_SIGINFO, SIG_DFL, SIG_IGN, SIGINT, c_int, c_void, sigaction, siginfo_t};
 use pyo3::prelude::*;
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{mem, ptr};
+
+type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
 /// The `pthread_t` of the thread on which Python handles signals.
 static MAIN_THREAD: AtomicUsize = AtomicUsize::new(0);
-/// The program's action, while ours is in its place.
-static DISPLACED: Mutex<Option<sigaction>> = Mutex::new(None);
+/// The program's action, as it was last seen. It is locked only with the GIL held, so a fork never finds it locked.
+static PROGRAMS_ACTION: Mutex<Option<sigaction>> = Mutex::new(None);
+/// The handler of that action, for ours to read.
+static PROGRAMS_HANDLER: AtomicUsize = AtomicUsize::new(SIG_IGN);
 /// The token to cancel. It is set before our handler is installed, and cleared after that is gone.
 static TOKEN: AtomicPtr<CancelToken> = AtomicPtr::new(ptr::null_mut());
 /// How many threads are in our handler, and may be using the token. Any thread can get the signal.
 static HANDLING: AtomicUsize = AtomicUsize::new(0);
-/// Whether the program is owed a signal.
+/// Whether our handler has taken a signal, which the program is owed.
 static IS_OWED: AtomicBool = AtomicBool::new(false);
 
-/// It is called at import, and again in the child of a fork, which another thread may have made during a call.
+/// It is called at import, and in the child of a fork. Another thread may have made that during a call, whose watch is
+/// ended here.
 #[pyfunction]
-pub fn set_main_thread(ident: usize) {
-    MAIN_THREAD.store(ident, Relaxed);
+pub fn begin_process(main_thread: usize) {
+    MAIN_THREAD.store(main_thread, Relaxed);
     put_back();
     HANDLING.store(0, SeqCst);
     IS_OWED.store(false, SeqCst);
@@ -40,11 +45,48 @@ pub fn is_main_thread() -> bool {
     MAIN_THREAD.load(Relaxed) == unsafe { libc::pthread_self() } as usize
 }
 
+/// What became of a call.
+pub struct Watched<T> {
+    outcome: ebb_host::Result<T>,
+    /// If so its token is cancelled, though the call may have succeeded.
+    pub heard_signal: bool,
+}
+
+impl<T> Watched<T> {
+    /// After a signal, that is whatever the program's handler raises, or else `Interrupted` if the call was stopped.
+    #[inline]
+    pub fn or_raise(self, py: Python<'_>) -> PyResult<T> {
+        if self.heard_signal {
+            py.check_signals()?;
+            if self.outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Cancelled) {
+                return Err(raised(py, "Interrupted", "it was stopped by SIGINT"));
+            }
+        }
+        self.outcome.or_raise(py)
+    }
+}
+
 /// Makes `call` without the GIL. If this is the main thread, SIGINT meanwhile cancels `token`.
 #[inline]
-pub fn detach<T: Ungil>(py: Python<'_>, token: Option<&CancelToken>, call: impl Ungil + FnOnce() -> T) -> T {
-    let _watch = token.filter(|_| is_main_thread()).map(Watch::begin);
-    py.detach(call)
+pub fn detach<T: Send>(
+    py: Python<'_>,
+    token: Option<&CancelToken>,
+    call: impl Send + FnOnce() -> ebb_host::Result<T>,
+) -> PyResult<Watched<T>> {
+    let Some(token) = token.filter(|_| is_main_thread()) else {
+        return Ok(Watched { outcome: py.detach(call), heard_signal: false });
+    };
+    // One that came while the call was being prepared would not stop it.
+    py.check_signals()?;
+    let watch = Watch::begin(token);
+    let outcome = py.detach(call);
+    drop(watch);
+    let heard_signal = IS_OWED.swap(false, SeqCst);
+    if heard_signal {
+        // SAFETY: neither function has preconditions.
+        unsafe { libc::kill(libc::getpid(), SIGINT) };
+    }
+    Ok(Watched { outcome, heard_signal })
 }
 
 /// Our handler's time in the place of the program's.
@@ -54,14 +96,18 @@ impl<'a> Watch<'a> {
     fn begin(token: &'a CancelToken) -> Self {
         TOKEN.store(ptr::from_ref(token).cast_mut(), SeqCst);
         // SAFETY: zero is valid for every field.
-        let mut programs: sigaction = unsafe { mem::zeroed() };
-        let handler = on_interrupt as extern "C" fn(c_int);
-        let ours = sigaction { sa_sigaction: handler as usize, sa_flags: SA_ONSTACK, ..programs };
-        // SAFETY: the handler does only what a signal's may, and Python never unloads this library.
-        unsafe { sigaction(SIGINT, &ours, &mut programs) };
-        *DISPLACED.lock().unwrap_or_else(PoisonError::into_inner) = Some(programs);
+        let blank = unsafe { mem::zeroed() };
+        let found = swap_action(&sigaction {
+            sa_sigaction: own_handler(),
+            sa_flags: SA_ONSTACK | SA_SIGINFO,
+            ..blank
+        });
+        if found.sa_sigaction != own_handler() {
+            *programs_action() = Some(found);
+            PROGRAMS_HANDLER.store(found.sa_sigaction, SeqCst);
+        }
         // A signal that is ignored is to stop nothing, and one that ends the process is not to wait for the call.
-        if matches!(programs.sa_sigaction, SIG_DFL | SIG_IGN) {
+        if matches!(found.sa_sigaction, SIG_DFL | SIG_IGN) {
             put_back();
         }
         Self(PhantomData)
@@ -74,35 +120,50 @@ impl Drop for Watch<'_> {
         while HANDLING.load(SeqCst) != 0 {
             std::thread::yield_now();
         }
-        if IS_OWED.swap(false, SeqCst) {
-            send_again();
-        }
     }
 }
 
+fn own_handler() -> usize {
+    on_interrupt as Handler as usize
+}
+
+fn programs_action() -> MutexGuard<'static, Option<sigaction>> {
+    PROGRAMS_ACTION.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn swap_action(new: &sigaction) -> sigaction {
+    let mut old = *new;
+    // SAFETY: `new` is an action that the process has had, or ours. That does only what a signal's handler may, and
+    // Python never unloads this library.
+    unsafe { sigaction(SIGINT, new, &mut old) };
+    old
+}
+
 fn put_back() {
-    if let Some(programs) = DISPLACED.lock().unwrap_or_else(PoisonError::into_inner).take() {
-        // SAFETY: this is the action that the process had before ours.
-        unsafe { sigaction(SIGINT, &programs, ptr::null_mut()) };
+    if let Some(programs) = programs_action().filter(|_| !TOKEN.load(SeqCst).is_null()) {
+        let found = swap_action(&programs);
+        // Another thread has set that meanwhile.
+        if found.sa_sigaction != own_handler() {
+            swap_action(&found);
+        }
     }
     TOKEN.store(ptr::null_mut(), SeqCst);
 }
 
-fn send_again() {
-    // SAFETY: neither has preconditions, and a signal's handler may call both.
-    unsafe { libc::kill(libc::getpid(), SIGINT) };
-}
-
-extern "C" fn on_interrupt(_signal: c_int) {
+extern "C" fn on_interrupt(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     HANDLING.fetch_add(1, SeqCst);
     // SAFETY: a `Watch` borrows the token until it has cleared the pointer, and has then seen no thread counted here.
-    match unsafe { TOKEN.load(SeqCst).as_ref() } {
-        Some(token) => {
-            IS_OWED.store(true, SeqCst);
-            let _ = token.cancel();
-        }
-        // The call has ended since the kernel chose this handler.
-        None => send_again(),
-    }
+    let taken = unsafe { TOKEN.load(SeqCst).as_ref() }.map(|token| {
+        IS_OWED.store(true, SeqCst);
+        let _ = token.cancel();
+    });
     HANDLING.fetch_sub(1, SeqCst);
+
+    // The call has just ended. Or another thread saved this handler during one, as `system` does, and has restored it.
+    let programs = PROGRAMS_HANDLER.load(SeqCst);
+    if taken.is_none() && !matches!(programs, SIG_DFL | SIG_IGN) {
+        // SAFETY: it is a handler of this signal. If it takes only the number, it ignores the other two registers, which
+        // the kernel fills for every handler.
+        unsafe { mem::transmute::<usize, Handler>(programs)(signal, info, context) };
+    }
 }

@@ -1,8 +1,8 @@
 //! `ebb._native`: the host crate, for the Python package. It loads a model and moves its tensors, and the package has
 //! ONNX Runtime's API and its conversions. `ebb/_native.pyi` declares what is here.
 //!
-//! No Python code runs while a thread is in the plugin, and every lock here is taken with the GIL held. So neither the
-//! garbage collector nor a fork can come at a bad moment.
+//! No Python code runs while a thread is in the plugin, so the garbage collector never calls it from within. And the GIL is
+//! held while the plugin is opened or closed: a fork at that moment would leave its child the system linker's lock.
 
 mod arrays;
 mod errors;
@@ -25,5 +25,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<run::Adapter>()?;
     module.add_function(wrap_pyfunction!(load::load, module)?)?;
     module.add_function(wrap_pyfunction!(load::describe_runtime, module)?)?;
-    module.add_function(wrap_pyfunction!(interrupt::set_main_thread, module)?)
+    module.add_function(wrap_pyfunction!(log::deliver, module)?)?;
+    module.add_function(wrap_pyfunction!(interrupt::begin_process, module)?)
 }

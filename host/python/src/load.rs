@@ -110,7 +110,8 @@ impl Recipe {
 
     fn load(&self, py: Python<'_>, libraries: &Libraries) -> PyResult<Model> {
         let (of_engine, of_model) = (self.engine_options(libraries), self.model_options());
-        let plugin = py.detach(|| Plugin::open(&libraries.plugin)).or_raise(py)?;
+        let plugin = Plugin::open(&libraries.plugin).or_raise(py)?;
+        // There is no engine yet to make a token with, so Ctrl-C waits for this.
         if let (true, Source::File(path)) = (self.snapshot, &self.source) {
             let (engine, model) =
                 py.detach(|| plugin.start_model(&of_engine, path, &of_model)).or_raise(py)?;
@@ -119,23 +120,21 @@ impl Recipe {
 
         let engine = py.detach(|| plugin.start_with(&of_engine)).or_raise(py)?;
         let token = engine.cancel_token().or_raise(py)?;
-        py.check_signals()?;
-        let model = interrupt::detach(py, Some(&token), || {
+        let watched = interrupt::detach(py, Some(&token), || {
             let loader = engine.loader(&of_model).token(&token);
             match &self.source {
                 Source::Bytes(bytes) => loader.bytes(bytes),
                 Source::File(path) => loader.file(path),
             }
-        });
-        Model::new(plugin, engine, model.or_raise(py)?).or_raise(py)
+        })?;
+        Model::new(plugin, engine, watched.or_raise(py)?).or_raise(py)
     }
 }
 
+/// Its log waits for `deliver_log`.
 #[pyfunction]
 pub fn load(py: Python<'_>, libraries: Libraries, recipe: Recipe) -> PyResult<Model> {
-    let loaded = recipe.load(py, &libraries);
-    log::deliver(py)?;
-    loaded
+    recipe.load(py, &libraries)
 }
 
 /// The runtime's version, and its providers. Only an isolated engine has others than the CPU's.
@@ -146,7 +145,8 @@ pub fn describe_runtime(
     isolate: bool,
 ) -> PyResult<(String, Vec<String>)> {
     let options = if isolate { libraries.isolated_engine() } else { libraries.shared_engine() };
-    let info = py.detach(|| Ok(Plugin::open(&libraries.plugin)?.start_with(&options)?.info().clone()));
+    let plugin = Plugin::open(&libraries.plugin).or_raise(py)?;
+    let info = py.detach(|| plugin.start_with(&options)).map(|engine| engine.info().clone());
     log::deliver(py)?;
     info.map(|info| (info.runtime_version, info.providers)).or_raise(py)
 }

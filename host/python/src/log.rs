@@ -35,6 +35,7 @@ pub fn start() {
 
 /// Logs what this thread's calls have left.
 #[inline]
+#[pyfunction(name = "deliver_log")]
 pub fn deliver(py: Python<'_>) -> PyResult<()> {
     for Line { logger, level, message } in WAITING.take() {
         let number = LEVELS.iter().find(|&&(own, _)| own == level).map_or(0, |&(_, number)| number);

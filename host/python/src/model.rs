@@ -31,7 +31,7 @@ struct Use<'a>(&'a Model);
 impl Drop for Use<'_> {
     fn drop(&mut self) {
         let mut state = self.0.state();
-        state.runs -= 1;
+        state.runs = state.runs.saturating_sub(1);
         state.last_used = Instant::now();
     }
 }
@@ -126,20 +126,31 @@ impl Model {
         self.state().plugin.is_some()
     }
 
-    /// Cancels and awaits the runs under way.
-    fn close(&self, py: Python<'_>) -> PyResult<()> {
-        let plugin = self.state().plugin.take();
-        py.detach(|| unload(plugin));
-        log::deliver(py)
+    /// For the child of a fork, which has none of its parent's.
+    fn forget_runs(&self) {
+        self.state().runs = 0;
     }
 
-    /// Closes it if it has had no run for `seconds`. Otherwise it says when to ask again, in seconds.
-    fn close_if_idle(&self, py: Python<'_>, seconds: f64) -> PyResult<Option<f64>> {
-        let left = match &*self.state() {
-            State { runs: 0, last_used, .. } => seconds - last_used.elapsed().as_secs_f64(),
-            _ => return Ok(Some(seconds)),
-        };
-        // No run can begin before `close` has marked it, as this thread keeps the GIL until then.
-        if left > 0.0 { Ok(Some(left)) } else { self.close(py).map(|()| None) }
+    /// The seconds since its last run, or `None` during one.
+    fn idle_seconds(&self) -> Option<f64> {
+        let state = self.state();
+        (state.runs == 0).then(|| state.last_used.elapsed().as_secs_f64())
+    }
+
+    /// Closes it, and says so, if it has had no run for `seconds`. No run can begin meanwhile, as this keeps the GIL.
+    fn close_if_idle(&self, py: Python<'_>, seconds: f64) -> bool {
+        let is_idle = self.idle_seconds().is_some_and(|idle| idle >= seconds);
+        if is_idle {
+            self.close(py);
+        }
+        is_idle
+    }
+
+    /// Cancels and awaits the runs under way. If one is copying its outputs, the unload follows that. The log waits for
+    /// `deliver_log`.
+    fn close(&self, py: Python<'_>) {
+        let plugin = self.state().plugin.take();
+        // A run may be slow to stop, and only then is the GIL let go of.
+        if self.idle_seconds().is_some() { unload(plugin) } else { py.detach(|| unload(plugin)) }
     }
 }

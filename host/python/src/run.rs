@@ -89,7 +89,8 @@ impl Target {
             }
         }
         for Destination { output, array, input } in &destinations {
-            // SAFETY: `read_buffers` has found it writable, and has left nothing else in this run that overlaps it.
+            // SAFETY: `read_buffers` has found it writable, and has left nothing else in this run that overlaps it. Other
+            // runs are the program's to keep from it; see `Array`.
             let buffer = unsafe { array.buffer() }.or_raise(py)?;
             match input {
                 Some(input) => request.in_place(input.to_str()?, output, buffer),
@@ -200,13 +201,14 @@ impl Target {
             request.adapter(&adapter.get().0);
         }
 
-        let outcome =
-            interrupt::detach(py, token.as_ref().filter(|_| !extras.ignores_interrupts), || request.run());
-        if takes_main_token && outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Cancelled) {
-            // A token stays cancelled.
-            let fresh = self.model.cancel_token().or_raise(py)?;
-            *main_token() = fresh;
+        let watched =
+            interrupt::detach(py, token.as_ref().filter(|_| !extras.ignores_interrupts), || request.run())?;
+        if takes_main_token && watched.heard_signal {
+            // A token stays cancelled. If there can be no new one, there can be no further run either.
+            if let Ok(fresh) = self.model.cancel_token() {
+                *main_token() = fresh;
+            }
         }
-        outcome.or_raise(py)
+        watched.or_raise(py)
     }
 }

@@ -11,7 +11,21 @@ from support import DOUBLE, FLOWERS, IRIS, MIB, assert_same, floats, model
 import ebb
 
 NUMBERS = {
-    **{name: name for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16".split()},
+    **{
+        name: name
+        for name in [
+            "bool",
+            "int8",
+            "int16",
+            "int32",
+            "int64",
+            "uint8",
+            "uint16",
+            "uint32",
+            "uint64",
+            "float16",
+        ]
+    },
     "float": "float32",
     "double": "float64",
 }
@@ -123,7 +137,12 @@ def test_types_that_numpy_lacks():
 
 
 def test_outputs_are_chosen_in_any_order_and_more_than_once():
-    for names in [[], ("output_probability", "output_label"), ["output_label"] * 2]:
+    for names in [
+        [],
+        ("output_probability", "output_label"),
+        ["output_label"] * 2,
+        {"output_label": 0}.keys(),
+    ]:
         as_on_onnxruntime(IRIS, {**FLOWERS, "unknown": None}, names=names)
 
 

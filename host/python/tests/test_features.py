@@ -30,7 +30,7 @@ import ebb
 def start_endless_run(pool, session, options=None):
     """It returns once the run has begun, which it could not if a run kept the GIL."""
     running = pool.submit(session.run, None, FOREVER, options)
-    wait_until(lambda: session.is_loaded and not session.unload())
+    wait_until(lambda: session.is_loaded() and not session.unload())
     return running
 
 
@@ -83,7 +83,7 @@ def test_close_stops_runs_and_unload_leaves_them_alone():
     session.close()
     with pytest.raises(ebb.Closed):
         session.run(None, FOUR_STEPS)
-    assert (session.is_loaded, session.memory(), session.get_inputs()[0].name) == (
+    assert (session.is_loaded(), session.memory(), session.get_inputs()[0].name) == (
         False,
         ebb.Memory(),
         "steps",
@@ -95,9 +95,9 @@ def test_an_idle_model_unloads_and_comes_back(tmp_path, monkeypatch):
     session = ebb.InferenceSession(IRIS.name, idle_unload=0.02)
     monkeypatch.chdir(tmp_path)
     for _ in range(2):
-        wait_until(lambda: not session.is_loaded)
+        wait_until(lambda: not session.is_loaded())
         assert labels(session) == [1, 0, 2]
-    del session
+    session = None
     wait_until(lambda: "ebb-idle" not in [thread.name for thread in threading.enumerate()])
 
 
@@ -114,14 +114,22 @@ def test_runs_on_many_threads_survive_unloads():
         assert list(pool.map(work, range(0, 4000, 1000))) == [None] * 4
 
 
-def test_a_file_that_has_changed_is_not_taken_for_the_model(tmp_path):
-    path = tmp_path / "model.onnx"
+@pytest.mark.parametrize("change", ["removed", "replaced", "rewritten"])
+def test_a_session_never_comes_back_as_another_model(tmp_path, change):
+    path, other = tmp_path / "model.onnx", model(DOUBLE.replace("Add", "Mul"))
     path.write_bytes(model(DOUBLE))
-    session = ebb.InferenceSession(path)
-    path.write_bytes(IRIS.read_bytes())
-    assert session.run(None, {"x": floats(1)})[0] == 2 and session.unload()
-    with pytest.raises(ebb.Fail, match="has changed"):
-        session.run(None, {"x": floats(1)})
+    loaded, unloaded = ebb.InferenceSession(path), ebb.InferenceSession(path)
+    assert unloaded.unload()
+    if change != "rewritten":
+        path.unlink()
+    if change != "removed":
+        path.write_bytes(other)
+    assert not loaded.unload() and loaded.run(None, {"x": floats(3)})[0] == 6
+    if change == "rewritten":
+        with pytest.raises(ebb.Fail, match="has been written to"):
+            unloaded.run(None, {"x": floats(3)})
+    else:
+        assert unloaded.run(None, {"x": floats(3)})[0] == 6
 
 
 def test_weights_are_mapped_from_the_file_or_a_cache(tmp_path):
@@ -135,11 +143,13 @@ def test_weights_are_mapped_from_the_file_or_a_cache(tmp_path):
 def test_a_snapshot_serves_each_load(tmp_path):
     with ebb.InferenceSession(IRIS, cache_dir=tmp_path / "cache", snapshot=True) as session:
         for _ in range(2):
-            assert labels(session) == [1, 0, 2] and session.is_from_snapshot and session.unload()
+            assert labels(session) == [1, 0, 2] and session.is_from_snapshot() and session.unload()
     with pytest.raises(ebb.InvalidArgument, match="cache_dir"):
         ebb.InferenceSession(IRIS, snapshot=True)
     with pytest.warns(UserWarning, match="no snapshot"):
-        assert not ebb.InferenceSession(IRIS.read_bytes(), cache_dir=tmp_path, snapshot=True).is_from_snapshot
+        assert not ebb.InferenceSession(
+            IRIS.read_bytes(), cache_dir=tmp_path, snapshot=True
+        ).is_from_snapshot()
 
 
 def children():
@@ -193,4 +203,4 @@ def test_a_handler_of_the_log_may_use_and_close_sessions():
             gathering.run(None, {"x": floats(1), "i": np.array(9)})
     finally:
         logging.getLogger("ebb").removeHandler(handler)
-    assert seen == [[1, 0, 2]] and not other.is_loaded
+    assert seen == [[1, 0, 2]] and not other.is_loaded()

@@ -4,6 +4,7 @@ import ctypes
 import logging
 import multiprocessing
 import os
+import shutil
 import signal
 import subprocess
 import threading
@@ -91,15 +92,47 @@ def test_a_handler_that_raises_nothing_loses_no_run():
     assert heard == [1]
 
 
-def run_forever_with_sigint(action):
-    signal.signal(signal.SIGINT, signal.Handlers(action))
+@in_fresh_process
+def test_state_in_place_is_never_updated_twice():
+    become_a_job()
+    signal.signal(signal.SIGINT, lambda *_: None)
+    graph = COUNTER.replace("(int64 steps) => (", "(int64 steps, float[1] x) => (float[1] y, ")
+    session = ebb.InferenceSession(model(graph.replace("total = ", "y = Add (x, x) total = ")))
+    state, binding = ebb.OrtValue.ortvalue_from_numpy(np.ones(1, np.float32)), session.io_binding()
+    binding.bind_cpu_input("steps", np.array(100_000))
+    binding.bind_ortvalue_input("x", state)
+    binding.bind_ortvalue_output("y", state)
+    threading.Timer(0.01, press_ctrl_c).start()
+    session.run_with_iobinding(binding)
+    assert state.numpy() == 2
+
+
+@in_fresh_process
+def test_ctrl_c_works_after_another_thread_has_saved_and_restored_the_handler():
+    become_a_job()
+    pythons, action = handler_of_sigint(), (ctypes.c_void_p * 32)()
+    session = ebb.InferenceSession(model(COUNTER))
+    sigaction = ctypes.CDLL(None).sigaction
+    when_a_call_is_under_way(lambda: (sigaction(signal.SIGINT, None, action), press_ctrl_c()))
+    with pytest.raises(KeyboardInterrupt):
+        session.run(None, FOREVER)
+    sigaction(signal.SIGINT, action, None)
+    with pytest.raises(KeyboardInterrupt):
+        press_ctrl_c()
+        time.sleep(60)
+    assert handler_of_sigint() != pythons
+    assert session.run(None, FOUR_STEPS) == [6] and handler_of_sigint() == pythons
+
+
+def run_forever_with_no_handler():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     session = ebb.InferenceSession(model(COUNTER))
     print(flush=True)
     session.run(None, FOREVER)
 
 
 def test_sigint_still_ends_a_process_that_does_not_handle_it():
-    with subprocess.Popen(command_for(run_forever_with_sigint, 0), stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(command_for(run_forever_with_no_handler), stdout=subprocess.PIPE) as process:
         process.stdout.readline()
         time.sleep(0.1)
         process.send_signal(signal.SIGINT)
@@ -128,7 +161,7 @@ def test_a_forked_child_uses_its_parents_session(threads, features):
         assert [labels(session) for session in sessions] == [[1, 0, 2]] * 2
         assert fork_and_wait(lambda: labels(sessions[0])) == 0
         if "idle_unload" in features:
-            wait_until(lambda: not sessions[0].is_loaded)
+            wait_until(lambda: not sessions[0].is_loaded())
         sessions[1].close()
 
     assert labels(sessions[0]) == [1, 0, 2]
@@ -136,14 +169,28 @@ def test_a_forked_child_uses_its_parents_session(threads, features):
     assert [labels(session) for session in sessions] == [[1, 0, 2]] * 2
 
 
+@pytest.mark.parametrize("threads", [1, 2])
 @in_fresh_process
-def test_with_one_thread_a_forked_child_loads_nothing(tmp_path):
+def test_a_forked_child_loads_again_only_if_there_are_workers_and_needs_no_path(tmp_path, threads):
     options = ebb.SessionOptions()
-    options.intra_op_num_threads = 1
-    os.symlink(IRIS, path := f"{tmp_path}/model.onnx")
+    options.intra_op_num_threads = threads
+    shutil.copy(IRIS, path := f"{tmp_path}/model.onnx")
     session = ebb.InferenceSession(path, options)
     os.unlink(path)
-    assert fork_and_wait(lambda: labels(session)) == 0
+
+    def in_child():
+        assert session.is_loaded() == (threads == 1) and labels(session) == [1, 0, 2]
+
+    assert fork_and_wait(in_child) == 0
+
+
+@in_fresh_process
+def test_a_fork_may_come_during_an_idle_unload():
+    session = ebb.InferenceSession(IRIS, idle_unload=0.01)
+    for step in range(20):
+        labels(session)
+        time.sleep(0.009 + step * 0.0004)
+        assert fork_and_wait(lambda: labels(session)) == 0
 
 
 @in_fresh_process

@@ -96,6 +96,24 @@ def test_a_library_gives_onnxruntimes_answers(client, tmp_path):
     assert_same(*answers_of(client, tmp_path))
 
 
+def quantize_to_4_bits(on_ebb):
+    if on_ebb:
+        import ebb
+
+        ebb.replace_onnxruntime()
+    from onnxruntime.capi._pybind_state import quantize_matmul_4bits
+
+    assert is_mapped("onnxruntime_pybind11_state") != on_ebb
+    packed, scales, zeros = np.zeros((1, 1, 8), np.uint8), np.zeros(1, np.float32), np.zeros(1, np.uint8)
+    quantize_matmul_4bits(packed, np.arange(16, dtype=np.float32)[:, None], scales, zeros, 16, 1, 16, False)
+    assert packed.any()
+    print(packed, scales, zeros)
+
+
+def test_the_wheels_own_module_is_loaded_only_to_quantize_to_4_bits():
+    assert output_of(quantize_to_4_bits, True) == output_of(quantize_to_4_bits, False)
+
+
 def passed_backend_cases(folder):
     os.environ["ONNX_HOME"] = str(folder)
     warnings.simplefilter("ignore")

@@ -74,7 +74,9 @@ def test_every_name_of_onnxruntimes_is_there_or_says_that_it_is_not():
         lambda package: package.OrtValue.ortvalue_from_numpy(floats(1)),
         lambda package: package.OrtDevice.make("cpu", 0),
     ]:
-        check(make(ebb), make(onnxruntime), public(make(onnxruntime)))
+        ours, theirs = make(ebb), make(onnxruntime)
+        check(ours, theirs, public(theirs))
+        assert all(hasattr(ours, name) for name in dir(ours))
     with pytest.raises(NotImplementedError, match="Ebb does not support onnxruntime's SparseTensor"):
         ebb.SparseTensor.sparse_coo_from_numpy()
     assert not isinstance(1, ebb.SparseTensor | None)
@@ -131,8 +133,10 @@ def test_external_data_is_beside_the_file_or_for_bytes_where_a_setting_says(tmp_
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(tmp_path))
     sessions = [ebb.InferenceSession(tmp_path / "m.onnx"), ebb.InferenceSession(content, options)]
     monkeypatch.chdir(tmp_path)
-    for session in [*sessions, ebb.InferenceSession(content)]:
-        assert session.run(None, {"x": floats(1)})[0][-1] == 512
+    sessions.append(ebb.InferenceSession(content))
+    monkeypatch.chdir("/")
+    for session in sessions:
+        assert session.unload() and session.run(None, {"x": floats(1)})[0][-1] == 512
 
 
 def test_optimization_is_as_asked_and_the_result_can_be_saved(tmp_path):
@@ -171,6 +175,7 @@ def test_profiling(tmp_path):
     options = options_with(enable_profiling=True, profile_file_prefix=str(tmp_path / "p"))
     session = ebb.InferenceSession(model(DOUBLE), options)
     session.run(None, {"x": floats(1)})
+    assert not session.unload()
     assert "model_run" in {event["name"] for event in json.loads(Path(session.end_profiling()).read_text())}
     assert session.end_profiling() == ebb.InferenceSession(IRIS).end_profiling() == ""
 
@@ -219,7 +224,9 @@ def test_providers():
     assert labels(session) == [1, 0, 2] and warned[0].filename == __file__
     for providers, options in [({cpu}, None), ([cpu], []), (tuned, [{}]), ([7], None), ([cpu], ["a"])]:
         with pytest.raises(ValueError, match="provider"):
-            ebb.InferenceSession(IRIS, None, providers, options)
+            ebb.InferenceSession(IRIS, None, providers, options, enable_fallback=False)
+        with pytest.warns(UserWarning, match="running on the CPU"):
+            assert ebb.InferenceSession(IRIS, None, providers, options).get_providers() == [cpu]
 
 
 def test_another_provider_gets_a_process_of_its_own(monkeypatch):

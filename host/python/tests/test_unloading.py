@@ -52,7 +52,7 @@ def test_the_last_session_takes_the_plugin_with_it(way):
     def state():
         return (
             status("Threads"),
-            os.listdir("/proc/self/fd"),
+            len(os.listdir("/proc/self/fd")),
             is_mapped("libebb"),
             is_mapped("libonnxruntime"),
         )
@@ -80,9 +80,13 @@ def test_the_last_session_takes_the_plugin_with_it(way):
             del last
             gc.collect()
         case "idle":
-            wait_until(lambda: state() == before)
+            wait_until(lambda: state()[0] == before[0])
         case method:
             getattr(last, method)()
+    if way in ["unload", "idle"]:
+        # Such a session keeps its model's file open.
+        assert state() == (before[0], before[1] + 1, False, False)
+        last.close()
     assert state() == before
     assert label.tolist() == binding.get_outputs()[0].numpy().tolist() == [1, 0, 2] and len(maps) == 3
     assert "onnxruntime" not in sys.modules
@@ -122,4 +126,4 @@ def test_the_interpreter_exits_cleanly_with_models_open_and_running(isolate):
 
     threading.Thread(target=counter.run, args=(None, FOREVER), daemon=True).start()
     threading.Thread(target=classify, daemon=True).start()
-    wait_until(lambda: counter.is_loaded and not counter.unload())
+    wait_until(lambda: counter.is_loaded() and not counter.unload())

@@ -56,6 +56,9 @@ fn metadata_and_declared_types() {
     assert_eq!([&info.producer, &info.graph_name, &info.domain], ["tests", "test", "test.ebb"]);
     assert_eq!((&*info.description, info.version, info.prepared), ("Adds and multiplies.", 7, false));
     assert_eq!((info.opsets["ai.onnx"], &*info.metadata["colour"]), (21, "grün"));
+    assert_eq!((&*info.graph_description, &*info.overridable), ("", &[][..]));
+    let adaptable = engine.load(small_model("adaptable")).unwrap();
+    assert_eq!((adaptable.info().inputs.len(), adaptable.info().overridable.len()), (1, 2));
     let shape = Some(vec![Dimension::Named("n".into())]);
     assert_eq!(info.input("a").unwrap().value_type, ValueType::Tensor { dtype: DType::Float32, shape });
     assert_eq!(info.input("b").unwrap().value_type.to_string(), "float32[?]");

@@ -28,6 +28,7 @@ pub fn start(
     let main = {
         let state = state.clone();
         let sub_heap = sub_heap.clone();
+        // Only the first image's workers sleep while no call is under way. A thread may start before there is one.
         let locals = Locals::ready_for(state.images.iter().take(1).flat_map(Image::modules));
         // The first library's threads work only for a call. Nothing is known of those of one that was added.
         let at_work = state.has_added_libraries().then(|| AtWork::begin(context));
@@ -45,7 +46,7 @@ pub fn start(
 }
 
 /// Uses the plugin's heap and the capsule's once. A block of each of `sizes` is held while `work` runs, so that this
-/// thread keeps a page for the next one.
+/// thread has a page with room for the next one, at least until a call has given it work.
 fn with_warm_heaps<R>(sizes: &[usize], work: impl FnOnce() -> R) -> R {
     drop(hint::black_box(Box::new(0u8)));
     with_current_scope(|scope| {
