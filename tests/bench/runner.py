@@ -25,6 +25,7 @@ def read_inputs():
 def open_session():
     package = importlib.import_module(asked["package"])
     options = package.SessionOptions()
+    options.log_severity_level = 3
     options.intra_op_num_threads = int(asked["threads"])
     return package.InferenceSession(asked["model"], options)
 

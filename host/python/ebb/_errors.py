@@ -54,11 +54,11 @@ class TimedOut(Fail, TimeoutError):
 
 
 class Cancelled(Fail):
-    """The run was stopped by `RunOptions.terminate`."""
+    """The run was stopped by `RunOptions.terminate`, or by a SIGINT after which it cannot be made again."""
 
 
 class Interrupted(Cancelled):
-    """The call was stopped by SIGINT, whose handler raised nothing. It is made again, unless it has buffers."""
+    """The call was stopped by SIGINT, whose handler raised nothing. A session then makes it again."""
 
 
 class Crashed(Fail, EPFail):

@@ -8,7 +8,7 @@ import numpy as np
 
 from ._elements import ELEMENTS, FLOAT8E4M3FN, STRING
 from ._errors import Unsupported
-from ._native import Adapter, Token
+from ._native import Adapter
 
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 
@@ -47,7 +47,6 @@ class Extras(NamedTuple):
     """What a run may have besides inputs and outputs."""
 
     timeout: float | None = None
-    token: Token | None = None
     ignores_interrupts: bool = False
     settings: Sequence[tuple[str, str]] = ()
     adapters: Sequence[Adapter] = ()

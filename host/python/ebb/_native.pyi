@@ -7,7 +7,7 @@ from ._forms import Extras, Form
 from ._recipe import Recipe
 from ._runtime import Libraries
 
-__all__ = ["Adapter", "Model", "Token", "begin_process", "deliver_log", "describe_runtime", "load"]
+__all__ = ["Adapter", "Model", "Switch", "begin_process", "deliver_log", "describe_runtime", "load"]
 
 @type_check_only
 class Layer(TypedDict):
@@ -32,8 +32,9 @@ class Info(TypedDict):
     prepared: bool
 
 @final
-class Token:
-    def cancel(self) -> None: ...
+class Switch:
+    def is_on(self) -> bool: ...
+    def turn(self, on: bool) -> None: ...
 
 @final
 class Adapter: ...
@@ -46,9 +47,9 @@ class Model:
         output_names: Sequence[str] | None,
         feed: dict[str, Any],
         convert: Callable[[str, Any], Form | None],
+        switch: Switch | None,
         extras: Extras | None,
     ) -> list[Any]: ...
-    def token(self) -> Token: ...
     def load_adapter(self, content: bytes) -> Adapter: ...
     def memory(self) -> dict[str, Any]: ...
     def trim(self) -> None: ...

@@ -1,6 +1,6 @@
 """Keeps a session's model loaded for whoever uses it: again after an unload, and anew in the child of a fork.
 
-| State    | `_recipe` | `_model`   | The next `use`                                          |
+| State    | `_recipe` | `model`    | The next run                                            |
 |----------|-----------|------------|---------------------------------------------------------|
 | Loaded   | Set       | Open       | Takes no lock                                           |
 | Idle     | Set       | Closed     | Gets `Gone` from what the timer has closed, and loads   |
@@ -42,39 +42,30 @@ class OnDemand:
         self._idle_seconds = idle_seconds
         # Held through a load and an unload. A signal's handler may come back here meanwhile.
         self._lock = threading.RLock()
-        self._model: Model | None = None
+        self.model: Model | None = None
         self._inherited: Model | None = None
         self._timer: IdleTimer | None = None
         _ALL.add(self)
-        self.info = self._load().info()
+        self.info = self.load().info()
         self._recipe = recipe.again()
 
-    def use(self, work: Callable[..., T], *arguments: object, may_repeat: bool = True) -> T:
-        """Calls `work(model, *arguments)`. With `may_repeat`, a SIGINT that raises nothing does not make it fail."""
-        while True:
-            model = self._model or self._load()
-            try:
-                return work(model, *arguments)
-            except Gone:
-                self._unload(model)
-            except Interrupted:
-                if not may_repeat:
-                    raise
-            except Cancelled:
-                # If closing is what has stopped it, the next round says so.
-                if model.is_open():
-                    raise
+    def may_try_again(self, model: Model, error: Gone | Cancelled) -> bool:
+        """After a call on `model` has failed. If the session has been closed, the next `load` says so."""
+        if isinstance(error, Gone):
+            self._unload(model)
+            return True
+        return isinstance(error, Interrupted) or not model.is_open()
 
     def peek(self, work: Callable[[Model], T], otherwise: T) -> T:
         """Calls `work(model)` only if the model is loaded."""
-        model = self._model or self._inherited
+        model = self.model or self._inherited
         try:
             return work(model) if model and model.is_open() else otherwise
         except Gone:
             return otherwise
 
     def unload_if_unused(self) -> bool:
-        model = self._model or self._inherited
+        model = self.model or self._inherited
         if model and not (self._may_unload() and model.close_if_idle(0)):
             return False
         self._unload(model)
@@ -84,7 +75,7 @@ class OnDemand:
         # A load that is under way ends first.
         with self._lock:
             self._recipe = None
-        self._unload(self._model or self._inherited)
+        self._unload(self.model or self._inherited)
         if self._file:
             self._file.close()
 
@@ -102,15 +93,15 @@ class OnDemand:
         finally:
             _native.deliver_log()
 
-    def _load(self) -> Model:
+    def load(self) -> Model:
         with self._locked():
-            if self._model is None:
+            if self.model is None:
                 model = self._inherited or self._load_anew()
                 self.check_open()
                 if self._idle_seconds is not None:
                     self._timer = IdleTimer(model, self._idle_seconds, self._may_unload)
-                self._model, self._inherited = model, None
-            return self._model
+                self.model, self._inherited = model, None
+            return self.model
 
     def _load_anew(self) -> Model:
         recipe = self.check_open()
@@ -125,18 +116,18 @@ class OnDemand:
     def _unload(self, model: Model | None) -> None:
         with self._locked():
             # Another thread may have replaced it already.
-            if model is None or model not in (self._model, self._inherited):
+            if model is None or model not in (self.model, self._inherited):
                 return
             model.close()
             timer, self._timer = self._timer, None
-            self._model = self._inherited = None
+            self.model = self._inherited = None
         if timer:
             timer.stop()
 
     def _after_fork(self) -> None:
         self._lock = threading.RLock()
         self._timer = None
-        self._model, self._inherited = None, self._model or self._inherited
+        self.model, self._inherited = None, self.model or self._inherited
         if self._inherited:
             self._inherited.forget_runs()
 

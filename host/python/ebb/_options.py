@@ -1,12 +1,10 @@
 """`SessionOptions` and `RunOptions`, which only hold what they are told."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 
 from ._enums import ExecutionMode, ExecutionOrder, GraphOptimizationLevel
-from ._errors import Cancelled
-from ._native import Token
+from ._native import Switch
 from ._unsupported import AbsentMethod, present_names
 
 
@@ -101,35 +99,16 @@ class RunOptions:
 
         self._entries: dict[str, str] = {}
         self._adapters: list[LoraAdapter] = []
-        self._terminate = False
-        self._tokens: set[Token] = set()
+        self._switch = Switch()
 
     @property
     def terminate(self) -> bool:
         """While it is true, the runs that have these options fail, those under way too."""
-        return self._terminate
+        return self._switch.is_on()
 
     @terminate.setter
     def terminate(self, terminate: bool) -> None:
-        self._terminate = bool(terminate)
-        if terminate:
-            for token in list(self._tokens):
-                token.cancel()
-
-    @contextmanager
-    def _terminating(self, token: Token) -> Iterator[None]:
-        """Has `terminate` cancel the token meanwhile."""
-        self._tokens.add(token)
-        try:
-            if self._terminate:
-                token.cancel()
-            yield
-        except Cancelled as error:
-            if self._terminate:
-                raise Cancelled("the run was stopped, since its RunOptions have terminate set") from error
-            raise
-        finally:
-            self._tokens.discard(token)
+        self._switch.turn(bool(terminate))
 
     def add_run_config_entry(self, key: str, value: str, /) -> None:
         self._entries[key] = value

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ._description import NodeArg
-from ._errors import InvalidArgument
+from ._errors import Cancelled, Gone, InvalidArgument
 from ._forms import Extras
 from ._inputs import Converter
 from ._native import Adapter, Model
@@ -35,38 +35,39 @@ class Runner:
         # A run may be tried twice, so it gets nothing that can be read only once.
         feed = inputs if isinstance(inputs, dict) else dict(inputs)
         chosen = names if names is None or isinstance(names, (list, str)) else list(names)
-        try:
-            if options is None and extras is None:
-                return self._on_demand.use(Model.run, chosen, feed, self._convert, None)
-            extras = extras or Extras()
-            # A run that is stopped halfway may have written over an input.
-            return self._on_demand.use(
-                self._run_with, options, chosen, feed, extras, may_repeat=not extras.buffers
-            )
-        except InvalidArgument:
-            if missing := [name for name in self._required if name not in feed]:
-                raise ValueError(
-                    f"Required inputs ({missing}) are missing from input feed ({list(feed)})."
-                ) from None
-            raise
+        while True:
+            model = self._on_demand.model or self._on_demand.load()
+            try:
+                if options and (options._entries or options._adapters):
+                    return self._run_with(model, options, chosen, feed, extras or Extras())
+                return model.run(chosen, feed, self._convert, options._switch if options else None, extras)
+            except (Gone, Cancelled) as error:
+                if not self._on_demand.may_try_again(model, error):
+                    raise
+            except InvalidArgument:
+                self._check_required(feed)
+                raise
+
+    def _check_required(self, feed: dict[str, Any]) -> None:
+        """onnxruntime has another exception for these."""
+        if missing := [name for name in self._required if name not in feed]:
+            raise ValueError(
+                f"Required inputs ({missing}) are missing from input feed ({list(feed)})."
+            ) from None
 
     def _run_with(
         self,
         model: Model,
-        options: RunOptions | None,
+        options: RunOptions,
         names: Sequence[str] | None,
         feed: dict[str, Any],
         extras: Extras,
     ) -> list[Any]:
-        if options is None:
-            return model.run(names, feed, self._convert, extras)
         settings = dict(options._entries)
         trims = settings.pop(SHRINK_ARENA, "")
-        token = model.token()
         adapters = [self._loaded(model, adapter) for adapter in options._adapters]
-        extras = extras._replace(token=token, settings=list(settings.items()), adapters=adapters)
-        with options._terminating(token):
-            outputs = model.run(names, feed, self._convert, extras)
+        extras = extras._replace(settings=list(settings.items()), adapters=adapters)
+        outputs = model.run(names, feed, self._convert, options._switch, extras)
         if trims:
             self._on_demand.peek(Model.trim, None)
         return outputs

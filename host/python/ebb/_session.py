@@ -178,7 +178,7 @@ class InferenceSession:
         if not self._is_profiling:
             return ""
         self._is_profiling = False
-        return self._on_demand.use(Model.end_profiling)
+        return self._on_demand.peek(Model.end_profiling, "")
 
     # Describing
 

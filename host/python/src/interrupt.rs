@@ -47,19 +47,24 @@ pub fn is_main_thread() -> bool {
 
 /// What became of a call.
 pub struct Watched<T> {
-    outcome: ebb_host::Result<T>,
+    pub outcome: ebb_host::Result<T>,
     /// If so its token is cancelled, though the call may have succeeded.
     pub heard_signal: bool,
 }
 
 impl<T> Watched<T> {
-    /// After a signal, that is whatever the program's handler raises, or else `Interrupted` if the call was stopped.
+    /// After a signal, it raises what the program's handler does. If that is nothing and the call was stopped, the
+    /// exception is `Interrupted`, on which the package makes the call again, or else a plain `Cancelled`.
     #[inline]
-    pub fn or_raise(self, py: Python<'_>) -> PyResult<T> {
+    pub fn or_raise(self, py: Python<'_>, may_repeat: bool) -> PyResult<T> {
         if self.heard_signal {
             py.check_signals()?;
             if self.outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Cancelled) {
-                return Err(raised(py, "Interrupted", "it was stopped by SIGINT"));
+                return Err(raised(
+                    py,
+                    if may_repeat { "Interrupted" } else { "Cancelled" },
+                    "it was stopped by SIGINT",
+                ));
             }
         }
         self.outcome.or_raise(py)

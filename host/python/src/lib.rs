@@ -14,6 +14,7 @@ mod log;
 mod model;
 mod outputs;
 mod run;
+mod switch;
 
 use pyo3::prelude::*;
 
@@ -21,7 +22,7 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     log::start();
     module.add_class::<model::Model>()?;
-    module.add_class::<run::Token>()?;
+    module.add_class::<switch::Switch>()?;
     module.add_class::<run::Adapter>()?;
     module.add_function(wrap_pyfunction!(load::load, module)?)?;
     module.add_function(wrap_pyfunction!(load::describe_runtime, module)?)?;

@@ -127,7 +127,7 @@ impl Recipe {
                 Source::File(path) => loader.file(path),
             }
         })?;
-        Model::new(plugin, engine, watched.or_raise(py)?).or_raise(py)
+        Model::new(plugin, engine, watched.or_raise(py, true)?).or_raise(py)
     }
 }
 

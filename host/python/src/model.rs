@@ -1,7 +1,8 @@
 //! One loaded model, and its life: in use, idle or closed.
 
 use crate::errors::{OrRaise, exception};
-use crate::run::{Adapter, Extras, Token};
+use crate::run::{Adapter, Extras};
+use crate::switch::Switch;
 use crate::{info, log, run};
 use ebb_host::{Engine, ErrorKind, Plugin};
 use pyo3::prelude::*;
@@ -11,7 +12,7 @@ use std::ffi::OsString;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-/// Closing it or dropping it gives everything back, whatever tokens and adapters are left.
+/// Closing it or dropping it gives everything back, whatever adapters are left.
 #[pyclass(frozen, weakref, module = "ebb._native")]
 pub struct Model {
     target: run::Target,
@@ -91,19 +92,21 @@ impl Model {
         output_names: Option<Vec<Bound<'py, PyString>>>,
         feed: &Bound<'py, PyDict>,
         convert: &Bound<'py, PyAny>,
+        switch: Option<&Switch>,
         extras: Option<Extras<'py>>,
     ) -> PyResult<Bound<'py, PyList>> {
         let py = feed.py();
         let _in_use =
             self.begin_use().ok_or_else(|| exception(py, ErrorKind::InvalidHandle, "the model is closed"))?;
-        let outputs =
-            self.target.run(&output_names.unwrap_or_default(), feed, convert, &extras.unwrap_or_default());
+        let outputs = self.target.run(
+            &output_names.unwrap_or_default(),
+            feed,
+            convert,
+            switch,
+            &extras.unwrap_or_default(),
+        );
         log::deliver(py)?;
         outputs
-    }
-
-    fn token(&self, py: Python<'_>) -> PyResult<Token> {
-        self.target.model.cancel_token().map(Token).or_raise(py)
     }
 
     fn load_adapter(&self, py: Python<'_>, content: &[u8]) -> PyResult<Adapter> {

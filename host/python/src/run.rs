@@ -5,25 +5,14 @@ use crate::errors::{OrRaise, exception};
 use crate::feed::Feed;
 use crate::interrupt;
 use crate::outputs::copy_output;
-use ebb_host::{CancelToken, Engine, ErrorKind, Model, Outputs, Port, Request};
+use crate::switch::Switch;
+use ebb_host::{CancelToken, Engine, Error, ErrorKind, Model, Outputs, Port, Request};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString};
 use smallvec::SmallVec;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-
-/// Stops the run that it is given to.
-#[pyclass(frozen, module = "ebb._native")]
-pub struct Token(pub CancelToken);
-
-#[pymethods]
-impl Token {
-    fn cancel(&self) {
-        // It fails only in the child of a fork, which does not have that run.
-        let _ = self.0.cancel();
-    }
-}
 
 /// LoRA weights in one model's engine.
 #[pyclass(frozen, module = "ebb._native")]
@@ -33,7 +22,6 @@ pub struct Adapter(pub ebb_host::Adapter);
 #[derive(Default, FromPyObject)]
 pub struct Extras<'py> {
     timeout: Option<f64>,
-    token: Option<Bound<'py, Token>>,
     ignores_interrupts: bool,
     settings: Vec<(String, String)>,
     adapters: Vec<Bound<'py, Adapter>>,
@@ -45,7 +33,7 @@ pub struct Extras<'py> {
 pub struct Target {
     pub engine: Engine,
     pub model: Model,
-    /// The token of the main thread's runs that have none of their own.
+    /// The token of the main thread's runs, which spares each of them a new one.
     main_token: Mutex<CancelToken>,
 }
 
@@ -70,6 +58,7 @@ impl Target {
         output_names: &[Bound<'py, PyString>],
         feed: &Bound<'py, PyDict>,
         convert: &Bound<'py, PyAny>,
+        switch: Option<&Switch>,
         extras: &Extras<'py>,
     ) -> PyResult<Bound<'py, PyList>> {
         let py = feed.py();
@@ -97,7 +86,7 @@ impl Target {
                 None => request.output_into(output, buffer),
             };
         }
-        let outputs = self.perform(py, request, extras)?;
+        let outputs = self.perform(py, request, switch, extras)?;
 
         let list = PyList::empty(py);
         for port in ports {
@@ -174,13 +163,18 @@ impl Target {
     }
 
     /// Runs the request without the GIL.
-    fn perform<'a>(&self, py: Python<'_>, request: Request<'a>, extras: &'a Extras<'_>) -> PyResult<Outputs> {
-        let main_token = || self.main_token.lock().unwrap_or_else(PoisonError::into_inner);
-        let takes_main_token =
-            extras.token.is_none() && !extras.ignores_interrupts && interrupt::is_main_thread();
-        let token = match &extras.token {
-            Some(own) => Some(own.get().0.clone()),
-            None => takes_main_token.then(|| main_token().clone()),
+    fn perform<'a>(
+        &self,
+        py: Python<'_>,
+        request: Request<'a>,
+        switch: Option<&Switch>,
+        extras: &'a Extras<'_>,
+    ) -> PyResult<Outputs> {
+        let takes_main_token = interrupt::is_main_thread();
+        let token = match switch {
+            _ if takes_main_token => Some(self.main_token().clone()),
+            Some(_) => Some(self.model.cancel_token().or_raise(py)?),
+            None => None,
         };
 
         // From here on the request lives no longer than the token.
@@ -201,14 +195,30 @@ impl Target {
             request.adapter(&adapter.get().0);
         }
 
-        let watched =
-            interrupt::detach(py, token.as_ref().filter(|_| !extras.ignores_interrupts), || request.run())?;
-        if takes_main_token && watched.heard_signal {
-            // A token stays cancelled. If there can be no new one, there can be no further run either.
-            if let Ok(fresh) = self.model.cancel_token() {
-                *main_token() = fresh;
-            }
+        let mut run =
+            || interrupt::detach(py, token.as_ref().filter(|_| !extras.ignores_interrupts), || request.run());
+        let (watched, is_terminated) = match switch.zip(token.as_ref()) {
+            Some((switch, token)) => switch.guard(token, run),
+            None => (run(), false),
+        };
+        let is_spent = is_terminated || watched.as_ref().is_ok_and(|watched| watched.heard_signal);
+        // A token stays cancelled. If there can be no new one, there can be no further run either.
+        if takes_main_token
+            && is_spent
+            && let Ok(fresh) = self.model.cancel_token()
+        {
+            *self.main_token() = fresh;
         }
-        watched.or_raise(py)
+        let mut watched = watched?;
+        if is_terminated {
+            let why = "the run was stopped, since its RunOptions have terminate set";
+            watched.outcome = Err(Error::new(ErrorKind::Cancelled, why));
+        }
+        // A run that is stopped halfway may have written over an input.
+        watched.or_raise(py, extras.buffers.is_empty())
+    }
+
+    fn main_token(&self) -> MutexGuard<'_, CancelToken> {
+        self.main_token.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
