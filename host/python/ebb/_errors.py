@@ -78,7 +78,9 @@ class Closed(Error, ValueError):
 
 
 class Gone(Fail):
-    """The model has been unloaded, or is that of a fork's parent. A session then loads it again."""
+    """The model has been unloaded, or is that of a fork's parent. A session then loads it again, and only
+    passes this on if that fails in the same way.
+    """
 
 
 class EngineError(Error):

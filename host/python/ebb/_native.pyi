@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypedDict, final, type_check_only
 
+from typing_extensions import Self
+
 from ._forms import Extras, Form
 from ._recipe import Recipe
 from ._runtime import Libraries
 
-__all__ = ["Adapter", "Model", "Switch", "begin_process", "deliver_log", "describe_runtime", "load"]
+__all__ = ["Adapter", "Model", "ModelFile", "Switch", "begin_process", "deliver_log", "describe_runtime", "load"]
 
 @type_check_only
 class Layer(TypedDict):
@@ -35,6 +37,13 @@ class Info(TypedDict):
 class Switch:
     def is_on(self) -> bool: ...
     def turn(self, on: bool) -> None: ...
+
+@final
+class ModelFile:
+    def __new__(cls, path: str) -> Self: ...
+    def is_in_place(self) -> bool: ...
+    def content(self) -> bytes: ...
+    def close(self) -> None: ...
 
 @final
 class Adapter: ...

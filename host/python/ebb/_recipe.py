@@ -51,8 +51,9 @@ class Recipe(NamedTuple):
     providers: Sequence[tuple[str, Sequence[tuple[str, str]]]]
 
     def again(self) -> "Recipe":
-        """For a later load, which is not to save the optimized model once more."""
-        return self._replace(settings=[setting for setting in self.settings if setting[0] != SAVE_PATH])
+        """For a later load, which is not to write the optimized model or a profile once more."""
+        settings = [setting for setting in self.settings if setting[0] != SAVE_PATH]
+        return self._replace(settings=settings, profile_prefix=None)
 
 
 def check_positive(name: str, value: object) -> None:
@@ -65,7 +66,7 @@ def check_features(features: Features) -> None:
         check_positive(name, features.get(name))
 
 
-def _absolute(path: str | os.PathLike[str]) -> str:
+def absolute(path: str | os.PathLike[str]) -> str:
     """Unlike `abspath` it keeps "..", which after a link leads elsewhere."""
     return os.fspath(path) if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
@@ -91,18 +92,18 @@ def recipe_of(source: str | bytes, options: SessionOptions, providers: Chosen, f
         features.get("memory_limit"),
     )
     return Recipe(
-        source=_absolute(source) if isinstance(source, str) else source,
+        source=source,
         log_level=level_for(options.log_severity_level),
         isolate=bool(providers if isolate is None else isolate),
         threads=max(options.intra_op_num_threads, 0),
         optimization=options.graph_optimization_level,
         memory_limit=None if limit is None else int(limit),
         map_weights=bool(features.get("map_weights")),
-        cache_dir=None if cache_dir is None else _absolute(cache_dir),
+        cache_dir=None if cache_dir is None else absolute(cache_dir),
         snapshot=bool(features.get("snapshot")) and is_file,
         # That is where onnxruntime looks for the external data of bytes.
         data_dir=None if is_file else _working_folder(),
-        profile_prefix=_absolute(options.profile_file_prefix) if options.enable_profiling else None,
+        profile_prefix=absolute(options.profile_file_prefix) if options.enable_profiling else None,
         dimensions=list(options._dimensions.items()),
         settings=list(settings.items()),
         operator_libraries=options._operator_libraries,

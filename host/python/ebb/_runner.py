@@ -21,9 +21,10 @@ class Runner:
         self._on_demand = on_demand
         self._convert = Converter(on_demand.info)
         self._required = [port.name for port in inputs if not port.type.startswith("optional")]
-        # Each load of the model needs its own copy of an adapter.
-        self._adapters: weakref.WeakKeyDictionary[Model, weakref.WeakKeyDictionary[LoraAdapter, Adapter]]
-        self._adapters = weakref.WeakKeyDictionary()
+        # Each load of the model needs its own copies of adapters. These are the last one's.
+        self._adapters: tuple[weakref.ref[Model], weakref.WeakKeyDictionary[LoraAdapter, Adapter]] | None = (
+            None
+        )
 
     def run(
         self,
@@ -42,7 +43,7 @@ class Runner:
                     return self._run_with(model, options, chosen, feed, extras or Extras())
                 return model.run(chosen, feed, self._convert, options._switch if options else None, extras)
             except (Gone, Cancelled) as error:
-                if not self._on_demand.may_try_again(model, error):
+                if not self._on_demand.recover(model, error):
                     raise
             except InvalidArgument:
                 self._check_required(feed)
@@ -73,7 +74,10 @@ class Runner:
         return outputs
 
     def _loaded(self, model: Model, adapter: LoraAdapter) -> Adapter:
-        loaded = self._adapters.setdefault(model, weakref.WeakKeyDictionary())
+        adapters = self._adapters
+        if adapters is None or adapters[0]() is not model:
+            adapters = self._adapters = weakref.ref(model), weakref.WeakKeyDictionary()
+        _, loaded = adapters
         if adapter not in loaded:
             loaded[adapter] = model.load_adapter(adapter._content)
         return loaded[adapter]

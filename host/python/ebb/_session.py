@@ -16,7 +16,7 @@ from ._native import Model
 from ._on_demand import OnDemand
 from ._options import RunOptions, SessionOptions
 from ._providers import CPU, Chosen, ProviderOptions, Providers, choose_providers
-from ._recipe import Features, check_features, check_positive, recipe_of
+from ._recipe import Features, absolute, check_features, check_positive, recipe_of
 from ._runner import Runner
 from ._unsupported import Absent, AbsentMethod, present_names
 from ._values import OrtValue
@@ -66,6 +66,9 @@ class InferenceSession:
         if read_config_from_model:
             raise Absent("read_config_from_model")
 
+        self._source = (
+            path_or_bytes if isinstance(path_or_bytes, bytes) else absolute(os.fsdecode(path_or_bytes))
+        )
         # Libraries read these private attributes of onnxruntime's, and those that `_open` sets.
         self._model_path = None if isinstance(path_or_bytes, bytes) else os.fsdecode(path_or_bytes)
         self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
@@ -90,8 +93,7 @@ class InferenceSession:
         self._open(chosen)
 
     def _open(self, providers: Chosen) -> None:
-        source = self._model_bytes if self._model_path is None else self._model_path
-        recipe = recipe_of(b"" if source is None else source, self._sess_options, providers, self._features)
+        recipe = recipe_of(self._source, self._sess_options, providers, self._features)
         self._on_demand = OnDemand(recipe, self._features.get("idle_unload"))
         info = self._on_demand.info
         self._inputs_meta = [NodeArg(*port) for port in info["inputs"]]
@@ -103,7 +105,6 @@ class InferenceSession:
 
         self._chosen_providers = providers
         self._runner = Runner(self._on_demand, self._inputs_meta)
-        self._is_profiling = self._sess_options.enable_profiling
         elements = [ELEMENTS.get(layers[-1]["element_type"]) for _, layers in info["outputs"]]
         self._has_raw_outputs = any(element and not element.numpy_type for element in elements)
 
@@ -175,10 +176,7 @@ class InferenceSession:
 
     def end_profiling(self) -> str:
         """Gives the path of the profile, or no text if there is none."""
-        if not self._is_profiling:
-            return ""
-        self._is_profiling = False
-        return self._on_demand.peek(Model.end_profiling, "")
+        return self._on_demand.end_profiling()
 
     # Describing
 
@@ -256,14 +254,14 @@ class InferenceSession:
     def unload(self) -> bool:
         """Gives the model's memory back until the next run, and says whether it did.
 
-        It does not during a run, with profiling on, or if the model's file has changed or gone.
+        It does not during a run, until `end_profiling`, or if the model's file has changed or gone.
         """
         return self._on_demand.unload_if_unused()
 
     def close(self) -> None:
         """Gives the model's memory back for good. Runs under way, and later ones, raise `Closed`."""
         self._on_demand.close()
-        self._model_bytes = None
+        self._source, self._model_bytes = b"", None
 
     def __enter__(self) -> "Self":
         return self

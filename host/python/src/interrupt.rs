@@ -3,6 +3,12 @@
 //! Python's handler of SIGINT only leaves a note, which the main thread reads when it next runs Python code. So for the
 //! length of a call on that thread, a handler of ours takes its place and cancels the call's token. Afterwards the
 //! program's handler is put back, the signal is sent again, and Python reads its note.
+//!
+//! | Meanwhile another thread | Then |
+//! |---|---|
+//! | Installs a handler | That stays, in place of the one that would be put back. |
+//! | Saves ours, and later restores or calls it, as `system` and chaining handlers do | With no call to stop, ours passes the signal on to the first handler that it ever displaced. The next call puts the program's back. |
+//! | Forks | `begin_process` ends the watch in the child. |
 
 use crate::errors::{OrRaise, raised};
 use ebb_host::{CancelToken, ErrorKind};
@@ -18,19 +24,18 @@ type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
 /// The `pthread_t` of the thread on which Python handles signals.
 static MAIN_THREAD: AtomicUsize = AtomicUsize::new(0);
-/// The program's action, as it was last seen. It is locked only with the GIL held, so a fork never finds it locked.
+/// The program's handler as it was last seen. It is locked only with the GIL held, so a fork never finds it locked.
 static PROGRAMS_ACTION: Mutex<Option<sigaction>> = Mutex::new(None);
-/// The handler of that action, for ours to read.
-static PROGRAMS_HANDLER: AtomicUsize = AtomicUsize::new(SIG_IGN);
-/// The token to cancel. It is set before our handler is installed, and cleared after that is gone.
+/// The first handler that ours has displaced, or 0. A later one may have been chained in front of ours, and lead back to it.
+static FIRST_HANDLER: AtomicUsize = AtomicUsize::new(0);
+/// The token to cancel, from before our handler is installed until the program's has been put back. Otherwise null.
 static TOKEN: AtomicPtr<CancelToken> = AtomicPtr::new(ptr::null_mut());
 /// How many threads are in our handler, and may be using the token. Any thread can get the signal.
 static HANDLING: AtomicUsize = AtomicUsize::new(0);
 /// Whether our handler has taken a signal, which the program is owed.
 static IS_OWED: AtomicBool = AtomicBool::new(false);
 
-/// It is called at import, and in the child of a fork. Another thread may have made that during a call, whose watch is
-/// ended here.
+/// The package calls this at its import, and in the child of a fork.
 #[pyfunction]
 pub fn begin_process(main_thread: usize) {
     MAIN_THREAD.store(main_thread, Relaxed);
@@ -107,13 +112,17 @@ impl<'a> Watch<'a> {
             sa_flags: SA_ONSTACK | SA_SIGINFO,
             ..blank
         });
-        if found.sa_sigaction != own_handler() {
-            *programs_action() = Some(found);
-            PROGRAMS_HANDLER.store(found.sa_sigaction, SeqCst);
-        }
-        // A signal that is ignored is to stop nothing, and one that ends the process is not to wait for the call.
-        if matches!(found.sa_sigaction, SIG_DFL | SIG_IGN) {
-            put_back();
+        match found.sa_sigaction {
+            // A signal that is ignored is to stop nothing, and one that ends the process is not to wait for the call.
+            SIG_DFL | SIG_IGN => {
+                swap_action(&found);
+                TOKEN.store(ptr::null_mut(), SeqCst);
+            }
+            handler if handler == own_handler() => {}
+            handler => {
+                *programs_action() = Some(found);
+                let _ = FIRST_HANDLER.compare_exchange(0, handler, SeqCst, SeqCst);
+            }
         }
         Self(PhantomData)
     }
@@ -144,6 +153,7 @@ fn swap_action(new: &sigaction) -> sigaction {
     old
 }
 
+/// Does nothing unless a watch has installed our handler.
 fn put_back() {
     if let Some(programs) = programs_action().filter(|_| !TOKEN.load(SeqCst).is_null()) {
         let found = swap_action(&programs);
@@ -164,11 +174,10 @@ extern "C" fn on_interrupt(signal: c_int, info: *mut siginfo_t, context: *mut c_
     });
     HANDLING.fetch_sub(1, SeqCst);
 
-    // The call has just ended. Or another thread saved this handler during one, as `system` does, and has restored it.
-    let programs = PROGRAMS_HANDLER.load(SeqCst);
-    if taken.is_none() && !matches!(programs, SIG_DFL | SIG_IGN) {
-        // SAFETY: it is a handler of this signal. If it takes only the number, it ignores the other two registers, which
-        // the kernel fills for every handler.
-        unsafe { mem::transmute::<usize, Handler>(programs)(signal, info, context) };
+    let first = FIRST_HANDLER.load(SeqCst);
+    if taken.is_none() && first != 0 {
+        // SAFETY: it is a handler of this signal, and is older than ours, so it does not call that. If it takes only the
+        // number, it ignores the other two registers, which the kernel fills for every handler.
+        unsafe { mem::transmute::<usize, Handler>(first)(signal, info, context) };
     }
 }

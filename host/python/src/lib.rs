@@ -12,6 +12,7 @@ mod interrupt;
 mod load;
 mod log;
 mod model;
+mod model_file;
 mod outputs;
 mod run;
 mod switch;
@@ -22,6 +23,7 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     log::start();
     module.add_class::<model::Model>()?;
+    module.add_class::<model_file::ModelFile>()?;
     module.add_class::<switch::Switch>()?;
     module.add_class::<run::Adapter>()?;
     module.add_function(wrap_pyfunction!(load::load, module)?)?;

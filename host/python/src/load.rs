@@ -115,7 +115,7 @@ impl Recipe {
         if let (true, Source::File(path)) = (self.snapshot, &self.source) {
             let (engine, model) =
                 py.detach(|| plugin.start_model(&of_engine, path, &of_model)).or_raise(py)?;
-            return Model::new(plugin, engine, model).or_raise(py);
+            return Ok(Model::new(plugin, engine, model));
         }
 
         let engine = py.detach(|| plugin.start_with(&of_engine)).or_raise(py)?;
@@ -127,7 +127,8 @@ impl Recipe {
                 Source::File(path) => loader.file(path),
             }
         })?;
-        Model::new(plugin, engine, watched.or_raise(py, true)?).or_raise(py)
+        let may_repeat = true;
+        Ok(Model::new(plugin, engine, watched.or_raise(py, may_repeat)?))
     }
 }
 

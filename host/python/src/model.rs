@@ -38,9 +38,9 @@ impl Drop for Use<'_> {
 }
 
 impl Model {
-    pub fn new(plugin: Plugin, engine: Engine, model: ebb_host::Model) -> ebb_host::Result<Self> {
+    pub fn new(plugin: Plugin, engine: Engine, model: ebb_host::Model) -> Self {
         let state = State { plugin: Some(plugin), runs: 0, last_used: Instant::now() };
-        Ok(Self { target: run::Target::new(engine, model)?, state: Mutex::new(state) })
+        Self { target: run::Target::new(engine, model), state: Mutex::new(state) }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -110,6 +110,7 @@ impl Model {
     }
 
     fn load_adapter(&self, py: Python<'_>, content: &[u8]) -> PyResult<Adapter> {
+        let _in_use = self.begin_use();
         self.call(py, |target| target.engine.load_adapter_bytes(content)).map(Adapter)
     }
 
@@ -140,7 +141,8 @@ impl Model {
         (state.runs == 0).then(|| state.last_used.elapsed().as_secs_f64())
     }
 
-    /// Closes it, and says so, if it has had no run for `seconds`. No run can begin meanwhile, as this keeps the GIL.
+    /// Closes it, and says so, if it has had no run for `seconds`. No run can begin between the two, as this keeps the GIL
+    /// until the model is marked.
     fn close_if_idle(&self, py: Python<'_>, seconds: f64) -> bool {
         let is_idle = self.idle_seconds().is_some_and(|idle| idle >= seconds);
         if is_idle {
@@ -153,7 +155,8 @@ impl Model {
     /// `deliver_log`.
     fn close(&self, py: Python<'_>) {
         let plugin = self.state().plugin.take();
-        // A run may be slow to stop, and only then is the GIL let go of.
-        if self.idle_seconds().is_some() { unload(plugin) } else { py.detach(|| unload(plugin)) }
+        // The library goes with this reference, which is dropped with the GIL held.
+        let _last = plugin.as_ref().map(|plugin| Plugin::open(plugin.path()));
+        py.detach(|| unload(plugin));
     }
 }

@@ -33,8 +33,8 @@ pub struct Extras<'py> {
 pub struct Target {
     pub engine: Engine,
     pub model: Model,
-    /// The token of the main thread's runs, which spares each of them a new one.
-    main_token: Mutex<CancelToken>,
+    /// A token that has not been cancelled, which spares the next run a new one. A run takes it while it lasts.
+    spare_token: Mutex<Option<CancelToken>>,
 }
 
 type Inputs<'py> = SmallVec<[(Bound<'py, PyString>, Feed<'py>); 4]>;
@@ -48,8 +48,8 @@ struct Destination<'a, 'py> {
 }
 
 impl Target {
-    pub fn new(engine: Engine, model: Model) -> ebb_host::Result<Self> {
-        Ok(Self { main_token: Mutex::new(model.cancel_token()?), engine, model })
+    pub fn new(engine: Engine, model: Model) -> Self {
+        Self { engine, model, spare_token: Mutex::default() }
     }
 
     /// Gives the outputs that are named, or else all, with `None` for one that has a buffer.
@@ -170,14 +170,10 @@ impl Target {
         switch: Option<&Switch>,
         extras: &'a Extras<'_>,
     ) -> PyResult<Outputs> {
-        let takes_main_token = interrupt::is_main_thread();
-        let token = match switch {
-            _ if takes_main_token => Some(self.main_token().clone()),
-            Some(_) => Some(self.model.cancel_token().or_raise(py)?),
-            None => None,
-        };
+        let may_be_stopped = switch.is_some() || interrupt::is_main_thread();
+        let token = may_be_stopped.then(|| self.take_token()).transpose().or_raise(py)?;
 
-        // From here on the request lives no longer than the token.
+        // Moving the request shortens its lifetime, so that it can borrow the token.
         let mut request = request;
         if let Some(token) = &token {
             request.token(token);
@@ -201,24 +197,25 @@ impl Target {
             Some((switch, token)) => switch.guard(token, run),
             None => (run(), false),
         };
-        let is_spent = is_terminated || watched.as_ref().is_ok_and(|watched| watched.heard_signal);
-        // A token stays cancelled. If there can be no new one, there can be no further run either.
-        if takes_main_token
-            && is_spent
-            && let Ok(fresh) = self.model.cancel_token()
-        {
-            *self.main_token() = fresh;
-        }
         let mut watched = watched?;
         if is_terminated {
             let why = "the run was stopped, since its RunOptions have terminate set";
             watched.outcome = Err(Error::new(ErrorKind::Cancelled, why));
+        } else if token.is_some() && !watched.heard_signal {
+            drop(request);
+            *self.spare_token() = token;
         }
         // A run that is stopped halfway may have written over an input.
-        watched.or_raise(py, extras.buffers.is_empty())
+        let may_repeat = extras.buffers.is_empty();
+        watched.or_raise(py, may_repeat)
     }
 
-    fn main_token(&self) -> MutexGuard<'_, CancelToken> {
-        self.main_token.lock().unwrap_or_else(PoisonError::into_inner)
+    fn take_token(&self) -> ebb_host::Result<CancelToken> {
+        let spare = self.spare_token().take();
+        spare.map_or_else(|| self.model.cancel_token(), Ok)
+    }
+
+    fn spare_token(&self) -> MutexGuard<'_, Option<CancelToken>> {
+        self.spare_token.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -4,7 +4,9 @@ import logging
 import os
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -168,8 +170,21 @@ def test_an_isolated_session_survives_its_process():
     assert children() == others
 
 
+# The runtime warns of it.
+WITH_SPARE_WEIGHT = "g (float[1] x) => (float[1] y) <float[1] spare = {1}> { y = Neg (x) }"
+
+
+@contextmanager
+def handled_by(handler):
+    logging.getLogger("ebb").addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.getLogger("ebb").removeHandler(handler)
+
+
 def test_the_log_goes_to_logging(caplog, capfd):
-    unused = model("g (float[1] x) => (float[1] y) <float[1] spare = {1}> { y = Neg (x) }")
+    unused = model(WITH_SPARE_WEIGHT)
     options = ebb.SessionOptions()
     options.add_free_dimension_override_by_name("nowhere", 1)
 
@@ -188,6 +203,21 @@ def test_the_log_goes_to_logging(caplog, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_a_slow_handler_of_the_log_does_not_let_a_model_go_idle_before_its_run():
+    loads = []
+
+    class Slow(logging.Handler):
+        def emit(self, record):
+            loads.append(record)
+            assert len(loads) < 10
+            time.sleep(0.1)
+
+    session = ebb.InferenceSession(model(WITH_SPARE_WEIGHT), idle_unload=0.01)
+    wait_until(lambda: not session.is_loaded())
+    with handled_by(Slow()):
+        assert session.run(None, {"x": floats(1)})[0] == -1 and loads
+
+
 def test_a_handler_of_the_log_may_use_and_close_sessions():
     other, seen = ebb.InferenceSession(IRIS), []
 
@@ -197,10 +227,6 @@ def test_a_handler_of_the_log_may_use_and_close_sessions():
             other.unload()
 
     gathering = ebb.InferenceSession(model("g (float[1] x, int64 i) => (float y) { y = Gather (x, i) }"))
-    logging.getLogger("ebb").addHandler(handler := Handler())
-    try:
-        with pytest.raises(ebb.RunFailed, match="out of data bounds"):
-            gathering.run(None, {"x": floats(1), "i": np.array(9)})
-    finally:
-        logging.getLogger("ebb").removeHandler(handler)
+    with handled_by(Handler()), pytest.raises(ebb.RunFailed, match="out of data bounds"):
+        gathering.run(None, {"x": floats(1), "i": np.array(9)})
     assert seen == [[1, 0, 2]] and not other.is_loaded()

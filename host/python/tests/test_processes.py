@@ -1,6 +1,7 @@
 """Ctrl-C and multiprocessing, each in a fresh process."""
 
 import ctypes
+import faulthandler
 import logging
 import multiprocessing
 import os
@@ -116,12 +117,41 @@ def test_ctrl_c_works_after_another_thread_has_saved_and_restored_the_handler():
     when_a_call_is_under_way(lambda: (sigaction(signal.SIGINT, None, action), press_ctrl_c()))
     with pytest.raises(KeyboardInterrupt):
         session.run(None, FOREVER)
+    # As with `system`, the signal is ignored until then.
+    ctypes.CDLL(None).signal(signal.SIGINT, ctypes.c_void_p(signal.SIG_IGN))
+    assert session.run(None, FOUR_STEPS) == [6]
     sigaction(signal.SIGINT, action, None)
     with pytest.raises(KeyboardInterrupt):
         press_ctrl_c()
         time.sleep(60)
     assert handler_of_sigint() != pythons
     assert session.run(None, FOUR_STEPS) == [6] and handler_of_sigint() == pythons
+
+
+@in_fresh_process
+def test_ctrl_c_works_after_another_thread_has_chained_a_handler_to_ebbs():
+    become_a_job()
+    session = ebb.InferenceSession(model(COUNTER))
+    with open(os.devnull, "w") as nowhere:
+        when_a_call_is_under_way(
+            lambda: (faulthandler.register(signal.SIGINT, nowhere, chain=True), press_ctrl_c())
+        )
+        with pytest.raises(KeyboardInterrupt):
+            session.run(None, FOREVER)
+        assert session.run(None, FOUR_STEPS) == [6]
+        with pytest.raises(KeyboardInterrupt):
+            press_ctrl_c()
+            time.sleep(60)
+
+
+@in_fresh_process
+def test_ctrl_c_is_not_lost_while_sessions_are_collected():
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    sessions = [ebb.InferenceSession(path) for path in (MINILM, IRIS, MINILM)]
+    with pytest.raises(KeyboardInterrupt):
+        signal.setitimer(signal.ITIMER_REAL, 0.001)
+        sessions.clear()
+        time.sleep(60)
 
 
 def run_forever_with_no_handler():

@@ -3,6 +3,7 @@
 import enum
 import json
 import os
+import pickle
 import queue
 import subprocess
 from pathlib import Path
@@ -134,9 +135,13 @@ def test_external_data_is_beside_the_file_or_for_bytes_where_a_setting_says(tmp_
     sessions = [ebb.InferenceSession(tmp_path / "m.onnx"), ebb.InferenceSession(content, options)]
     monkeypatch.chdir(tmp_path)
     sessions.append(ebb.InferenceSession(content))
+    sessions.append(ebb.InferenceSession("m.onnx"))
     monkeypatch.chdir("/")
+    sessions.append(pickle.loads(pickle.dumps(sessions[-1])))
+    assert all(session.unload() for session in sessions)
+    (tmp_path / "m.onnx").unlink()
     for session in sessions:
-        assert session.unload() and session.run(None, {"x": floats(1)})[0][-1] == 512
+        assert session.run(None, {"x": floats(1)})[0][-1] == 512
 
 
 def test_optimization_is_as_asked_and_the_result_can_be_saved(tmp_path):
@@ -177,7 +182,7 @@ def test_profiling(tmp_path):
     session.run(None, {"x": floats(1)})
     assert not session.unload()
     assert "model_run" in {event["name"] for event in json.loads(Path(session.end_profiling()).read_text())}
-    assert session.end_profiling() == ebb.InferenceSession(IRIS).end_profiling() == ""
+    assert session.end_profiling() == ebb.InferenceSession(IRIS).end_profiling() == "" and session.unload()
 
 
 @pytest.mark.skipif(not (FIXTURES / "include").is_dir(), reason="needs conda")

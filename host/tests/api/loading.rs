@@ -58,7 +58,7 @@ fn metadata_and_declared_types() {
     assert_eq!((info.opsets["ai.onnx"], &*info.metadata["colour"]), (21, "grün"));
     assert_eq!((&*info.graph_description, &*info.overridable), ("", &[][..]));
     let adaptable = engine.load(small_model("adaptable")).unwrap();
-    assert_eq!((adaptable.info().inputs.len(), adaptable.info().overridable.len()), (1, 2));
+    assert_eq!([&adaptable.info().inputs[0].name, &adaptable.info().overridable[0].name], ["x", "shift"]);
     let shape = Some(vec![Dimension::Named("n".into())]);
     assert_eq!(info.input("a").unwrap().value_type, ValueType::Tensor { dtype: DType::Float32, shape });
     assert_eq!(info.input("b").unwrap().value_type.to_string(), "float32[?]");
