@@ -134,6 +134,7 @@ ENGINE_SCENARIO(stop_folding_when_cancelled) {
   ebb_model model;
   FAILS(EBB_CANCELLED, "cancelled", load_file, engine, generated("folded_chain").c_str(), &options, &model);
   helpers[0].finish();
-  // Each of its 200 nodes makes 8 MiB, and an old runtime copies that.
-  CHECK_INT(memory_of(engine).peak_bytes, <=, peak_at_cancel + 32 * MIB);
+  // Each of its 200 nodes makes 8 MiB, and an old runtime copies that. A helper hears of the cancel only when
+  // the loading thread next gets a core.
+  CHECK_INT(memory_of(engine).peak_bytes, <=, peak_at_cancel + (isolated() ? 400 : 32) * MIB);
 }
