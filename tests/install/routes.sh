@@ -197,10 +197,20 @@ print(labels, "onnxruntime" in sys.modules or "libebb" in open("/proc/self/maps"
     does_main_job python/bin/ebb
 }
 
-# A packaged crate has no plugin sources beside it, so the command is given a built plugin to carry.
+# Cargo would verify each package by a build of its own. One build of them all shows the same, in half the time. A
+# packaged crate has no plugin sources beside it, so the command is given a built plugin to carry.
 try_crates() {
     need_repository
-    cd "$repository" || return
-    EBB_BUNDLE_PLUGIN=$work/binaries/libebb.so \
-        cargo package --quiet --locked --workspace --exclude ebb-java --exclude ebb-python --exclude ebb-tests
+    cargo package --quiet --locked --no-verify --manifest-path "$repository/Cargo.toml" --workspace \
+        --exclude ebb-java --exclude ebb-python --exclude ebb-tests
+    mkdir crates
+    printf '%s\n' '[workspace]' 'resolver = "3"' 'members = ["ebb-*"]' '[patch.crates-io]' >crates/Cargo.toml
+    local package name
+    for package in target/package/*.crate; do
+        tar -xf "$package" -C crates
+        name=$(basename "$package" .crate)
+        echo "${name%-*} = { path = \"$name\" }" >>crates/Cargo.toml
+    done
+    cp "$root/Cargo.lock" crates
+    EBB_BUNDLE_PLUGIN=$work/binaries/libebb.so cargo build --quiet --workspace --manifest-path crates/Cargo.toml
 }
