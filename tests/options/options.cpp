@@ -232,7 +232,7 @@ ENGINE_CASE(a_setting_saves_an_optimized_model_that_loads) {
   // Without the second setting, the saved model goes on referring to the original's external data.
   CHECK(mkdir("data", 0755) == 0);
   write_file("data/w.bin", read_file(generated("stored/data/w", ".bin")));
-  for (const std::string version : {"1.28.0", "1.32.0"}) {
+  for (const std::string version : {"1.20.1", "1.28.0", "1.32.0"}) {
     restart_on(version);
     for (options.setting_count = 1; options.setting_count <= 2; options.setting_count++) {
       for (const char *name : {"stored/inline", "stored/below"}) {

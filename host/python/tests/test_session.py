@@ -144,7 +144,10 @@ def test_external_data_is_beside_the_file_or_for_bytes_where_a_setting_says(tmp_
         assert session.run(None, {"x": floats(1)})[0][-1] == 512
 
 
-def test_optimization_is_as_asked_and_the_result_can_be_saved(tmp_path):
+@pytest.mark.parametrize("version", ["1.20.1", "1.32.0"])
+def test_optimization_is_as_asked_and_the_result_can_be_saved(tmp_path, monkeypatch, version):
+    monkeypatch.setenv("EBB_RUNTIME", str(FIXTURES / f"runtime-{version}/libonnxruntime.so.{version}"))
+
     def nodes_left(level, **keywords):
         path = tmp_path / "optimized.onnx"
         options = options_with(graph_optimization_level=level, optimized_model_filepath=str(path))

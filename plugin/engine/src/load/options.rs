@@ -73,9 +73,13 @@ impl<'a> LoadOptions<'a> {
         is_heeded.then(|| Path::new(OsStr::from_bytes(folder.to_bytes())))
     }
 
-    /// Whether a setting has the runtime save the optimized model for the caller.
+    /// Where a setting has the runtime save the optimized model for the caller.
+    pub(crate) fn save_path(&self) -> Option<&CStr> {
+        self.setting(SAVE_PATH).filter(|path| !path.is_empty())
+    }
+
     pub(crate) fn saves_model(&self) -> bool {
-        self.setting(SAVE_PATH).is_some_and(|path| !path.is_empty())
+        self.save_path().is_some()
     }
 
     pub(crate) fn flushes_denormals(&self) -> bool {

@@ -89,8 +89,14 @@ fn without_settings(
         session.save_to(&CString::new(path.as_os_str().as_bytes()).unwrap_or_default())?;
         // It would warn that the result suits only this processor, which the cache's key sees to.
         session.log_only_errors()?;
-    } else if let Some(prefix) = options.profile_prefix {
+        return Ok(session);
+    }
+    if let Some(prefix) = options.profile_prefix {
         session.profile(prefix)?;
+    }
+    // Older runtimes do not know the setting.
+    if let Some(path) = options.save_path() {
+        session.save_to(path)?;
     }
     Ok(session)
 }
