@@ -9,7 +9,16 @@ from ._forms import Extras, Form
 from ._recipe import Recipe
 from ._runtime import Libraries
 
-__all__ = ["Adapter", "Model", "ModelFile", "Switch", "begin_process", "deliver_log", "describe_runtime", "load"]
+__all__ = [
+    "Adapter",
+    "Model",
+    "ModelFile",
+    "Switch",
+    "begin_process",
+    "deliver_log",
+    "describe_runtime",
+    "load",
+]
 
 @type_check_only
 class Layer(TypedDict):

@@ -50,15 +50,11 @@ def test_the_last_session_takes_the_plugin_with_it(way):
     import ebb
 
     def state():
-        return (
-            status("Threads"),
-            len(os.listdir("/proc/self/fd")),
-            is_mapped("libebb"),
-            is_mapped("libonnxruntime"),
-        )
+        return len(os.listdir("/proc/self/fd")), is_mapped("libebb"), is_mapped("libonnxruntime")
 
+    threads = status("Threads")
     before = state()
-    assert before[2:] == (False, False) and ebb.get_available_providers() and state() == before
+    assert before[1:] == (False, False) and ebb.get_available_providers() and state() == before
     first = ebb.InferenceSession(IRIS)
     last = ebb.InferenceSession(IRIS, timeout=60, idle_unload=0.2 if way == "idle" else None)
     options, binding = ebb.RunOptions(), first.io_binding()
@@ -67,7 +63,7 @@ def test_the_last_session_takes_the_plugin_with_it(way):
     binding.bind_output("output_label")
     first.run_with_iobinding(binding)
     first.close()
-    assert labels(last) == [1, 0, 2] and state()[2:] == (True, True)
+    assert labels(last) == [1, 0, 2] and state()[1:] == (True, True)
 
     match way:
         case "with":
@@ -80,14 +76,16 @@ def test_the_last_session_takes_the_plugin_with_it(way):
             del last
             gc.collect()
         case "idle":
-            wait_until(lambda: state()[0] == before[0])
+            wait_until(lambda: not is_mapped("libebb"))
         case method:
             getattr(last, method)()
     if way in ["unload", "idle"]:
         # Such a session keeps its model's file open.
-        assert state() == (before[0], before[1] + 1, False, False)
+        assert state() == (before[0] + 1, False, False)
         last.close()
     assert state() == before
+    # The kernel counts a thread for a moment after it has been joined.
+    wait_until(lambda: status("Threads") == threads)
     assert label.tolist() == binding.get_outputs()[0].numpy().tolist() == [1, 0, 2] and len(maps) == 3
     assert "onnxruntime" not in sys.modules
 
