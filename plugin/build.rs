@@ -9,7 +9,8 @@ fn main() {
     if let Ok(other_glibc) = env::var("DEP_EBB_GUEST_GLIBC_ARG") {
         println!("cargo::rustc-link-arg-cdylib={other_glibc}");
     }
-    println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libebb.so.1,--build-id");
+    let version = if env::var_os("DEP_EBB_SYS_HAS_VERSIONS").is_some() { ".1" } else { "" };
+    println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libebb.so{version},--build-id");
     // So that the system linker can run it, as an isolated engine's helper.
     println!("cargo::rustc-link-arg-cdylib=-Wl,--entry=ebb_helper_start");
 }

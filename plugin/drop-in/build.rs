@@ -12,6 +12,9 @@ fn main() {
     if let Ok(other_glibc) = env::var("DEP_EBB_GUEST_GLIBC_ARG") {
         link_with(&other_glibc);
     }
+    if env::var_os("DEP_EBB_SYS_HAS_VERSIONS").is_none() {
+        return link_with("-Wl,-soname,libonnxruntime.so,--build-id");
+    }
     link_with("-Wl,-soname,libonnxruntime.so.1,--build-id");
 
     // rustc passes a version script of its own, and only lld takes a second.

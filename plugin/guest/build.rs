@@ -10,6 +10,7 @@ use std::path::Path;
 const WRAPPED: &[&str] = &[
     "opendir",
     "fdopendir",
+    "readdir",
     "readdir64",
     "dirfd",
     "closedir",
@@ -52,7 +53,8 @@ fn main() {
 
     // The library's own build script finds these as DEP_EBB_GUEST_LINK_ARG and DEP_EBB_GUEST_GLIBC_ARG.
     let wraps: String = WRAPPED.iter().map(|name| format!(",--wrap={name}")).collect();
-    println!("cargo::metadata=link_arg=-Wl,-z,now{wraps}");
+    let of_system = env::var("DEP_EBB_SYS_LINKER_OPTIONS").unwrap_or_default();
+    println!("cargo::metadata=link_arg=-Wl,-z,now{wraps}{of_system}");
     if let Some(argument) = other_glibc {
         println!("cargo::metadata=glibc_arg={argument}");
     }

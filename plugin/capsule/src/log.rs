@@ -2,7 +2,7 @@
 //!
 //! Host code must never run on a capsule's threads: its `malloc` would leave a glibc arena behind.
 
-use ebb_guest::{Context, lock, with_current_context};
+use ebb_guest::{Context, PerContext, lock, with_current_context};
 use ebb_sys::arch;
 use std::cell::RefCell;
 use std::mem;
@@ -14,7 +14,8 @@ const CAPACITY: usize = 1024;
 const LONGEST_MESSAGE: usize = 4096;
 /// How many printed lines the last words quote.
 const QUOTED_LINES: usize = 8;
-const PRINTED: &str = "printed";
+/// The target of what the library prints.
+pub const PRINTED: &str = "printed";
 
 /// One event.
 #[derive(Clone)]
@@ -40,21 +41,20 @@ pub struct Log {
     queue: Mutex<Queue>,
 }
 
-thread_local! {
-    /// The log that takes this thread's events in place of the capsule's.
-    static RECEIVER: RefCell<Option<Arc<Log>>> = const { RefCell::new(None) };
-}
+/// The log that takes a thread's events in place of the capsule's.
+static RECEIVER: PerContext<Receiver> = PerContext::new();
+type Receiver = RefCell<Option<Arc<Log>>>;
 
 /// Sends the thread's events to one log until it drops.
 #[must_use]
 pub struct Receiving<'a> {
-    _inside: &'a Context,
+    receiver: &'a Receiver,
     outer: Option<Arc<Log>>,
 }
 
 impl Drop for Receiving<'_> {
     fn drop(&mut self) {
-        RECEIVER.set(self.outer.take());
+        self.receiver.replace(self.outer.take());
     }
 }
 
@@ -102,14 +102,13 @@ impl Log {
 
     /// Takes the calling thread's events, whichever capsule it enters. So each user of one can have a log of its own.
     pub fn receive<'a>(self: &Arc<Self>, context: &'a Context) -> Receiving<'a> {
-        Receiving { _inside: context, outer: RECEIVER.replace(Some(self.clone())) }
+        let receiver = RECEIVER.get_or_default(context);
+        Receiving { receiver, outer: receiver.replace(Some(self.clone())) }
     }
 
     /// Gives `work` the log that is receiving the calling thread's events, or else this one.
     pub fn or_receiver<R>(&self, work: impl FnOnce(&Self) -> R) -> R {
-        // Outside a call, a thread-local would be libc's.
-        let receiver =
-            with_current_context(|context| context.and_then(|_| RECEIVER.with_borrow(Option::clone)));
+        let receiver = with_current_context(|context| RECEIVER.get(context?)?.borrow().clone());
         work(receiver.as_deref().unwrap_or(self))
     }
 

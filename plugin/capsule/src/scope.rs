@@ -83,25 +83,6 @@ impl<'a> Scope<'a> {
         ptr::eq(&**self.state, state)
     }
 
-    /// A byte of this thread's thread-locals of the capsule's library. `None` past their end.
-    pub fn thread_local_byte(&self, offset: usize) -> Option<u8> {
-        let library = self.state.images.first().root();
-        // SAFETY: the byte is inside the block, which was initialized and lasts as long as the scope.
-        let read = || unsafe { self.locals.block(library).add(offset).read_volatile() };
-        (offset < library.thread_local_layout().size()).then(read)
-    }
-
-    /// A copy of this thread's thread-locals of the capsule's library.
-    ///
-    /// # Safety
-    /// No other thread writes to them meanwhile. One could, if the library has shared their address.
-    pub unsafe fn thread_local_bytes(&self) -> Vec<u8> {
-        let library = self.state.images.first().root();
-        let (block, size) = (self.locals.block(library), library.thread_local_layout().size());
-        // SAFETY: the block has that size and was initialized, and nothing writes to it during the copy.
-        unsafe { std::slice::from_raw_parts(block, size) }.to_vec()
-    }
-
     /// Makes this the innermost scope while `work` runs.
     #[inline]
     pub(crate) fn run<R>(&self, work: impl FnOnce(&Scope) -> R) -> R {

@@ -108,6 +108,7 @@ providers! {
     OrtSessionOptionsAppendExecutionProvider_CUDA
     OrtSessionOptionsAppendExecutionProvider_Dnnl
     OrtSessionOptionsAppendExecutionProvider_MIGraphX
+    OrtSessionOptionsAppendExecutionProvider_Nnapi
     OrtSessionOptionsAppendExecutionProvider_ROCM
     OrtSessionOptionsAppendExecutionProvider_Tensorrt
 }

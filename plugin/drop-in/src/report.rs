@@ -5,12 +5,12 @@ use ebb_engine::HostedModel;
 use serde_json::json;
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::Path;
 
-/// One line on stderr, where the runtime's own log goes. The API has no other way to give a reason.
+/// One line where the runtime's own log goes. The API has no other way to give a reason.
 pub fn say(message: impl Display) {
-    let _ = io::stderr().write_all(format!("ebb: {message}\n").as_bytes());
+    ebb_sys::process::say(&format!("ebb: {message}"));
 }
 
 /// What a line of the report is about.

@@ -6,10 +6,9 @@ use ebb_capsule::{default_folders, library_path, system_libraries};
 use ebb_ffi::{
     EBB_FOUND_BESIDE_PLUGIN, EBB_FOUND_ENVIRONMENT, EBB_FOUND_OPTION, EBB_FOUND_SYSTEM, EBB_FOUND_USER_CACHE,
 };
-use ebb_sys::file::open_for_reading;
-use ebb_sys::linker::Library;
+use ebb_sys::library_file::{self, LibraryFile};
+use ebb_sys::linker::{HEAD_SIZE, Library};
 use ebb_sys::process::variable;
-use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -49,7 +48,7 @@ pub fn locate(option: Option<&Path>) -> Result<Location> {
 }
 
 fn named(path: PathBuf, found: u32, by: &str) -> Result<Location> {
-    if let Err(cause) = path.metadata() {
+    if let Err(cause) = library_file::metadata(&path) {
         bail!(RuntimeUnavailable, "cannot open ONNX Runtime at {}, named by {by}: {cause}", path.display());
     }
     if is_drop_in(&path) {
@@ -69,9 +68,8 @@ pub fn has_provider_libraries(path: &Path) -> bool {
 }
 
 fn is_drop_in(path: &Path) -> bool {
-    let mut head = [0; 4096];
-    open_for_reading(path).and_then(|mut file| file.read_exact(&mut head)).is_ok()
-        && head.windows(DROP_IN_MARK.len()).any(|bytes| bytes == DROP_IN_MARK)
+    let head = LibraryFile::open(path).and_then(|file| file.head(HEAD_SIZE));
+    head.is_ok_and(|head| head.windows(DROP_IN_MARK.len()).any(|bytes| bytes == DROP_IN_MARK))
 }
 
 /// An installation has the plugin in `lib`, the runtime in `lib/ebb`, and the drop-in in `lib/ebb/drop-in`. A program
@@ -86,8 +84,14 @@ fn beside_plugin() -> Option<PathBuf> {
     newest_in(&folder.join("ebb")).or_else(|| newest_in(&folder)).or_else(in_installation)
 }
 
+/// For a runtime in the drop-in's own folder, where a name cannot have a version.
+const SECOND_NAME: &[u8] = b"libonnxruntime_real.so";
+
 /// The numbers in a name such as `libonnxruntime.so.1.32.0`.
 fn version(name: &[u8]) -> Option<Vec<u32>> {
+    if name == SECOND_NAME {
+        return Some(Vec::new());
+    }
     let numbers = str::from_utf8(name.strip_prefix(b"libonnxruntime.so")?).ok()?;
     let numbers = if numbers.is_empty() { numbers } else { numbers.strip_prefix('.')? };
     numbers.split_terminator('.').map(|number| number.parse().ok()).collect()
@@ -96,13 +100,13 @@ fn version(name: &[u8]) -> Option<Vec<u32>> {
 fn newest(paths: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
     let with_version = |path: PathBuf| {
         let version = version(path.file_name()?.as_bytes())?;
-        (path.is_file() && !is_drop_in(&path)).then_some((version, path))
+        (library_file::exists(&path) && !is_drop_in(&path)).then_some((version, path))
     };
     paths.into_iter().filter_map(with_version).max().map(|(_, path)| path)
 }
 
 fn newest_in(folder: &Path) -> Option<PathBuf> {
-    newest(folder.read_dir().ok()?.flatten().map(|entry| entry.path()))
+    newest(library_file::list(folder))
 }
 
 fn user_cache() -> Option<PathBuf> {
@@ -125,6 +129,7 @@ mod tests {
     fn versions_compare_as_numbers_and_other_libraries_have_none() {
         assert!(version(b"libonnxruntime.so.1.32.0") > version(b"libonnxruntime.so.1.9.1"));
         assert_eq!(version(b"libonnxruntime.so"), Some(vec![]));
+        assert_eq!(version(b"libonnxruntime_real.so"), Some(vec![]));
         assert_eq!(version(b"libonnxruntime.so.1.bak"), None);
         assert_eq!(version(b"libonnxruntime_providers_shared.so"), None);
     }

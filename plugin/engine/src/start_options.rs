@@ -92,7 +92,7 @@ impl Configuration {
         let runtime_path = locate(options.runtime_path)?.path;
         Ok(Self {
             threads,
-            runtime_stamp: Stamp::at(&runtime_path).ok(),
+            runtime_stamp: Stamp::of_library(&runtime_path).ok(),
             runtime_path,
             memory_limit: memory_limit as usize,
             scheduling: options.scheduling.clone(),
@@ -141,7 +141,7 @@ impl Configuration {
         )?;
         if options.runtime_path.is_some() {
             let path = locate(options.runtime_path)?.path;
-            let stamps = Stamp::at(&path).ok().zip(self.runtime_stamp);
+            let stamps = Stamp::of_library(&path).ok().zip(self.runtime_stamp);
             if !stamps.is_some_and(|(asked, in_use)| asked.is_of_same_file(&in_use)) {
                 return Err(conflict("runtime_path", path, &self.runtime_path));
             }

@@ -56,6 +56,9 @@ pub mod installed {
 /// - What a call allocates goes away at [`unload`]. Keep it where only later calls can reach it.
 /// - Inside a call, thread-locals are the context's, and pass with it from thread to thread. Keep nothing in
 ///   one that is not `Send`, and use none on another thread while the first call begins.
+///
+/// Where Rust builds thread-locals on pthread keys, it takes each from libc's heap, and they would stay there. A static
+/// [`PerContext`] leaves nothing on any system.
 #[macro_export]
 macro_rules! install {
     (unsafe) => {
@@ -70,6 +73,7 @@ macro_rules! install {
         $crate::installed::hidden_symbols! {
             "__wrap_opendir" => $crate::dirent::opendir,
             "__wrap_fdopendir" => $crate::dirent::fdopendir,
+            "__wrap_readdir" => $crate::dirent::readdir,
             "__wrap_readdir64" => $crate::dirent::readdir,
             "__wrap_dirfd" => $crate::dirent::dirfd,
             "__wrap_closedir" => $crate::dirent::closedir,

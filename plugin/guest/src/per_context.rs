@@ -1,7 +1,8 @@
-//! What `thread_local!` would be if it belonged to an object, and to contexts instead of threads.
+//! What `thread_local!` would be if it belonged to contexts instead of threads, and could be part of an object.
 
 use crate::context::Context;
 use once_cell::race::OnceBox;
+use std::convert::Infallible;
 
 const BLOCK: usize = 32;
 
@@ -19,11 +20,33 @@ unsafe impl<T: Send> Sync for PerContext<T> {}
 
 impl<T> Default for PerContext<T> {
     fn default() -> Self {
-        Self { values: [const { OnceBox::new() }; _], rest: OnceBox::new() }
+        Self::new()
     }
 }
 
 impl<T> PerContext<T> {
+    /// One that has no value yet.
+    pub const fn new() -> Self {
+        Self { values: [const { OnceBox::new() }; _], rest: OnceBox::new() }
+    }
+
+    /// The context's value, if it has one.
+    #[inline]
+    pub fn get<'a>(&'a self, context: &'a Context) -> Option<&'a T> {
+        let block = (0..context.index() / BLOCK).try_fold(self, |block, _| block.rest.get())?;
+        block.values[context.index() % BLOCK].get()
+    }
+
+    /// The context's value, which starts as the default.
+    #[inline]
+    pub fn get_or_default<'a>(&'a self, context: &'a Context) -> &'a T
+    where
+        T: Default,
+    {
+        let Ok(value) = self.get_or_try_init(context, || Ok::<_, Infallible>(T::default()));
+        value
+    }
+
     /// The context's value, which `make` gives the first time.
     #[inline]
     pub fn get_or_try_init<'a, E>(

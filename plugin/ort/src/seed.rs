@@ -23,7 +23,7 @@ const MODEL: &[u8] = b"\x08\x08\
         \x62\x09\x0a\x01y\x12\x04\x0a\x02\x08\x01\
     \x42\x02\x10\x11";
 
-/// The time as the runtime reads it.
+/// The time in nanoseconds, by the clock that the runtime reads.
 pub fn clock() -> usize {
     UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as usize)
 }
@@ -39,10 +39,12 @@ impl Seed {
     /// No other thread is using the runtime.
     pub unsafe fn find(runtime: &Arc<Runtime>, since: usize) -> Result<Self> {
         draw(runtime)?;
-        let started = since..=clock();
+        // libstdc++ counts in nanoseconds, and libc++ in microseconds.
+        let now = clock();
+        let is_time = |word: &usize| [1, 1000].iter().any(|unit| (since / unit..=now / unit).contains(word));
         let library = runtime.capsule().library();
         for address in library.writable_pages().flat_map(|pages| pages.step_by(size_of::<usize>())) {
-            let Some(time) = library.word_at(address).filter(|word| started.contains(word)) else { continue };
+            let Some(time) = library.word_at(address).filter(is_time) else { continue };
             let draw_with = |value: usize| {
                 // SAFETY: the runtime has written a time there, and nothing is using it. These are times too.
                 unsafe { Self(address).set(value) };

@@ -1,5 +1,6 @@
 //! A file's change time as a witness of its content: where the kernel keeps it, and the writes that it misses.
 
+use crate::c_library;
 use rustix::fs::{AtFlags, SeekFrom, StatxAttributes, StatxFlags};
 use std::fs::File;
 use std::io;
@@ -35,8 +36,9 @@ fn has_disk_layer(file: &File) -> bool {
 
 /// Sends the dirty pages of part of a file to its disk, which shortens [`finish_writes`].
 pub fn start_writing_back(file: &File, offset: u64, len: u64) {
+    const SYNC_FILE_RANGE_WRITE: u32 = 2;
     // SAFETY: the call takes no memory.
-    unsafe { libc::sync_file_range(file.as_raw_fd(), offset as _, len as _, libc::SYNC_FILE_RANGE_WRITE) };
+    unsafe { c_library::sync_file_range(file.as_raw_fd(), offset as _, len as _, SYNC_FILE_RANGE_WRITE) };
 }
 
 /// Ends the writes that could go on without moving the change time again: a `write` that is under way, which moved

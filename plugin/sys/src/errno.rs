@@ -5,7 +5,7 @@ pub use rustix::io::Errno;
 /// Sets `errno` to the reason for a failure.
 pub fn set(code: Errno) {
     // SAFETY: libc gives each thread a valid `errno` for as long as the thread lives.
-    unsafe { *libc::__errno_location() = code.raw_os_error() };
+    unsafe { *crate::c_library::errno_location() = code.raw_os_error() };
 }
 
 /// The code behind an error of the standard library, or `EIO` if it has none.

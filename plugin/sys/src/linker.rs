@@ -1,48 +1,33 @@
 //! The system linker: its libraries, its symbols, and where it searches.
 
-use crate::arch;
-use crate::file::PATH_MAX;
-use object::{LittleEndian, elf};
-use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_void};
+use crate::c_library::linker::{self as native, clear_error};
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::{self, NonNull};
 use std::{fmt, mem, slice};
 
-/// The name of the C library, which every process has loaded.
-pub const LIBC: &CStr = c"libc.so.6";
-
-/// The system linker's list of libraries.
-pub const CACHE_FILE: &str = "/etc/ld.so.cache";
+pub use native::{CACHE_FILE, LIBC, OWN_RELOCATION_TABLES, default_folders, dl_iterate_phdr};
 
 /// The size of a library's head, which has its build id and the place of every segment.
 pub const HEAD_SIZE: usize = 4096;
 
-/// The folders that the system linker tries last.
-pub fn default_folders() -> impl Iterator<Item = &'static str> {
-    arch::LIBRARY_FOLDERS.into_iter().chain(["/usr/lib64", "/lib64", "/usr/lib", "/lib"])
-}
-
 /// A library that belongs to libc, and so is shared with the host rather than copied.
 #[derive(Clone, Copy, PartialEq)]
 pub enum LibcPart {
-    /// Every process that has this library has it too, or it has been empty since glibc 2.34.
-    AlwaysLoaded,
+    /// Every process that has this library has it too, or nothing of it is needed.
+    NeverOpened,
     /// It must be opened before its symbols can be found.
-    LoadedOnDemand,
+    Opened,
 }
 
 impl LibcPart {
     /// Which kind of part the library of this name is, if it is one.
     pub fn of(name: &CStr) -> Option<Self> {
-        let is_among =
-            |stems: [&str; 5]| stems.iter().any(|stem| name.to_bytes().starts_with(stem.as_bytes()));
-        if is_among(["libc.so.", "ld-linux", "libdl.so.", "libpthread.so.", "librt.so."]) {
-            Some(Self::AlwaysLoaded)
-        } else if is_among(["libm.so.", "libmvec.so.", "libutil.so.", "libresolv.so.", "libanl.so."]) {
-            Some(Self::LoadedOnDemand)
+        if native::is_never_opened(name) {
+            Some(Self::NeverOpened)
         } else {
-            None
+            native::is_opened(name).then_some(Self::Opened)
         }
     }
 }
@@ -76,22 +61,12 @@ impl fmt::Display for OpenError {
     }
 }
 
-/// Leaves no message of ours for the host's next `dlerror`. In glibc any call that succeeds does that.
-/// `dlerror` itself would format the message in the host's heap, and keep it there until the next call.
-fn clear_error() {
-    look_up(None, c"getpid", None);
-}
-
-/// The start of `struct link_map`.
-#[repr(C)]
-struct LinkMap {
-    base: usize,
-    name: *const c_char,
-    dynamic: *const elf::Dyn64<LittleEndian>,
-}
-
 /// One reference to a library that the system linker has loaded.
-pub struct Library(NonNull<c_void>);
+pub struct Library {
+    handle: NonNull<c_void>,
+    /// Its base and its name, if they are known. The name is a C string that lasts while it is loaded.
+    description: Option<(usize, *const c_char)>,
+}
 
 // SAFETY: the system linker takes its own lock, and a handle may be used and closed on any thread.
 unsafe impl Send for Library {}
@@ -106,7 +81,16 @@ impl Library {
     pub unsafe fn open(name: &CStr) -> Result<Self, OpenError> {
         // SAFETY: `name` is a C string, and the caller vouches for the code.
         let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW) };
-        NonNull::new(handle).map(Self).ok_or_else(OpenError::take)
+        // SAFETY: the reference is new.
+        unsafe { Self::opened_by(name, handle) }.ok_or_else(OpenError::take)
+    }
+
+    /// # Safety
+    /// `handle` is what `dlopen` has just given for `name`, and nobody else will close that reference.
+    unsafe fn opened_by(name: &CStr, handle: *mut c_void) -> Option<Self> {
+        // SAFETY: a handle that is not null is open.
+        NonNull::new(handle)
+            .map(|handle| Self { handle, description: unsafe { native::describe(handle.as_ptr(), name) } })
     }
 
     /// Refers once more to a library that is loaded already.
@@ -120,18 +104,19 @@ impl Library {
         if handle.is_null() {
             clear_error();
         }
-        NonNull::new(handle).map(Self)
+        // SAFETY: the reference is new.
+        unsafe { Self::opened_by(name, handle) }
     }
 
     /// Refers to the host's program.
     pub fn program() -> Option<Self> {
-        // SAFETY: a null name loads nothing.
-        NonNull::new(unsafe { libc::dlopen(ptr::null(), libc::RTLD_LAZY) }).map(Self)
+        // SAFETY: a null name loads nothing, and the reference is new.
+        unsafe { Self::opened_by(c"", libc::dlopen(ptr::null(), libc::RTLD_LAZY)) }
     }
 
-    /// Refers to the system linker itself, which can be run as a program.
+    /// Refers to the system linker itself, if that can run a library as a program.
     pub fn linker() -> Option<Self> {
-        Self::already_loaded(arch::LINKER)
+        Self::already_loaded(native::RUNNABLE?)
     }
 
     /// Refers once more to the library that this code is part of.
@@ -151,17 +136,17 @@ impl Library {
         Self::already_loaded(unsafe { CStr::from_ptr(info.dli_fname) })
     }
 
-    /// Takes over a reference.
+    /// Takes over a reference, of which nothing more will be known.
     ///
     /// # Safety
     /// `handle` came from `dlopen`, and nobody else will close this reference.
     pub unsafe fn from_raw(handle: NonNull<c_void>) -> Self {
-        Self(handle)
+        Self { handle, description: None }
     }
 
     /// What `dlopen` gave.
     pub fn as_raw(&self) -> *mut c_void {
-        self.0.as_ptr()
+        self.handle.as_ptr()
     }
 
     /// The address of `name`, if it or a library that it needs defines that.
@@ -174,91 +159,34 @@ impl Library {
     /// The path that it was loaded by, which is relative if the host's was. `None` if it came from no file.
     pub fn path(&self) -> Option<&Path> {
         // SAFETY: the name lasts for as long as the library is loaded.
-        let name = unsafe { CStr::from_ptr(self.link_map()?.name) }.to_bytes();
+        let name = unsafe { CStr::from_ptr(self.description?.1) }.to_bytes();
         name.contains(&b'/').then(|| Path::new(OsStr::from_bytes(name)))
     }
 
     /// The start of its file, as it is mapped. `None` if that is not at its base.
     pub fn head(&self) -> Option<&[u8; HEAD_SIZE]> {
-        let base = self.link_map()?.base;
+        let base = self.description?.0;
         // SAFETY: a library that has a base has its first page there, read-only, for as long as it is loaded.
         unsafe { ptr::with_exposed_provenance::<[u8; HEAD_SIZE]>(base).as_ref() }
     }
 
     /// Its `DT_RPATH`, unless a `DT_RUNPATH` overrides that.
     pub fn rpath(&self) -> Option<&CStr> {
-        let map = self.link_map()?;
-        let value_of = |tag| {
-            // SAFETY: the dynamic section is mapped, and no entry is read after the one that ends it.
-            let entries = (0..).map(|index| unsafe { &*map.dynamic.add(index) });
-            let mut entries = entries.take_while(|entry| entry.d_tag.get(LittleEndian) != elf::DT_NULL);
-            Some(entries.find(|entry| entry.d_tag.get(LittleEndian) == tag)?.d_val.get(LittleEndian) as usize)
-        };
-        let offset = value_of(elf::DT_RPATH).filter(|_| value_of(elf::DT_RUNPATH).is_none())?;
-        // glibc adds the base to the addresses in a writable dynamic section.
-        let strings = value_of(elf::DT_STRTAB).map(|at| if at < map.base { map.base + at } else { at })?;
-        // SAFETY: it is a C string in the mapped table of strings, which the system linker has read too.
-        Some(unsafe { CStr::from_ptr(ptr::with_exposed_provenance(strings + offset)) })
-    }
-
-    fn link_map(&self) -> Option<&LinkMap> {
-        let mut map = ptr::null::<LinkMap>();
-        // SAFETY: the handle is open, and this request writes one pointer, to a map that lasts while it is.
-        unsafe {
-            libc::dlinfo(self.as_raw(), libc::RTLD_DI_LINKMAP, (&raw mut map).cast());
-            map.as_ref()
-        }
+        // SAFETY: the handle is open for as long as `self` is borrowed.
+        unsafe { native::rpath(self.as_raw()) }
     }
 
     /// Shows `visit` the folders in which the system linker looks for what this library needs, in order and with
-    /// their tokens expanded. `zeros` allocates that many words, for the linker to write them in.
-    pub fn search_folders<Room: AsMut<[usize]>>(
-        &self,
-        zeros: fn(usize) -> Room,
-        mut visit: impl FnMut(&Path),
-    ) {
-        /// `Dl_serinfo`, which an array of `Folder` follows.
-        #[repr(C)]
-        struct List {
-            size: usize,
-            count: c_uint,
-        }
-        /// `Dl_serpath`
-        #[repr(C)]
-        struct Folder {
-            name: *const c_char,
-            flags: c_uint,
-        }
-        let mut needed = List { size: 0, count: 0 };
-        // SAFETY: the handle is open, and this request writes only the two fields.
-        if unsafe { libc::dlinfo(self.as_raw(), libc::RTLD_DI_SERINFOSIZE, (&raw mut needed).cast()) } != 0 {
-            return;
-        }
-        let count = needed.count as usize;
-        let words = needed.size.div_ceil(size_of::<usize>());
-        let mut room = zeros(words);
-        let list = room.as_mut()[..words].as_mut_ptr().cast::<List>();
-        // SAFETY: the room is aligned and has the size that the linker asked for, and its lists never grow.
-        let folders = unsafe {
-            list.write(needed);
-            libc::dlinfo(self.as_raw(), libc::RTLD_DI_SERINFO, list.cast());
-            slice::from_raw_parts(list.add(1).cast::<Folder>(), count)
-        };
-        // They do shrink, when another thread's `dlopen` finds that no folder of a list exists.
-        for folder in folders.iter().filter(|folder| !folder.name.is_null()) {
-            // SAFETY: the linker wrote the name, as a C string, into the room.
-            visit(OsStr::from_bytes(unsafe { CStr::from_ptr(folder.name) }.to_bytes()).as_ref());
-        }
+    /// their tokens expanded.
+    pub fn search_folders(&self, visit: impl FnMut(&Path)) {
+        // SAFETY: the handle is open.
+        unsafe { native::search_folders(self.as_raw(), visit) }
     }
 
     /// The folder that it was loaded from, whatever the working directory is now.
     pub fn folder<T: for<'a> From<&'a OsStr>>(&self) -> Option<T> {
-        let mut origin = [0u8; 2 * PATH_MAX];
-        // SAFETY: the handle is open, and the origin is at most a working directory and a path.
-        if unsafe { libc::dlinfo(self.as_raw(), libc::RTLD_DI_ORIGIN, origin.as_mut_ptr().cast()) } != 0 {
-            return None;
-        }
-        Some(OsStr::from_bytes(CStr::from_bytes_until_nul(&origin).ok()?.to_bytes()).into())
+        // SAFETY: the handle is open.
+        unsafe { native::folder(self.as_raw(), self.path()) }
     }
 }
 
@@ -275,7 +203,7 @@ fn look_up(library: Option<&Library>, name: &CStr, version: Option<&CStr>) -> Op
     // SAFETY: the names are C strings, and the handle is open.
     let address = unsafe {
         match version {
-            Some(version) => libc::dlvsym(scope, name.as_ptr(), version.as_ptr()),
+            Some(version) => native::dlvsym(scope, name.as_ptr(), version.as_ptr()),
             None => libc::dlsym(scope, name.as_ptr()),
         }
     };
@@ -339,6 +267,6 @@ pub(crate) fn with_object_at<T>(address: usize, ask: fn(&libc::dl_phdr_info) -> 
 
     let mut search = Search { address: address as u64, ask, answer: None };
     // SAFETY: `visit` keeps nothing, and is given the type that it expects.
-    unsafe { libc::dl_iterate_phdr(Some(visit::<T>), ptr::from_mut(&mut search).cast()) };
+    unsafe { dl_iterate_phdr(Some(visit::<T>), ptr::from_mut(&mut search).cast()) };
     search.answer
 }

@@ -159,8 +159,10 @@ impl Mapping {
         protection: Protection,
         file: Option<(&File, u64)>,
     ) -> io::Result<Self> {
+        /// The `libc` crate does not have it for every C library.
+        const MAP_FIXED_NOREPLACE: c_int = 0x10_0000;
         let backing = if file.is_some() { 0 } else { libc::MAP_ANONYMOUS };
-        let flags = backing | libc::MAP_NORESERVE | libc::MAP_FIXED_NOREPLACE;
+        let flags = backing | libc::MAP_NORESERVE | MAP_FIXED_NOREPLACE;
         let mapping = Self::new(address, len, protection, flags, file)?;
         // Before Linux 4.17 the address is only a hint.
         if mapping.start == address { Ok(mapping) } else { Err(io::ErrorKind::AlreadyExists.into()) }

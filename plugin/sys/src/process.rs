@@ -1,16 +1,15 @@
 //! The process as a whole: its environment and limits, randomness, and telling a forked child from its parent.
 
+use crate::c_library::secure_getenv;
 use crate::memory::page_size;
 use rustix::process::{Resource, getrlimit};
-use std::ffi::{CStr, OsStr, c_char, c_uint, c_void};
+use std::ffi::{CStr, OsStr, c_uint, c_void};
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::AtomicU32;
 
-unsafe extern "C" {
-    fn secure_getenv(name: *const c_char) -> *const c_char;
-}
+pub use crate::c_library::{HAS_SMALL_TIME_ZONES, report_overflow, say};
 
 /// A copy of a variable that is set and not empty. Never in a set-user-id process.
 pub fn variable<T: for<'a> From<&'a OsStr>>(name: &CStr) -> Option<T> {

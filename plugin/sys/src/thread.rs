@@ -1,5 +1,6 @@
 //! Threads that leave nothing behind, their scheduling, and deferring cancellation.
 
+use crate::c_library::pthread_setcancelstate;
 use crate::memory::{Advice, Mapping, Protection, page_size};
 use std::ffi::{CStr, c_int, c_void};
 use std::{io, mem, ptr};
@@ -121,9 +122,11 @@ pub fn set_name(name: &CStr) {
 
 /// Gives the calling thread the ordinary scheduler, and the process's own niceness plus `extra`.
 pub fn set_niceness(extra: i32) -> io::Result<()> {
+    /// C libraries have different names for it.
+    const SCHED_NORMAL: c_int = 0;
     // SAFETY: the parameters are plain data. On Linux, "process 0" is the calling thread.
     let code = unsafe {
-        libc::sched_setscheduler(0, libc::SCHED_OTHER, &mem::zeroed());
+        libc::sched_setscheduler(0, SCHED_NORMAL, &mem::zeroed());
         let of_process = libc::getpriority(libc::PRIO_PROCESS, std::process::id());
         libc::setpriority(libc::PRIO_PROCESS, 0, of_process + extra)
     };
@@ -147,10 +150,6 @@ pub fn set_affinity(cpus: &[u32]) -> io::Result<()> {
         libc::sched_setaffinity(0, size_of_val(&set), &set)
     };
     if code == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
-}
-
-unsafe extern "C" {
-    fn pthread_setcancelstate(state: c_int, previous: *mut c_int) -> c_int;
 }
 
 /// Defers `pthread_cancel` of the calling thread until it drops.

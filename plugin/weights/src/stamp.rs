@@ -3,7 +3,7 @@
 //! Different stamps always mean that something happened to the file. Equal stamps mean equal content only if the
 //! stamp [is evidence](Stamp::is_evidence), and only since the file was [settled](Stamp::settle).
 
-use ebb_sys::change_time;
+use ebb_sys::{change_time, library_file};
 use std::fs::{File, Metadata};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
@@ -36,6 +36,11 @@ impl Stamp {
     /// The state of the file that `path` leads to.
     pub fn at(path: &Path) -> io::Result<Self> {
         Self::new(&path.metadata()?)
+    }
+
+    /// The state of the library at `path`, or of the package that has it.
+    pub fn of_library(path: &Path) -> io::Result<Self> {
+        Self::new(&library_file::metadata(path)?)
     }
 
     fn new(metadata: &Metadata) -> io::Result<Self> {

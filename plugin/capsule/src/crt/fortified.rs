@@ -15,14 +15,9 @@ replacements! {
     "__getcwd_chk" => getcwd,
 }
 
-unsafe extern "C" {
-    /// Reports a buffer overflow, and aborts.
-    safe fn __chk_fail() -> !;
-}
-
 fn check_fits(len: usize, size: usize) {
     if len > size {
-        __chk_fail();
+        ebb_sys::process::report_overflow();
     }
 }
 

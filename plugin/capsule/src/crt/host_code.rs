@@ -4,13 +4,16 @@
 //! and the same object is raised again with the capsule's unwinder. Two copies of libstdc++ agree on its layout, and
 //! compare types by name.
 
+use super::c_library;
 use super::posix::endings;
 use super::posix::objects::with_module_at;
 use crate::scope::with_current_scope;
+use ebb_guest::{PerContext, with_current_context};
 use ebb_sys::linker::Library;
+use std::cell::Cell;
 use std::ffi::{CStr, c_uint, c_void};
 use std::mem;
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 
 /// The start of `_Unwind_Exception`.
 #[repr(C)]
@@ -35,11 +38,24 @@ unsafe extern "C" {
     fn ebb_crt_catch(function: usize, arguments: &[usize; 4], returned: &mut usize) -> *mut Header;
 }
 
+/// Where `catch.c` keeps the address of the thread's innermost catcher. Null if the thread has no context.
+extern "C" fn innermost_catcher() -> *mut usize {
+    static INNERMOST: PerContext<Cell<usize>> = PerContext::new();
+    with_current_context(|context| {
+        context.map_or(ptr::null_mut(), |context| INNERMOST.get_or_default(context).as_ptr())
+    })
+}
+
+ebb_sys::hidden_symbols! {
+    "ebb_crt_innermost_catcher" => innermost_catcher,
+}
+
 /// An exception that has left the host's code, and that nothing has handled yet.
 #[must_use]
 pub struct HostException(NonNull<Header>);
 
-/// Calls `function`, and gives what it returned or threw. Arguments that it does not have are ignored.
+/// Calls `function`, and gives what it returned or threw. Arguments that it does not have are ignored. On a thread that
+/// is in no call there is no library to throw to, and an exception ends the process.
 ///
 /// # Safety
 /// `function` is the address of a C function that is sound to call with these integers or pointers.
@@ -96,7 +112,7 @@ unsafe extern "C" fn hand_over(exception: &Header) -> *const c_void {
         // SAFETY: that is the function.
         unsafe { add_uncaught(get_state.expose_provenance(), 1) };
     }
-    private_export(c"_Unwind_RaiseException").unwrap_or_default()
+    private_export(c"_Unwind_RaiseException").or_else(c_library::spare_unwinder).unwrap_or_default()
 }
 
 /// A C++ library that is linked statically cannot be reached, and stays one too high, as it does without a capsule.

@@ -1,13 +1,13 @@
 //! Decides what each import of the library is bound to.
 
 use super::console::{self, Console};
-use super::{failing, fortified, glibc, in_c, posix};
+use super::{c_library, failing, fortified, in_c, posix};
 use crate::loader::{Binder, Binding};
 use crate::state::State;
 use std::cmp::Ordering;
 use std::ffi::{CStr, c_char, c_void};
 
-/// The names that `safe.txt` stands for, sorted, one on each line.
+/// The names that the `safe.txt` files stand for, sorted, one on each line.
 const SAFE_NAMES: &str = include_str!(concat!(env!("OUT_DIR"), "/safe_names.txt"));
 
 pub struct Imports<'a> {
@@ -43,8 +43,12 @@ fn has_line(mut sorted: &str, wanted: &str) -> bool {
 }
 
 fn replacement(name: &str) -> Option<*const ()> {
-    let tables = [posix::replacement, glibc::replacement, fortified::replacement, in_c::replacement];
+    let tables = [c_library::replacement, posix::replacement, fortified::replacement, in_c::replacement];
     tables.iter().find_map(|replacement| replacement(name))
+}
+
+fn is_replaced_only_to_silence(name: &str) -> bool {
+    console::is_replaced_only_to_silence(name) || c_library::is_replaced_only_to_silence(name)
 }
 
 /// A function that the library looks for among the process's is the one that it would get by importing it.
@@ -63,7 +67,7 @@ impl Binder for Imports<'_> {
     fn binding(&self, name: &str) -> Binding {
         if name == "dlsym" {
             Binding::Replaced(dlsym as *const ())
-        } else if self.console.is_none() && console::is_replaced_only_to_silence(name) {
+        } else if self.console.is_none() && is_replaced_only_to_silence(name) {
             Binding::Safe
         } else if let Some(function) = replacement(name) {
             Binding::Replaced(function)

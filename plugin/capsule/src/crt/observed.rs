@@ -3,6 +3,7 @@
 //!
 //! Streams, libraries and mappings need nothing here, as the capsule lists those anyway.
 
+use super::c_library;
 use super::imports::{self, Imports};
 use super::posix::{files, process, streams, threads};
 use super::table::replacements;
@@ -13,7 +14,6 @@ use crate::threads::Routine;
 use ebb_sys::arch;
 use ebb_sys::dirent::Directory;
 use ebb_sys::errno::{self, Errno};
-use ebb_sys::locale::Locale;
 use std::ffi::{CStr, c_char, c_int, c_long, c_void};
 use std::ptr;
 
@@ -34,8 +34,9 @@ impl Binder for ObservedImports<'_> {
 
 replacements! {
     "getenv" | "secure_getenv" => getenv,
-    "open" | "open64" => open,
-    "openat" | "openat64" => openat,
+    // A fortified call has no mode, and needs none.
+    "open" | "open64" | "__open_2" | "__open64_2" => open,
+    "openat" | "openat64" | "__openat_2" | "__openat64_2" => openat,
     "close" => close,
     "fdopen" => fdopen,
     "fdopendir" => fdopendir,
@@ -143,13 +144,13 @@ fn taking<T>(fd: c_int, stream: *mut T) -> *mut T {
     stream
 }
 
-/// Any locale but C's is an object in libc's heap.
+/// Any locale but C's may be an object in libc's heap.
 unsafe extern "C" fn newlocale(
     _categories: c_int,
     name: *const c_char,
     base: libc::locale_t,
 ) -> libc::locale_t {
-    let c_locale = Locale::c().as_raw();
+    let c_locale = c_library::c_locale();
     // SAFETY: the library passes a C string.
     let is_c = !name.is_null() && matches!(unsafe { CStr::from_ptr(name) }.to_bytes(), b"C" | b"POSIX");
     if is_c && (base.is_null() || base == c_locale) {
@@ -220,29 +221,4 @@ extern "C" fn pthread_join(id: libc::pthread_t, out: Option<&mut *mut c_void>) -
         *out = ptr::null_mut();
     }
     0
-}
-
-/// The addresses in libc that a library keeps when it has set up the C locale and the standard streams, as a C++
-/// library does at its start. Another process has the same list with other values.
-pub fn addresses_kept_of_libc() -> Vec<usize> {
-    /// The start of `struct __locale_struct`, which glibc's headers make public.
-    #[repr(C)]
-    struct LocaleTables {
-        categories: [usize; 13],
-        of_characters: [usize; 3],
-    }
-    unsafe extern "C" {
-        static stdin: *mut libc::FILE;
-        fn wctype_l(name: *const c_char, locale: libc::locale_t) -> usize;
-    }
-    const CLASSES: [&CStr; 12] = [
-        c"alnum", c"alpha", c"blank", c"cntrl", c"digit", c"graph", c"lower", c"print", c"punct", c"space",
-        c"upper", c"xdigit",
-    ];
-    let locale = Locale::c().as_raw();
-    // SAFETY: the C locale is such a struct, and lasts for ever. `stdin` is only copied.
-    let (tables, input) = unsafe { ((*locale.cast::<LocaleTables>()).of_characters, stdin) };
-    // SAFETY: the name is a C string, and the locale is one.
-    let classes = CLASSES.map(|name| unsafe { wctype_l(name.as_ptr(), locale) });
-    [locale.addr(), input.addr()].into_iter().chain(tables).chain(classes).collect()
 }

@@ -5,6 +5,7 @@ use super::module::{Module, ModuleId};
 use super::placement::Placement;
 use super::search;
 use crate::error::{Error, Result};
+use ebb_sys::library_file::LibraryFile;
 use ebb_sys::linker::LibcPart;
 use std::ffi::{CStr, CString};
 use std::iter;
@@ -37,13 +38,13 @@ pub struct Supply<'a> {
 
 impl Supply<'_> {
     fn module_at(&mut self, path: &Path) -> Result<Arc<Module>> {
-        let file = path.metadata().map_err(Error::while_trying("cannot open it"))?;
+        let file = LibraryFile::open(path).map_err(Error::while_trying("cannot open it"))?;
         if let Some(&linked) = self.linked.iter().find(|module| module.is_mapped_from(&file)) {
             return Ok(linked.clone());
         }
         let id = *self.next_id;
         self.next_id.number += 1;
-        Module::map(path, id, self.placement).map(Arc::new)
+        Module::map(path, &file, id, self.placement).map(Arc::new)
     }
 }
 
@@ -67,10 +68,9 @@ impl Graph {
             for &name in &importer.dynamic().needed {
                 match LibcPart::of(name) {
                     None => needs.push(graph.find_or_add(name, graph.needs.len(), supply)?),
-                    Some(LibcPart::AlwaysLoaded) => {}
-                    Some(LibcPart::LoadedOnDemand) if graph.libc_parts.iter().any(|part| **part == *name) => {
-                    }
-                    Some(LibcPart::LoadedOnDemand) => graph.libc_parts.push(name.into()),
+                    Some(LibcPart::NeverOpened) => {}
+                    Some(LibcPart::Opened) if graph.libc_parts.iter().any(|part| **part == *name) => {}
+                    Some(LibcPart::Opened) => graph.libc_parts.push(name.into()),
                 }
             }
             graph.needs.push(needs);

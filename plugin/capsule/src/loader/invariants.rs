@@ -100,7 +100,7 @@ mod tests {
         assert_eq!(read_library(&LIBGCC, c"entry"), Ok(false));
         assert_eq!(read_library(&SMALL, c"entry"), Ok(true));
         assert_eq!(read_library(&SMALL, c"puts"), Ok(false), "an import is no definition");
-        assert!(read_ld_cache(&std::fs::read(ebb_sys::linker::CACHE_FILE).unwrap()) > 0);
+        assert!(read_ld_cache(&std::fs::read(ebb_sys::linker::CACHE_FILE.unwrap()).unwrap()) > 0);
         read_search_path(b"$ORIGIN/../${LIB}::$");
     }
 

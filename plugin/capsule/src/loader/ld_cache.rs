@@ -53,7 +53,7 @@ mod tests {
 
     #[test]
     fn the_systems_cache_lists_libc_with_or_without_an_old_table_in_front() {
-        let file = std::fs::read(ebb_sys::linker::CACHE_FILE).unwrap();
+        let file = std::fs::read(ebb_sys::linker::CACHE_FILE.unwrap()).unwrap();
         let current = &file[file.windows(MAGIC.len()).position(|window| window == MAGIC).unwrap()..];
         let old_table = [OLD_MAGIC, &[0], &1u32.to_le_bytes(), &[0; OLD_ENTRY_SIZE + 4]].concat();
         for file in [current, &[&old_table, current].concat()] {

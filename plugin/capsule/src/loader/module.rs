@@ -3,15 +3,14 @@
 use super::elf::{self, Dynamic, Headers, Memory, Name, ProgramHeader, Segment};
 use super::placement::{Candidate, Placement};
 use crate::error::{Error, Result};
+use ebb_sys::arch;
+use ebb_sys::library_file::LibraryFile;
 use ebb_sys::memory::{Copying, HUGE_PAGE, Mapping, Protection, page_size};
-use ebb_sys::{arch, file};
 use std::alloc::Layout;
 use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
-use std::fs::{File, Metadata};
-use std::io::{self, Read};
+use std::io;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::{mem, ptr, slice};
 
@@ -27,8 +26,8 @@ pub struct ModuleId {
 /// One privately linked library.
 pub struct Module {
     pub(crate) id: ModuleId,
-    /// Its file's device and inode.
-    file: (u64, u64),
+    /// Its file's identity.
+    file: [u64; 3],
     thread_local_layout: Layout,
     path: CString,
     build_id: CString,
@@ -122,7 +121,7 @@ impl Module {
     }
 
     /// The address of the table through which an unwinder finds a function's frame description.
-    pub(crate) fn unwind_index(&self) -> Option<usize> {
+    pub fn unwind_index(&self) -> Option<usize> {
         self.headers.unwind_index.map(|index| self.base() + index.address)
     }
 
@@ -130,8 +129,8 @@ impl Module {
         &self.dynamic
     }
 
-    pub(super) fn is_mapped_from(&self, file: &Metadata) -> bool {
-        self.file == (file.dev(), file.ino())
+    pub(super) fn is_mapped_from(&self, file: &LibraryFile) -> bool {
+        self.file == file.identity()
     }
 
     /// The address of a function or a variable that it exports.
@@ -157,24 +156,30 @@ impl Module {
             .unwrap_or_default()
     }
 
-    pub(super) fn map(path: &Path, id: ModuleId, placement: &mut dyn Placement) -> Result<Self> {
-        let file = file::open_for_reading(path).map_err(Error::while_trying("cannot open it"))?;
-        let metadata = file.metadata().map_err(Error::while_trying("cannot read it"))?;
-        let head = read_head(&file, &metadata)?;
-        let headers =
-            Headers::parse(&head, metadata.len(), arch::MACHINE, page_size()).map_err(Error::unusable)?;
+    pub(super) fn map(
+        path: &Path,
+        file: &LibraryFile,
+        id: ModuleId,
+        placement: &mut dyn Placement,
+    ) -> Result<Self> {
+        let metadata = &file.metadata;
+        if !metadata.is_file() {
+            return Err(Error::unusable("it is not a regular file; name the library itself"));
+        }
+        let head = file.head(elf::HEAD_SIZE).map_err(Error::while_trying("cannot read it"))?;
+        let headers = Headers::parse(&head, file.len, arch::MACHINE, page_size()).map_err(Error::unusable)?;
         let (size, align) = headers.thread_locals.map_or((0, 1), |tls| (tls.size, tls.align));
         let thread_local_layout = Layout::from_size_align(size, align)
             .map_err(|_| Error::unusable("its thread-locals are too large"))?;
         let align = headers.loads.iter().map(|load| load.align).max().filter(|align| align.is_power_of_two());
         let align = align.unwrap_or(1).clamp(page_size(), HUGE_PAGE);
         let len = headers.size(page_size());
-        let mut mapping = placement.reserve(&Candidate { head: &head, metadata: &metadata, len, align })?;
+        let mut mapping = placement.reserve(&Candidate { head: &head, metadata, len, align })?;
         for load in &headers.loads {
             let pages = pages_of(load);
             let mapped = match placement.saved_segment(mapping.start() + pages.start) {
                 Some(saved) => mapping.map_file_over(pages, load.protection, saved, Copying::OnWrite),
-                None => map_segment(&mut mapping, &file, load),
+                None => map_segment(&mut mapping, file, load),
             };
             mapped.map_err(Error::while_trying("cannot map it"))?;
         }
@@ -187,7 +192,7 @@ impl Module {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
         Ok(Self {
             id,
-            file: (metadata.dev(), metadata.ino()),
+            file: file.identity(),
             thread_local_layout,
             path: CString::new(path.as_os_str().as_bytes()).unwrap_or_default(),
             build_id: CString::new(build_id).unwrap_or_default(),
@@ -205,10 +210,19 @@ impl Module {
         self.headers.loads.iter().rev().any(is_in).then(|| self.mapping.at(address).cast())
     }
 
-    /// Makes read-only what only relocation writes.
+    /// The offsets of the whole pages that only relocation writes.
+    fn sealed_pages(&self) -> Range<usize> {
+        self.headers.relro.map_or(0..0, |relro| page_floor(relro.address)..page_floor(relro.range().end))
+    }
+
+    /// Whether `address` is in one of those.
+    pub(crate) fn is_sealed(&self, address: usize) -> bool {
+        self.sealed_pages().contains(&address.wrapping_sub(self.base()))
+    }
+
+    /// Makes them read-only.
     pub(super) fn seal(&self) -> Result<()> {
-        let Some(relro) = self.headers.relro else { return Ok(()) };
-        let pages = page_floor(relro.address)..page_floor(relro.range().end);
+        let pages = self.sealed_pages();
         if pages.is_empty() {
             return Ok(());
         }
@@ -261,23 +275,14 @@ impl Module {
     }
 }
 
-fn read_head(file: &File, metadata: &Metadata) -> Result<Vec<u8>> {
-    if !metadata.is_file() {
-        return Err(Error::unusable("it is not a regular file; name the library itself"));
-    }
-    let mut head = Vec::with_capacity(elf::HEAD_SIZE);
-    file.take(elf::HEAD_SIZE as u64).read_to_end(&mut head).map_err(Error::while_trying("cannot read it"))?;
-    Ok(head)
-}
-
 /// Maps the part of `load` that is in the file, and makes the rest of it zeros.
-fn map_segment(reserved: &mut Mapping, file: &File, load: &Segment) -> io::Result<()> {
+fn map_segment(reserved: &mut Mapping, library: &LibraryFile, load: &Segment) -> io::Result<()> {
     let Range { start, end } = pages_of(load);
     let mut zero_pages = start..end;
     if load.file_size != 0 {
         let stored_end = load.address + load.file_size;
         zero_pages.start = stored_end.next_multiple_of(page_size());
-        let stored = (file, page_floor(load.offset) as u64);
+        let stored = (&library.file, library.offset + page_floor(load.offset) as u64);
         reserved.map_file_over(start..zero_pages.start, load.protection, stored, Copying::AtOnce)?;
         if load.size > load.file_size {
             // SAFETY: the rest of the page was just mapped, and `Headers` checked that a segment with a zeroed

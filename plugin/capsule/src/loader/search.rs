@@ -4,12 +4,12 @@
 use super::module::Module;
 use super::search_path::Tokens;
 use super::{elf, ld_cache};
+use ebb_sys::library_file::{self, LibraryFile};
 use ebb_sys::linker::{self, Library};
-use ebb_sys::{arch, file, process};
+use ebb_sys::{arch, process};
 use std::ffi::{CStr, OsStr, OsString};
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 fn path_of(bytes: &[u8]) -> &Path {
@@ -53,7 +53,7 @@ fn rpath_of_host() -> Vec<PathBuf> {
 fn library_path_at_start_up() -> Vec<PathBuf> {
     let mut folders: Vec<PathBuf> = Vec::new();
     if let Some(libc) = Library::already_loaded(linker::LIBC) {
-        libc.search_folders(|words| vec![0; words], |folder| folders.push(folder.into()));
+        libc.search_folders(|folder| folders.push(folder.into()));
     }
     // It lists the program's RPATH before them and each default folder after them, and marks neither.
     let mut defaults: Vec<PathBuf> = default_folders().collect();
@@ -78,7 +78,7 @@ pub fn system_libraries(wanted: impl Fn(&[u8]) -> bool) -> Vec<PathBuf> {
         !entry.needs_particular_processor
             || arch::library_subfolders().iter().any(|end| folder.ends_with(end))
     };
-    let file = std::fs::read(linker::CACHE_FILE).unwrap_or_default();
+    let file = linker::CACHE_FILE.and_then(|path| std::fs::read(path).ok()).unwrap_or_default();
     let entries = ld_cache::entries(&file).filter(|entry| wanted(entry.name)).filter(suits_processor);
     entries.map(|entry| path_of(entry.path).into()).filter(|path: &PathBuf| is_candidate(path)).collect()
 }
@@ -91,12 +91,11 @@ pub fn default_folders() -> impl Iterator<Item = PathBuf> {
 /// The system linker passes over a file that it may not read, or that is for another machine. After any other
 /// failure the file is taken, so that opening it again gives the error to report.
 fn is_candidate(path: &Path) -> bool {
-    if !path.is_file() {
+    if !library_file::exists(path) {
         return false;
     }
-    let mut head = [0; size_of::<elf::FileHeader>()];
-    match file::open_for_reading(path).and_then(|file| file.read_exact_at(&mut head, 0)) {
-        Ok(()) => elf::identify(&head, arch::MACHINE).is_ok(),
+    match LibraryFile::open(path).and_then(|file| file.head(size_of::<elf::FileHeader>())) {
+        Ok(head) => head.len() < size_of::<elf::FileHeader>() || elf::identify(&head, arch::MACHINE).is_ok(),
         Err(error) => error.kind() != ErrorKind::PermissionDenied,
     }
 }

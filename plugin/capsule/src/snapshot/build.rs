@@ -2,9 +2,8 @@
 //! segment, and can be had of a library in memory too, whose file may have been replaced.
 
 use crate::loader::Image;
-use ebb_sys::file::open_for_reading;
+use ebb_sys::library_file::LibraryFile;
 use ebb_sys::linker::{HEAD_SIZE, LIBC, Library};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -50,7 +49,5 @@ pub fn id_of(head: &[u8]) -> u64 {
 }
 
 fn id_of_file(path: &Path) -> Option<u64> {
-    let mut head = Vec::new();
-    open_for_reading(path).ok()?.take(HEAD_SIZE as u64).read_to_end(&mut head).ok()?;
-    Some(id_of(&head))
+    Some(id_of(&LibraryFile::open(path).ok()?.head(HEAD_SIZE).ok()?))
 }

@@ -281,6 +281,8 @@ impl Draft {
         // An object may have the locale, but none has a standard stream. Large blocks are data.
         let of_libc = addresses_kept_of_libc();
         lock(&self.record.heap).slabs().for_each(|slab| search(slab, &of_libc));
+        // A relocation has written those, and will again.
+        found.retain(|word| !self.capsule.modules().any(|module| module.is_sealed(word.address)));
         found
     }
 }

@@ -145,7 +145,7 @@ fn map_served_files(
 unsafe fn reconnect(contents: &Contents, state: &State, console: &Console) {
     let addresses = outside_addresses(console);
     for word in &contents.outside_words {
-        // SAFETY: no relocation gives one of these addresses. So the library has written the word, and it is writable.
+        // SAFETY: the word is in the heap, or among a module's variables outside its sealed pages.
         unsafe { ptr::with_exposed_provenance_mut::<usize>(word.address).write(addresses[word.index]) };
     }
     for key in &contents.keys {

@@ -35,6 +35,9 @@ static void **ebb_context(void) __attribute__((const, noinline));
 #define pthread_getspecific ebb_get_specific
 #define pthread_setspecific ebb_set_specific
 
+// Where mimalloc would take its seed from this, libc would keep a mapping.
+#define arc4random_buf ebb_seed
+
 #include "static.c"
 
 #undef mmap
@@ -60,6 +63,9 @@ int ebb_key_create(pthread_key_t *key, void (*destructor)(void *)) {
 int ebb_key_delete(pthread_key_t key) { return 0; }
 void *ebb_get_specific(pthread_key_t key) { return hooks.get_specific(key); }
 int ebb_set_specific(pthread_key_t key, const void *value) { return hooks.set_specific(key, value); }
+
+// The seed protects nothing, so it may stay as it is on a kernel that lacks the call.
+void ebb_seed(void *out, size_t size) { syscall(SYS_getrandom, out, size, /* GRND_NONBLOCK */ 1); }
 
 void *ebb_mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset) {
   // This replaces part of a mapping that is recorded already.

@@ -93,6 +93,15 @@ pub unsafe fn heap_of(block: *const c_void) -> Option<HeapId> {
     NonNull::new(unsafe { sys::mi_heap_of(block) }).map(|heap| HeapId(heap.addr().get()))
 }
 
+/// Whether `address`, which may be any, is in a page that a heap has for its blocks.
+///
+/// # Safety
+/// A [`SmallHeap`] is alive, which keeps mimalloc mapped.
+pub unsafe fn is_in_any(address: *const c_void) -> bool {
+    // SAFETY: mimalloc only looks the address up in its page map.
+    unsafe { sys::mi_any_heap_contains(address) }
+}
+
 /// The bytes of `block` that may be used.
 ///
 /// # Safety

@@ -50,7 +50,12 @@ fn open_plugin() -> Result<(File, PathBuf)> {
 impl Program {
     /// With the process's environment as it is now.
     pub fn new() -> Result<Self> {
-        let linker = Library::linker().and_then(|linker| linker.path().map(c_string));
+        let linker = Library::linker().ok_or_else(|| {
+            error!(
+                Unsupported,
+                "an isolated engine needs a system linker that can run the plugin, and this system has none"
+            )
+        })?;
         let (plugin, path) = open_plugin()?;
         let is_ours =
             |name: &OsStr| PROFILE.environment.iter().any(|(ours, _)| ours.to_bytes() == name.as_bytes());
@@ -62,7 +67,10 @@ impl Program {
         let ours =
             PROFILE.environment.iter().map(|(name, value)| assignment(name.to_bytes(), value.to_bytes()));
         Ok(Self {
-            linker: linker.ok_or_else(|| error!(Io, "the plugin cannot find the system linker's file"))?,
+            linker: linker
+                .path()
+                .map(c_string)
+                .ok_or_else(|| error!(Io, "the plugin cannot find the system linker's file"))?,
             plugin: above_standard_streams(plugin.into())
                 .map_err(|cause| Error::io("cannot keep the plugin's file", cause))?,
             plugin_path: if Path::new(OWN_DESCRIPTORS).exists() {

@@ -12,8 +12,10 @@ use std::ffi::c_int;
 
 /// The `e_machine` of this architecture's libraries.
 pub const MACHINE: elf::Machine = elf::EM_AARCH64;
-pub(crate) const LINKER: &std::ffi::CStr = c"ld-linux-aarch64.so.1";
-pub(crate) const LIBRARY_FOLDERS: [&str; 2] = ["/usr/lib/aarch64-linux-gnu", "/lib/aarch64-linux-gnu"];
+/// The name of glibc's linker.
+pub const GLIBC_LINKER: &std::ffi::CStr = c"ld-linux-aarch64.so.1";
+/// Where Debian keeps this architecture's libraries.
+pub const GLIBC_FOLDERS: [&str; 2] = ["/usr/lib/aarch64-linux-gnu", "/lib/aarch64-linux-gnu"];
 
 /// The subfolders for libraries that need a particular processor. glibc defines none for aarch64.
 pub fn library_subfolders() -> &'static [&'static str] {

@@ -8,8 +8,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// The `e_machine` of this architecture's libraries.
 pub const MACHINE: elf::Machine = elf::EM_X86_64;
-pub(crate) const LINKER: &std::ffi::CStr = c"ld-linux-x86-64.so.2";
-pub(crate) const LIBRARY_FOLDERS: [&str; 2] = ["/usr/lib/x86_64-linux-gnu", "/lib/x86_64-linux-gnu"];
+/// The name of glibc's linker.
+pub const GLIBC_LINKER: &std::ffi::CStr = c"ld-linux-x86-64.so.2";
+/// Where Debian keeps this architecture's libraries.
+pub const GLIBC_FOLDERS: [&str; 2] = ["/usr/lib/x86_64-linux-gnu", "/lib/x86_64-linux-gnu"];
 
 /// The subfolders for libraries that need more than any x86-64 has, and that this processor can run. Best first.
 pub fn library_subfolders() -> &'static [&'static str] {

@@ -66,14 +66,6 @@ int ebb_crt_vsyslog(int priority, const char *format, va_list arguments) {
   return ebb_crt_vsyslog_chk(priority, 0, format, arguments);
 }
 
-// The body of a function that ends in `format, ...`, and gives what `call` does with those as `arguments`.
-#define FORWARD(call)          \
-  va_list arguments;           \
-  va_start(arguments, format); \
-  int answer = (call);         \
-  va_end(arguments);           \
-  return answer
-
 int ebb_crt_asprintf(char **out, const char *format, ...) {
   FORWARD(ebb_crt_vasprintf(out, format, arguments));
 }

@@ -1,8 +1,6 @@
 // qsort. libc's takes its scratch space from libc's malloc, which on a worker would leave an arena. This is a
 // merge sort as that is, so equal elements keep their order.
 
-#define _GNU_SOURCE
-#include <stdlib.h>
 #include <string.h>
 
 #include "capsule.h"
@@ -36,12 +34,33 @@ static void sort(const sorting *how, char *elements, size_t count) {
   memcpy(elements, how->scratch, right - elements);
 }
 
+static void swap(char *one, char *other, size_t size) {
+  for (size_t i = 0; i < size; i++) {
+    char byte = one[i];
+    one[i] = other[i];
+    other[i] = byte;
+  }
+}
+
+// Shell's sort, for when there is no scratch space. It does not keep the order of equal elements.
+static void sort_in_place(const sorting *how, char *elements, size_t count) {
+  for (size_t gap = count; gap > 1;) {
+    gap = gap / 3 + 1;
+    size_t step = gap * how->size;
+    for (char *next = elements + step; next < elements + count * how->size; next += how->size) {
+      for (char *at = next; at >= elements + step && how->compare(at - step, at, how->argument) > 0;
+           at -= step)
+        swap(at - step, at, how->size);
+    }
+  }
+}
+
 void ebb_crt_qsort_r(void *elements, size_t count, size_t size, comparison *compare, void *argument) {
   sorting how = {size, compare, argument, ebb_crt_malloc(count * size)};
   if (how.scratch)
     sort(&how, elements, count);
   else
-    qsort_r(elements, count, size, compare, argument);
+    sort_in_place(&how, elements, count);
   ebb_crt_free(how.scratch);
 }
 

@@ -1,8 +1,9 @@
 //! Conversions of dates. libc's read the time zone with its `malloc`, which on a thread of the capsule's would leave an
 //! arena. A library may well use them there, to stamp its first line of log. So on such a thread local time is UTC,
-//! unless libraries have been added, which are owed the real thing.
+//! unless libraries have been added, which are owed the real thing. Where a time zone is large, that goes for any thread.
 
 use crate::scope::with_current_scope;
+use ebb_sys::process::HAS_SMALL_TIME_ZONES;
 use libc::{time_t, tm};
 use std::ffi::c_int;
 use std::ptr;
@@ -12,7 +13,8 @@ const SECONDS_A_DAY: i64 = 86_400;
 fn must_avoid_libc() -> bool {
     with_current_scope(|scope| {
         scope.is_some_and(|scope| {
-            !scope.allocator.context().is_on_host_thread() && !scope.state.has_added_libraries()
+            let is_cheap = HAS_SMALL_TIME_ZONES && scope.allocator.context().is_on_host_thread();
+            !is_cheap && !scope.state.has_added_libraries()
         })
     })
 }

@@ -78,11 +78,16 @@ pub unsafe extern "C" fn munmap(start: *mut c_void, len: usize) -> c_int {
 
 /// Only `MREMAP_MAYMOVE` is allowed: the other flags take a fifth argument, or leave the old range mapped.
 pub unsafe extern "C" fn mremap(old: *mut c_void, old_len: usize, len: usize, flags: c_int) -> *mut c_void {
-    if flags & !libc::MREMAP_MAYMOVE != 0 {
+    const MREMAP_MAYMOVE: c_int = 1;
+    unsafe extern "C" {
+        #[link_name = "mremap"]
+        fn of_libc(old: *mut c_void, old_len: usize, len: usize, flags: c_int, ...) -> *mut c_void;
+    }
+    if flags & !MREMAP_MAYMOVE != 0 {
         return fail(Errno::INVAL);
     }
     // SAFETY: the range is the library's, and it expects that it may move.
-    let call = || match unsafe { libc::mremap(old, old_len, len, flags) } {
+    let call = || match unsafe { of_libc(old, old_len, len, flags) } {
         libc::MAP_FAILED => (libc::MAP_FAILED, Change::default()),
         start => (start, Change { unmapped: addresses(old, old_len), mapped: addresses(start, len) }),
     };

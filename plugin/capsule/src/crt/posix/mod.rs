@@ -6,7 +6,7 @@ mod dates;
 pub mod endings;
 mod entropy;
 pub mod files;
-mod hidden_state;
+pub mod hidden_state;
 pub mod locale;
 pub mod malloc;
 mod mman;
@@ -33,6 +33,8 @@ replacements! {
     "strdup" => malloc::strdup,
     "strndup" => blocks::strndup,
     "wcsdup" => blocks::wcsdup,
+    "__sched_cpualloc" => blocks::allocate_cpu_set,
+    "__sched_cpufree" => malloc::free,
     "mmap" | "mmap64" => mman::mmap,
     "munmap" => mman::munmap,
     "mremap" => mman::mremap,
@@ -105,8 +107,6 @@ replacements! {
     "__assert_fail" => endings::assert_fail,
 
     "setlocale" => locale::setlocale,
-    "uselocale" => locale::uselocale,
-    "duplocale" => locale::duplocale,
     "localeconv" => locale::localeconv,
 
     "getrandom" => ebb_sys::process::getrandom,
@@ -119,12 +119,6 @@ replacements! {
     "localtime_r" => dates::localtime_r,
     "mktime" => dates::mktime,
 
-    "rand" | "random" => hidden_state::random,
-    "srand" | "srandom" => hidden_state::srandom,
-    "srand48" => hidden_state::srand48,
-    "drand48" => hidden_state::drand48,
-    "lrand48" => hidden_state::lrand48,
-    "mrand48" => hidden_state::mrand48,
     "strtok" => hidden_state::strtok,
     "gmtime" => hidden_state::gmtime,
     "localtime" => hidden_state::localtime,

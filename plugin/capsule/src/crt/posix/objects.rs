@@ -5,7 +5,7 @@ use crate::scope::with_current_scope;
 use crate::state::find_in_any;
 use crate::vfs::SERVED_FOLDER;
 use ebb_guest::lock;
-use ebb_sys::linker::Library;
+use ebb_sys::linker::{self, Library};
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem;
 use std::ptr::{self, NonNull};
@@ -35,7 +35,7 @@ pub unsafe extern "C" fn dl_iterate_phdr(visitor: Visitor, data: *mut c_void) ->
     };
     let stopped_with = find_in_any(|state| state.images.modules().find_map(visit));
     // SAFETY: the visitor and its data are what the library would have given libc.
-    stopped_with.unwrap_or_else(|| unsafe { libc::dl_iterate_phdr(Some(visitor), data) })
+    stopped_with.unwrap_or_else(|| unsafe { linker::dl_iterate_phdr(Some(visitor), data) })
 }
 
 pub unsafe extern "C" fn dladdr(address: *const c_void, out: *mut libc::Dl_info) -> c_int {

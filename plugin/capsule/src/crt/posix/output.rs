@@ -2,7 +2,7 @@
 
 use crate::scope::with_current_scope;
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::slice;
+use std::{io, slice};
 
 /// What a thread that is in no capsule prints is lost, unless it goes through `stdout` or `stderr`.
 pub fn print(text: &[u8]) {
@@ -65,8 +65,9 @@ pub extern "C" fn putchar(character: c_int) -> c_int {
 }
 
 pub unsafe extern "C" fn perror(subject: *const c_char) {
+    let code = io::Error::last_os_error().raw_os_error().unwrap_or(0);
     // SAFETY: libc gives a C string, which lasts until this thread next asks for one.
-    let cause = unsafe { CStr::from_ptr(libc::strerror(*libc::__errno_location())) }.to_string_lossy();
+    let cause = unsafe { CStr::from_ptr(libc::strerror(code)) }.to_string_lossy();
     // SAFETY: the library passes null or a C string.
     let subject = if subject.is_null() { c"" } else { unsafe { CStr::from_ptr(subject) } };
     let colon = if subject.is_empty() { "" } else { ": " };

@@ -10,6 +10,7 @@ use crate::state::find_in_any;
 use ebb_guest::dirent;
 use ebb_sys::dirent::Directory;
 use ebb_sys::errno::{self, Errno};
+use ebb_sys::stream::is_stand_in as is_console;
 use libc::FILE;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
@@ -44,15 +45,6 @@ unsafe extern "C" fn close_file(stream: *mut c_void) {
 unsafe extern "C" fn close_directory(stream: *mut c_void) {
     // SAFETY: it was lent as an open directory.
     unsafe { dirent::closedir(stream.cast()) };
-}
-
-/// Whether it is the capsule's `stdout` and `stderr`, the one stream that the library can have without a file.
-///
-/// # Safety
-/// `stream` is open.
-unsafe fn is_console(stream: *mut FILE) -> bool {
-    // SAFETY: it is open.
-    unsafe { libc::fileno(stream) < 0 }
 }
 
 pub unsafe extern "C" fn fopen(path: *const c_char, mode: *const c_char) -> *mut FILE {

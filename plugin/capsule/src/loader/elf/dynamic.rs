@@ -4,6 +4,7 @@ use super::hash::{HashTable, Name};
 use super::headers::Segment;
 use super::memory::{LARGEST, LE, Memory, corrupt, string};
 use super::versions::{Version, Versions};
+use ebb_sys::linker::OWN_RELOCATION_TABLES;
 use object::LittleEndian;
 use object::elf::{self, Dyn64, DynamicTag, Rela64, RelocationType, Sym64};
 use object::pod::Pod;
@@ -121,6 +122,9 @@ impl<'a> Dynamic<'a> {
         let tags = Tags(tags.ok_or_else(bad("dynamic section"))?);
         if tags.get(elf::DT_REL).is_some() {
             return Err("it uses DT_REL relocations, which this architecture does not have".into());
+        }
+        if let Some((_, table)) = OWN_RELOCATION_TABLES.iter().find(|(tag, _)| tags.get(*tag).is_some()) {
+            return Err(format!("Ebb cannot apply its packed relocations, which are {table}"));
         }
         let strings =
             memory.table(tags.range(elf::DT_STRTAB, elf::DT_STRSZ)).ok_or_else(bad("string table"))?;

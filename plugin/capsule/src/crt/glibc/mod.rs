@@ -1,7 +1,13 @@
-//! The replacements that only glibc's users ask for.
+//! What is particular to glibc: the replacements that only its users ask for, or that are built on its own functions.
+
+mod locale;
+mod random;
+
+pub use locale::{addresses_kept_of_libc, c_locale};
 
 use super::posix::{self, blocks, files, malloc, process, streams, thread_locals};
 use super::table::replacements;
+use crate::scope::Scope;
 use once_cell::race::OnceNonZeroUsize;
 use std::ffi::{c_char, c_int, c_void};
 use std::num::NonZeroUsize;
@@ -10,8 +16,6 @@ use std::{mem, ptr};
 replacements! {
     "__strdup" => malloc::strdup,
     "__strndup" => blocks::strndup,
-    "__sched_cpualloc" => blocks::allocate_cpu_set,
-    "__sched_cpufree" => malloc::free,
     "malloc_trim" | "mallopt" => process::ignore,
     "__getdelim" => streams::getdelim,
     "canonicalize_file_name" => canonicalize_file_name,
@@ -20,8 +24,14 @@ replacements! {
     "__pthread_getspecific" => thread_locals::pthread_getspecific,
     "__pthread_setspecific" => thread_locals::pthread_setspecific,
     "__register_atfork" | "__cxa_at_quick_exit" => process::ignore,
-    "__uselocale" => posix::locale::uselocale,
-    "__duplocale" => posix::locale::duplocale,
+    "uselocale" | "__uselocale" => locale::uselocale,
+    "duplocale" | "__duplocale" => locale::duplocale,
+    "rand" | "random" => random::random,
+    "srand" | "srandom" => random::srandom,
+    "srand48" => random::srand48,
+    "drand48" => random::drand48,
+    "lrand48" => random::lrand48,
+    "mrand48" => random::mrand48,
     // libc would load the system's unwinder for good, and that cannot see private frames. So there are none.
     "backtrace" | "backtrace_symbols_fd" => process::ignore,
     "backtrace_symbols" => no_text,
@@ -37,6 +47,21 @@ replacements! {
     "catopen" => no_catalogue,
     "catgets" => catgets,
     "catclose" => process::ignore,
+}
+
+/// Whether a library that may print can have the system's own `name`, which is replaced here.
+pub fn is_replaced_only_to_silence(_name: &str) -> bool {
+    false
+}
+
+/// The function that raises an exception in a library that exports none. The host's would not see private frames.
+pub fn spare_unwinder() -> Option<*const c_void> {
+    None
+}
+
+/// The first bytes of one of the calling thread's emulated thread-locals. No library for glibc has any.
+pub fn emulated_thread_local(_scope: &Scope, _number: usize) -> Option<*const [u8]> {
+    None
 }
 
 /// What the `libc` crate does not declare.

@@ -1,0 +1,162 @@
+//! What only Android's linker has. A `handle` is one that `dlopen` gave.
+
+use object::elf::DynamicTag;
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::{mem, ptr};
+
+/// The name of the C library, which every process has loaded.
+pub const LIBC: &CStr = c"libc.so";
+
+/// The system linker's own name, if it can run a library as a program. An app may not count on that.
+pub const RUNNABLE: Option<&CStr> = None;
+
+/// The system linker's list of libraries, if it keeps one.
+pub const CACHE_FILE: Option<&str> = None;
+
+/// The tags of tables of relocations that only this system's linker reads, and what to say of each.
+pub const OWN_RELOCATION_TABLES: &[(DynamicTag, &str)] = &[
+    (DynamicTag(0x6000_0011), "DT_ANDROID_RELA; link it with --pack-dyn-relocs=none or relr"),
+    (DynamicTag(0x6fff_e000), "DT_ANDROID_RELR; link it with --no-use-android-relr-tags"),
+];
+
+const LOG_LIBRARY: &CStr = c"liblog.so";
+
+/// The folders that the system linker tries last. Those of the system's own are not for apps.
+pub fn default_folders() -> impl Iterator<Item = &'static str> {
+    std::iter::empty()
+}
+
+/// Whether it is a part of libc that every process has, or a library of the system's that is not to be loaded. Those
+/// bring others, which never unload. Every app has them already.
+pub fn is_never_opened(name: &CStr) -> bool {
+    [LIBC, c"libdl.so", c"libandroid.so"].contains(&name) || (name == LOG_LIBRARY && !has_log_library())
+}
+
+/// Whether it is any other part of libc.
+pub fn is_opened(name: &CStr) -> bool {
+    [c"libm.so", LOG_LIBRARY].contains(&name)
+}
+
+/// Whether the process has loaded liblog.
+fn has_log_library() -> bool {
+    find_object(LOG_LIBRARY).is_some()
+}
+
+/// Gives `work` a handle of liblog, if the process has loaded that.
+pub(super) fn with_log_library(work: impl FnOnce(*mut c_void)) {
+    // SAFETY: the name is a C string, and with RTLD_NOLOAD no code runs.
+    let handle = unsafe { libc::dlopen(LOG_LIBRARY.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+    if handle.is_null() {
+        return clear_error();
+    }
+    work(handle);
+    // SAFETY: the reference is this function's own.
+    unsafe { libc::dlclose(handle) };
+}
+
+/// Leaves no message of ours for the host's next `dlerror`.
+pub fn clear_error() {
+    // SAFETY: takes no arguments.
+    unsafe { libc::dlerror() };
+}
+
+/// Bionic's versions only say which release brought a function, so there is none to choose.
+///
+/// # Safety
+/// As for `dlsym`.
+pub unsafe fn dlvsym(scope: *mut c_void, name: *const c_char, _version: *const c_char) -> *mut c_void {
+    // SAFETY: the caller's promise is the same.
+    unsafe { libc::dlsym(scope, name) }
+}
+
+type Visitor = unsafe extern "C" fn(*mut libc::dl_phdr_info, usize, *mut c_void) -> c_int;
+
+/// The system's function. It is looked up, since the capsule gives the name another meaning within its own library.
+///
+/// # Safety
+/// It is sound to call `visitor` with `data` and each loaded object.
+pub unsafe fn dl_iterate_phdr(visitor: Option<Visitor>, data: *mut c_void) -> c_int {
+    type Iterate = unsafe extern "C" fn(Option<Visitor>, *mut c_void) -> c_int;
+    static FOUND: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
+    if FOUND.load(Relaxed).is_null() {
+        // SAFETY: the name is a C string.
+        FOUND.store(unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"dl_iterate_phdr".as_ptr()) }, Relaxed);
+    }
+    // SAFETY: the address is null or that function's, and the caller vouches for the arguments.
+    unsafe {
+        mem::transmute::<*mut c_void, Option<Iterate>>(FOUND.load(Relaxed))
+            .map_or(0, |of_system| of_system(visitor, data))
+    }
+}
+
+/// The base and the name of the first loaded object that has this path, or this name for its file.
+fn find_object(name: &CStr) -> Option<(usize, *const c_char)> {
+    struct Search<'a> {
+        name: &'a [u8],
+        found: Option<(usize, *const c_char)>,
+    }
+    unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
+        // SAFETY: libc describes a loaded object for the length of this call, and `search` is the one below.
+        let (object, search) = unsafe { (&*object, &mut *search.cast::<Search>()) };
+        if object.dlpi_name.is_null() {
+            return 0;
+        }
+        // SAFETY: the name is a C string.
+        let path = unsafe { CStr::from_ptr(object.dlpi_name) }.to_bytes();
+        if path == search.name || path.rsplit(|&byte| byte == b'/').next() == Some(search.name) {
+            search.found = Some((object.dlpi_addr as usize, object.dlpi_name));
+        }
+        search.found.is_some().into()
+    }
+    let mut search = Search { name: name.to_bytes(), found: None };
+    // SAFETY: `visit` is given the type that it expects.
+    unsafe { dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
+    search.found
+}
+
+/// The base and the name of the library that was just opened by `name`. The name lasts while that is loaded.
+///
+/// A handle tells nothing, and another namespace may have a library of the same name, which can be unloaded at any time.
+/// So there is an answer only for a path, and for the parts of libc.
+///
+/// # Safety
+/// The handle is open.
+pub unsafe fn describe(_handle: *mut c_void, name: &CStr) -> Option<(usize, *const c_char)> {
+    let is_certain = name.to_bytes().starts_with(b"/") || name == LIBC || is_opened(name);
+    is_certain.then(|| find_object(name)).flatten()
+}
+
+/// The folder that the library at `path` was loaded from. The system linker makes every path absolute.
+///
+/// # Safety
+/// None; it has the signature that glibc needs.
+pub unsafe fn folder<T: for<'a> From<&'a OsStr>>(_handle: *mut c_void, path: Option<&Path>) -> Option<T> {
+    Some(path?.parent()?.as_os_str().into())
+}
+
+/// Android's linker ignores `DT_RPATH`.
+///
+/// # Safety
+/// None; it has the signature that glibc needs.
+pub unsafe fn rpath<'a>(_handle: *mut c_void) -> Option<&'a CStr> {
+    None
+}
+
+/// Shows `visit` the folders in which the system linker looks for what a library needs. For an app that is where its
+/// libraries are, and so where this one is.
+///
+/// # Safety
+/// None; it has the signature that glibc needs.
+pub unsafe fn search_folders(_handle: *mut c_void, visit: impl FnMut(&Path)) {
+    // SAFETY: the struct is pointers, for which null is valid.
+    let mut own: libc::Dl_info = unsafe { mem::zeroed() };
+    // SAFETY: `dladdr` takes any address, and fills in `own`.
+    if unsafe { libc::dladdr(clear_error as *const c_void, &mut own) } != 0 {
+        // SAFETY: the name is a C string that lasts as long as this code is loaded.
+        let path = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(own.dli_fname) }.to_bytes()));
+        path.parent().into_iter().for_each(visit);
+    }
+}

@@ -1,0 +1,45 @@
+//! glibc.
+
+pub mod destructor;
+pub mod linker;
+pub mod locale;
+pub mod stream;
+
+use std::ffi::{OsString, c_char, c_int};
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+
+pub use libc::__errno_location as errno_location;
+
+unsafe extern "C" {
+    /// `getenv`, which finds nothing in a privileged process.
+    pub fn secure_getenv(name: *const c_char) -> *const c_char;
+    pub fn pthread_setcancelstate(state: c_int, previous: *mut c_int) -> c_int;
+    pub fn sync_file_range(fd: c_int, offset: i64, len: i64, flags: u32) -> c_int;
+    /// Reports a buffer overflow, and aborts.
+    #[link_name = "__chk_fail"]
+    pub safe fn report_overflow() -> !;
+}
+
+/// Whether a host's thread can convert a date at no lasting cost. The time zone is a few hundred bytes of libc's heap.
+pub const HAS_SMALL_TIME_ZONES: bool = true;
+
+/// Shows a line to whoever runs the program.
+pub fn say(line: &str) {
+    let _ = io::Write::write_all(&mut io::stderr(), format!("{line}\n").as_bytes());
+}
+
+/// The system linker reads no package, so every library is a file of its own.
+pub mod package {
+    use super::*;
+
+    pub fn open(_path: &Path) -> Option<io::Result<(File, io::Result<Range<u64>>)>> {
+        None
+    }
+
+    pub fn list(_folder: &Path) -> Option<Vec<OsString>> {
+        None
+    }
+}
