@@ -11,9 +11,9 @@ fn main() -> ExitCode {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-check-cfg=cfg(loom)");
     let target = |name: &str| env::var(format!("CARGO_CFG_TARGET_{name}")).unwrap_or_default();
-    if [target("OS"), target("ENV")] != ["linux", "gnu"] || !["x86_64", "aarch64"].contains(&&*target("ARCH"))
-    {
-        println!("cargo::error=Ebb runs only on Linux with glibc, on x86-64 and aarch64");
+    let has_port = target("OS") == "android" || [target("OS"), target("ENV")] == ["linux", "gnu"];
+    if !has_port || !["x86_64", "aarch64"].contains(&&*target("ARCH")) {
+        println!("cargo::error=Ebb runs only on Linux with glibc and on Android, on x86-64 and aarch64");
         return ExitCode::FAILURE;
     }
     if env::var_os("CARGO_FEATURE_BUNDLED").is_some()

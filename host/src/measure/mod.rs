@@ -16,6 +16,9 @@
 //! Every figure is the whole process's. Rust's test runner shares one process between tests, so give a leak
 //! test a process of its own, for example with `harness = false`.
 
+#[cfg_attr(target_env = "gnu", path = "glibc.rs")]
+#[cfg_attr(target_os = "android", path = "bionic.rs")]
+mod c_library;
 mod figures;
 mod leftover;
 mod mappings;

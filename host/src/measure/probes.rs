@@ -1,13 +1,14 @@
 //! Takes each measurement. Nothing here allocates.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::io;
 use std::os::fd::AsRawFd;
 
-use once_cell::sync::Lazy;
-
+use super::c_library;
 use super::mappings::Mapping;
 use super::procfs::{self, PathBuffer, number, words};
+
+pub use c_library::libc_heap;
 
 /// The name of the memory files that hold snapshots. Their descriptors are not counted.
 pub const RECORD_NAME: &CStr = c"ebb-snapshot";
@@ -78,26 +79,6 @@ pub fn resident() -> io::Result<Resident> {
     Ok(Resident { anonymous, file_backed: total - anonymous })
 }
 
-pub fn libc_heap() -> usize {
-    type Mallinfo2 = unsafe extern "C" fn() -> libc::mallinfo2;
-    // Looked up rather than linked, since glibc has it only from 2.33.
-    static MALLINFO2: Lazy<Option<Mallinfo2>> = Lazy::new(|| {
-        // SAFETY: the name is terminated.
-        let symbol = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"mallinfo2".as_ptr()) };
-        // SAFETY: the symbol is null, which is `None`, or a function of this type.
-        unsafe { std::mem::transmute::<*mut c_void, Option<Mallinfo2>>(symbol) }
-    });
-    if let Some(mallinfo2) = *MALLINFO2 {
-        // SAFETY: it has no preconditions.
-        let info = unsafe { mallinfo2() };
-        info.uordblks + info.hblkhd
-    } else {
-        // SAFETY: it has no preconditions.
-        let info = unsafe { libc::mallinfo() };
-        info.uordblks as u32 as usize + info.hblkhd as u32 as usize
-    }
-}
-
 pub fn threads(visit: Visitor<'_>) -> io::Result<i64> {
     /// The kernel's flag for a thread that has begun to exit. `pthread_join` returns before it is unlisted.
     const PF_EXITING: u64 = 4;
@@ -153,17 +134,16 @@ pub fn descriptors(visit: Visitor<'_>) -> io::Result<i64> {
     Ok(count)
 }
 
-/// Asks glibc about each possible key. Creating keys until none is left would make another thread's
+/// Asks libc about each possible key. Creating keys until none is left would make another thread's
 /// `pthread_key_create` fail.
 pub fn keys(visit: Visitor<'_>) -> io::Result<i64> {
-    const PTHREAD_KEYS_MAX: u32 = 1024;
     let mut count = 0;
-    for key in 0..PTHREAD_KEYS_MAX {
-        // SAFETY: glibc checks the key, and answers NULL and EINVAL for one that is not in use. Storing the
+    for (number, key) in (0..).zip(c_library::keys()) {
+        // SAFETY: libc checks the key, and answers NULL and EINVAL for one that is not in use. Storing the
         // value that is already there changes nothing and allocates nothing.
         if unsafe { libc::pthread_setspecific(key, libc::pthread_getspecific(key)) } == 0 {
             count += 1;
-            visit(Item::Key(key))?;
+            visit(Item::Key(number))?;
         }
     }
     Ok(count)
