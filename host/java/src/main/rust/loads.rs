@@ -2,11 +2,12 @@
 
 use crate::failure::{self, Result, guard};
 use crate::{given, handles, options, tensors};
-use ebb_host::{CancelToken, Progress, Stage};
+use ebb_host::{CancelToken, Loader, Model, Progress, Stage};
 use jni::objects::{JClass, JLongArray, JObject, JString};
-use jni::sys::jlong;
+use jni::sys::{jint, jlong};
 use jni::{Env, EnvUnowned, JValue, jni_sig, jni_str};
 use std::fs::File;
+use std::os::fd::BorrowedFd;
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_ebb_Native_loadModel(
@@ -21,26 +22,61 @@ extern "system" fn Java_ebb_Native_loadModel(
     relay: JObject,
 ) -> jlong {
     guard(env, |env| {
-        let options = options::of_model(env, &options)?;
-        let owner = handles::engine(engine)?;
         let path = path.try_to_string(env)?;
-        let token = handles::optional::<CancelToken>(token)?;
-        let model = with_relay(env, &relay, |progress| {
-            let mut loader = owner.loader(&options);
-            if !relay.is_null() {
-                loader = loader.progress(progress);
-            }
-            if let Some(token) = &token {
-                loader = loader.token(token);
-            }
+        load(env, engine, &options, token, &relay, |loader| {
             let Some((offset, length)) = given(offset).zip(given(length)) else {
                 return Ok(loader.file(path)?);
             };
             let file = File::open(&path).map_err(|error| failure::io(&path, &error))?;
             Ok(loader.region(file, offset, length)?)
-        })?;
-        handles::add(engine, model)
+        })
     })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_ebb_Native_loadDescriptor(
+    env: EnvUnowned,
+    _: JClass,
+    engine: jlong,
+    descriptor: jint,
+    offset: jlong,
+    length: jlong,
+    options: JObject,
+    token: jlong,
+    relay: JObject,
+) -> jlong {
+    const TO_THE_END: u64 = 0;
+    // SAFETY: Java has refused a negative number. The plugin only duplicates it, which fails if it is not open.
+    let file = unsafe { BorrowedFd::borrow_raw(descriptor) };
+    let length = given(length).unwrap_or(TO_THE_END);
+    guard(env, |env| {
+        load(env, engine, &options, token, &relay, |loader| Ok(loader.region(file, offset as u64, length)?))
+    })
+}
+
+/// Has `finish` name the source of a loader that has all the rest, and gives the model's number.
+fn load(
+    env: &mut Env,
+    engine: jlong,
+    options: &JObject,
+    token: jlong,
+    relay: &JObject,
+    finish: impl FnOnce(Loader) -> Result<Model>,
+) -> Result<jlong> {
+    let options = options::of_model(env, options)?;
+    let owner = handles::engine(engine)?;
+    let token = handles::optional::<CancelToken>(token)?;
+    let model = with_relay(env, relay, |progress| {
+        let mut loader = owner.loader(&options);
+        if !relay.is_null() {
+            loader = loader.progress(progress);
+        }
+        if let Some(token) = &token {
+            loader = loader.token(token);
+        }
+        finish(loader)
+    })?;
+    handles::add(engine, model)
 }
 
 #[unsafe(no_mangle)]

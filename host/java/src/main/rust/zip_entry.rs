@@ -30,7 +30,9 @@ pub fn find(path: &str, name: &str) -> Result<Region, String> {
     }
     let entry = last.ok_or_else(|| format!("has no entry \"{name}\""))?;
     if entry.encrypted() || entry.compression() != CompressionMethod::Stored {
-        return Err(format!("holds \"{name}\" compressed or encrypted; store it as it is, with zip -0"));
+        return Err(format!(
+            "holds \"{name}\" compressed or encrypted; store it as it is, with zip -0 or Gradle's noCompress"
+        ));
     }
     let length = entry.size();
     if length == 0 {

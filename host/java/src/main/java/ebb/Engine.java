@@ -84,6 +84,27 @@ public final class Engine implements AutoCloseable {
                 Model::close);
     }
 
+    /**
+     * Loads a model that is a part of an open file, as an Android asset is. None of it passes through the Java heap. The
+     * file may be closed afterwards, and its position is not moved.
+     *
+     * @param descriptor the number of the file's descriptor
+     * @param offset where the model starts, which needs no alignment
+     * @param length the model's size in bytes, or -1 for the rest of the file
+     */
+    public Model load(int descriptor, long offset, long length, ModelOptions options) {
+        Native.notNegative("descriptor", descriptor);
+        Native.notNegative("offset", offset);
+        if (length <= 0 && length != Native.NONE) {
+            throw new IllegalArgumentException("length must be positive or -1, and is " + length);
+        }
+        long token = CancelToken.handleOf(options.token);
+        return ProgressRelay.around(
+                options.progress,
+                relay -> new Model(Native.loadDescriptor(handle, descriptor, offset, length, options, token, relay)),
+                Model::close);
+    }
+
     /** Loads an {@code .onnx_adapter} file of LoRA weights, which may change afterwards. */
     public Adapter loadAdapter(Path file) {
         return new Adapter(Native.loadAdapter(handle, Native.text(Objects.requireNonNull(file, "file"))));

@@ -4,7 +4,7 @@ import java.util.List;
 
 /** What an engine or a model costs at one moment. All of it is outside the Java heap. */
 public final class Memory {
-    private static final List<Object> FIELDS = List.of(Native.memoryFields());
+    private static final List<Object> FIELDS = Native.listOf(Native.memoryFields());
 
     private final long[] figures;
 

@@ -64,12 +64,12 @@ public final class Model implements AutoCloseable {
 
         Object[] values = Native.runModel(
                 handle,
-                ports.toArray(Port[]::new),
+                ports.toArray(new Port[0]),
                 first,
                 options.timeoutNanos,
                 CancelToken.handleOf(options.token),
-                options.settings.keySet().toArray(String[]::new),
-                options.settings.values().toArray(String[]::new),
+                options.settings.keySet().toArray(new String[0]),
+                options.settings.values().toArray(new String[0]),
                 options.adapters.stream().mapToLong(adapter -> adapter.handle).toArray());
 
         Map<String, Object> named = new LinkedHashMap<>();

@@ -2,8 +2,10 @@ package ebb;
 
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.function.Consumer;
 
 /** Options of a load. Each method changes this object and returns it. */
@@ -69,7 +71,7 @@ public final class ModelOptions {
 
     /** Adds an execution provider with its default options. */
     public ModelOptions provider(String name) {
-        return provider(name, Map.of());
+        return provider(name, Collections.emptyMap());
     }
 
     /**
@@ -77,9 +79,11 @@ public final class ModelOptions {
      * {@link Isolation#OWN_PROCESS}. Once there is one, no node runs on the CPU unless "cpu" is the last.
      */
     public ModelOptions provider(String name, Map<String, String> options) {
-        List<String> words = new ArrayList<>(List.of(name));
-        options.forEach((key, value) -> words.addAll(List.of(key, value)));
-        providers = Native.with(providers, words.toArray(String[]::new));
+        List<String> words = new ArrayList<>();
+        words.add(name);
+        options.forEach((key, value) -> Collections.addAll(words, key, value));
+        words.forEach(Objects::requireNonNull);
+        providers = Native.with(providers, words.toArray(new String[0]));
         return this;
     }
 

@@ -1,11 +1,10 @@
 package ebb;
 
+import java.io.File;
 import java.io.IOException;
 import java.io.InputStream;
-import java.io.OutputStream;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.Collections;
@@ -35,9 +34,9 @@ final class Native {
         String named = System.getProperty("ebb.library");
         try (InputStream carried = Native.class.getResourceAsStream(resource)) {
             if (named != null) {
-                System.load(Path.of(named).toAbsolutePath().toString());
+                System.load(new File(named).getAbsolutePath());
             } else if (carried != null) {
-                loadCopy(carried);
+                CarriedLibrary.load(carried);
             } else {
                 System.loadLibrary("ebb_jni");
             }
@@ -48,25 +47,17 @@ final class Native {
         loaded = true;
     }
 
-    private static void loadCopy(InputStream library) throws IOException {
-        Path copy = Files.createTempFile("libebb_jni", ".so").toAbsolutePath();
-        try {
-            try (OutputStream file = Files.newOutputStream(copy)) {
-                library.transferTo(file);
-            }
-            System.load(copy.toString());
-        } finally {
-            Files.delete(copy);
-        }
-    }
-
     static String text(Path path) {
         // A path inside a zip file system has a name too, but it is not one that the kernel knows.
         return path == null ? null : path.toFile().getPath();
     }
 
     static List<String> texts(Object[] strings) {
-        return List.of(Arrays.copyOf(strings, strings.length, String[].class));
+        return listOf(Arrays.copyOf(strings, strings.length, String[].class));
+    }
+
+    static <T> List<T> listOf(T[] elements) {
+        return Collections.unmodifiableList(Arrays.asList(elements));
     }
 
     static <T> T[] with(T[] array, T last) {
@@ -108,6 +99,9 @@ final class Native {
 
     static native long loadModel(
             long engine, String path, long offset, long length, ModelOptions options, long token, ProgressRelay relay);
+
+    static native long loadDescriptor(
+            long engine, int file, long offset, long length, ModelOptions options, long token, ProgressRelay relay);
 
     static native long loadAdapter(long engine, String path);
 
@@ -161,7 +155,7 @@ final class Native {
     }
 
     private static Object sequence(Object[] elements) {
-        return List.of(elements);
+        return listOf(elements);
     }
 
     private static Object map(Object[] keysAndValues) {

@@ -6,7 +6,6 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import java.util.concurrent.TimeUnit;
 
 /** Options of a run. Each method changes this object and returns it. */
 public final class RunOptions {
@@ -44,7 +43,8 @@ public final class RunOptions {
 
     /** Stops the run, between two nodes, after this long. */
     public RunOptions timeout(Duration timeout) {
-        timeoutNanos = Math.max(0, TimeUnit.NANOSECONDS.convert(timeout));
+        Duration longest = Duration.ofNanos(Long.MAX_VALUE);
+        timeoutNanos = timeout.isNegative() ? 0 : (timeout.compareTo(longest) > 0 ? longest : timeout).toNanos();
         return this;
     }
 
