@@ -6,6 +6,8 @@
 declare -A packages_of=(
     [aarch64]="g++-aarch64-linux-gnu qemu-user"
     [aarch64-rust]=""
+    [android]="clang curl linux-libc-dev-arm64-cross qemu-user unzip"
+    [android-rust]=""
     [asan]=build-essential
     [cargo]=""
     [clang]="clang libc++-dev libc++abi-dev"
@@ -18,7 +20,7 @@ declare -A packages_of=(
     [java]="junit5 libexec-maven-plugin-java libmaven-compiler-plugin-java libmaven-jar-plugin-java
         libmaven-resources-plugin-java libsurefire-java maven openjdk-17-jdk-headless"
     [jemalloc]=libjemalloc2
-    [kotlin]=kotlin
+    [kotlin]="kotlin zip"
     [lilv]=liblilv-dev
     [namespaces]=util-linux
     [npm]=npm
@@ -36,6 +38,8 @@ declare -A packages_of=(
 # What to tell the user, where the packages do not say it.
 declare -A remedy_for=(
     [aarch64-rust]="run \`rustup target add aarch64-unknown-linux-gnu\`, or install micromamba"
+    [android]="install clang, curl, unzip, qemu-user and Debian's linux-libc-dev-arm64-cross, and unless this is Debian set EBB_DEBIAN_ARCHIVE"
+    [android-rust]="run \`rustup target add aarch64-linux-android\`, or install micromamba"
     [cargo]="install Rust"
     [clippy]="run \`rustup component add clippy\`"
     [conda]="install micromamba, which fetches glibc 2.28, ONNX Runtime's headers and conda-forge's builds of it"
@@ -60,8 +64,15 @@ gcc_finds() {
     [[ $(gcc -print-file-name="$1") == /* ]]
 }
 
-rust_targets_aarch64() {
-    [[ -d $(rustc --print sysroot)/lib/rustlib/aarch64-unknown-linux-gnu ]]
+rust_targets() {
+    [[ -d $(rustc --print sysroot)/lib/rustlib/$1 ]]
+}
+
+# use_rust_for TRIPLE TOOLCHAIN: users of rustup only need `rustup target add`. Otherwise Rust is that of scripts/setup.
+use_rust_for() {
+    ! rust_targets "$1" || return 0
+    scripts/setup "$2"
+    export PATH=$fetched/$2/bin:$PATH CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=cc
 }
 
 # Maven runs offline, so these are the versions that host/java/pom.xml names.
@@ -90,7 +101,9 @@ debian_archive() {
 is_present() {
     case $1 in
     aarch64) on_path aarch64-linux-gnu-g++ qemu-aarch64 ;;
-    aarch64-rust) rust_targets_aarch64 || [[ -d $fetched/aarch64-rust ]] || on_path micromamba ;;
+    aarch64-rust) rust_targets aarch64-unknown-linux-gnu || [[ -d $fetched/cross-rust ]] || on_path micromamba ;;
+    android) on_path clang curl qemu-aarch64 unzip && [[ -d /usr/aarch64-linux-gnu/include/linux && -n $(debian_archive) ]] ;;
+    android-rust) rust_targets aarch64-linux-android || [[ -d $fetched/cross-rust ]] || on_path micromamba ;;
     asan) gcc_finds libasan.so ;;
     clang) on_path clang && clang++ -stdlib=libc++ -E -include cxxabi.h -xc++ /dev/null ;;
     clippy) cargo clippy --version ;;
@@ -99,7 +112,7 @@ is_present() {
     gcc) on_path cc gcc g++ readelf ;;
     java) on_path javac mvn && has_maven_plugins ;;
     jemalloc) gcc_finds libjemalloc.so.2 ;;
-    kotlin) on_path kotlin kotlinc && [[ -f /usr/share/java/kotlin-stdlib-jdk7.jar ]] ;;
+    kotlin) on_path kotlin kotlinc zip && [[ -f /usr/share/java/kotlin-stdlib-jdk7.jar ]] ;;
     lilv) gcc_finds liblilv-0.so ;;
     namespaces) unshare --map-root-user --net true ;;
     python) python3 -c 'import ensurepip, sys, venv; sys.exit(sys.version_info < (3, 11))' ;;

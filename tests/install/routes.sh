@@ -202,7 +202,7 @@ print(labels, "onnxruntime" in sys.modules or "libebb" in open("/proc/self/maps"
 try_crates() {
     need_repository
     cargo package --quiet --locked --no-verify --manifest-path "$repository/Cargo.toml" --workspace \
-        --exclude ebb-java --exclude ebb-python --exclude ebb-tests
+        --exclude ebb-android-host --exclude ebb-java --exclude ebb-python --exclude ebb-tests
     mkdir crates
     printf '%s\n' '[workspace]' 'resolver = "3"' 'members = ["ebb-*"]' '[patch.crates-io]' >crates/Cargo.toml
     local package name
