@@ -31,8 +31,7 @@ pub fn open_path(path: &Path) -> Result<Library> {
 
 /// A plugin that is there but unusable ends the search: going on would hide a broken installation.
 pub fn search() -> Result<(Library, PluginOrigin)> {
-    // SAFETY: `getauxval` has no preconditions.
-    let privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+    let privileged = is_privileged();
     if let Some(path) = std::env::var_os("EBB_PLUGIN").filter(|path| !privileged && !path.is_empty()) {
         let library = open_path(path.as_ref());
         let library = library.map_err(|e| Error::new(e.kind(), format!("{e} (named by EBB_PLUGIN)")))?;
@@ -45,6 +44,17 @@ pub fn search() -> Result<(Library, PluginOrigin)> {
     match Library::open(NAMES[0].as_ref()).or_else(|_| Library::open(NAMES[1].as_ref())) {
         Ok(library) => Ok((library?, PluginOrigin::System)),
         Err(error) => last_resort(error),
+    }
+}
+
+fn is_privileged() -> bool {
+    // SAFETY: `getauxval` has no preconditions.
+    let value = |key| unsafe { libc::getauxval(key) };
+    if cfg!(target_os = "android") {
+        // SELinux sets `AT_SECURE` in every app.
+        value(libc::AT_UID) != value(libc::AT_EUID) || value(libc::AT_GID) != value(libc::AT_EGID)
+    } else {
+        value(libc::AT_SECURE) != 0
     }
 }
 

@@ -50,7 +50,7 @@ pub fn finish_writes(file: &File) -> io::Result<()> {
     // This waits for the lock that a `write` holds, except on XFS, where each read does. It then fails, as there
     // is no data so far out, and so leaves the position of a caller's descriptor alone.
     let _ = rustix::fs::seek(file, SeekFrom::Data(i64::MAX as u64));
-    count_extents(file, FIEMAP_FLAG_SYNC)
+    if c_library::MAY_MAP_EXTENTS { count_extents(file, FIEMAP_FLAG_SYNC) } else { file.sync_data() }
 }
 
 /// Asks how many extents the file's first byte has, only to see whether that can be asked.

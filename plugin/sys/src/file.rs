@@ -1,7 +1,7 @@
 //! Opening and reading files in the ways that the standard library does not offer.
 
 use crate::errno::Errno;
-use rustix::fs::{Access, Mode, OFlags};
+use rustix::fs::{Access, FlockOperation, Mode, OFlags};
 use std::ffi::c_int;
 use std::fs::{File, Metadata};
 use std::io;
@@ -59,6 +59,16 @@ pub fn read_exact_at(file: &File, mut offset: u64, mut to: &mut [MaybeUninit<u8>
     Ok(())
 }
 
+/// Waits for the only lock on a file, which lasts until it is closed. The standard library has no locks on Android.
+pub fn lock(file: &File) -> Result<(), Errno> {
+    rustix::fs::flock(file, FlockOperation::LockExclusive)
+}
+
+/// Whether somebody holds [`lock`] on the file.
+pub fn is_locked(file: File) -> bool {
+    rustix::fs::flock(file, FlockOperation::NonBlockingLockShared) == Err(Errno::WOULDBLOCK)
+}
+
 /// Whether the process may write to `path`, and is meant to: root too is told no if the mode lets nobody.
 pub fn is_writable(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| !metadata.permissions().readonly())
@@ -70,7 +80,7 @@ pub fn has_trusted_owner(file: &Metadata) -> bool {
     [0, rustix::process::geteuid().as_raw()].contains(&file.uid())
 }
 
-/// Whether anyone but its owner may write to a file. What an access control list allows shows in the group's bits.
+/// Whether anyone but its owner may write to a file.
 pub fn is_open_to_others(file: &Metadata) -> bool {
-    file.mode() & 0o022 != 0
+    file.mode() & crate::c_library::OTHERS_MAY_WRITE != 0
 }

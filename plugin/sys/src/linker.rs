@@ -88,9 +88,11 @@ impl Library {
     /// # Safety
     /// `handle` is what `dlopen` has just given for `name`, and nobody else will close that reference.
     unsafe fn opened_by(name: &CStr, handle: *mut c_void) -> Option<Self> {
-        // SAFETY: a handle that is not null is open.
-        NonNull::new(handle)
-            .map(|handle| Self { handle, description: unsafe { native::describe(handle.as_ptr(), name) } })
+        NonNull::new(handle).map(|handle| {
+            // SAFETY: the handle was just opened.
+            let description = unsafe { native::describe(handle.as_ptr(), name) };
+            Self { handle, description }
+        })
     }
 
     /// Refers once more to a library that is loaded already.

@@ -9,7 +9,7 @@ use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::AtomicU32;
 
-pub use crate::c_library::{HAS_SMALL_TIME_ZONES, report_overflow, say};
+pub use crate::c_library::{HAS_SMALL_TIME_ZONES, is_privileged, report_overflow, say};
 
 /// A copy of a variable that is set and not empty. Never in a set-user-id process.
 pub fn variable<T: for<'a> From<&'a OsStr>>(name: &CStr) -> Option<T> {
@@ -27,12 +27,6 @@ pub fn variable<T: for<'a> From<&'a OsStr>>(name: &CStr) -> Option<T> {
 pub fn has_variable(name: &CStr) -> bool {
     // SAFETY: `name` is a C string.
     !unsafe { libc::getenv(name.as_ptr()) }.is_null()
-}
-
-/// Whether the process has more rights than its user: it is set-user-id or set-group-id, or was given capabilities.
-pub fn is_privileged() -> bool {
-    // SAFETY: reads the auxiliary vector.
-    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
 }
 
 /// An address near the end of the address space: that of the bytes which the kernel puts on the first thread's stack.

@@ -128,7 +128,11 @@ pub fn set_niceness(extra: i32) -> io::Result<()> {
     let code = unsafe {
         libc::sched_setscheduler(0, SCHED_NORMAL, &mem::zeroed());
         let of_process = libc::getpriority(libc::PRIO_PROCESS, std::process::id());
-        libc::setpriority(libc::PRIO_PROCESS, 0, of_process + extra)
+        libc::setpriority(
+            libc::PRIO_PROCESS,
+            0,
+            of_process.max(crate::c_library::LEAST_INHERITED_NICENESS) + extra,
+        )
     };
     if code == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }

@@ -163,7 +163,6 @@ impl Folder {
     }
 
     pub fn is_being_written(&self) -> bool {
-        File::open(&self.path)
-            .is_ok_and(|folder| matches!(folder.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+        File::open(&self.path).is_ok_and(ebb_sys::file::is_locked)
     }
 }

@@ -146,7 +146,7 @@ impl EntryLocation<'_> {
             }
         };
         // Without locks the folder only risks being cleared away, which fails this one attempt.
-        let _ = opened.lock();
+        let _ = ebb_sys::file::lock(&opened);
         Ok(Draft { location: self, folder, locked_folder: opened })
     }
 }

@@ -40,6 +40,8 @@ static void **ebb_context(void) __attribute__((const, noinline));
 
 #include "static.c"
 
+#include <sys/syscall.h>
+
 #undef mmap
 void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset);
 

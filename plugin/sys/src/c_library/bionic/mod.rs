@@ -9,14 +9,30 @@ use std::{io, mem, ptr};
 
 pub use libc::__errno as errno_location;
 
+/// Whether the process is set-user-id or set-group-id. `AT_SECURE` does not tell: SELinux sets it in every app.
+pub fn is_privileged() -> bool {
+    // SAFETY: reads the auxiliary vector.
+    let value = |key| unsafe { libc::getauxval(key) };
+    value(libc::AT_UID) != value(libc::AT_EUID) || value(libc::AT_GID) != value(libc::AT_EGID)
+}
+
 /// `getenv`, which finds nothing in a privileged process.
 ///
 /// # Safety
 /// `name` is a C string.
 pub unsafe fn secure_getenv(name: *const c_char) -> *const c_char {
-    // SAFETY: one call reads the auxiliary vector, and the other is given a C string.
-    unsafe { if libc::getauxval(libc::AT_SECURE) == 0 { libc::getenv(name) } else { ptr::null() } }
+    // SAFETY: the caller's promise is the same.
+    if is_privileged() { ptr::null() } else { unsafe { libc::getenv(name) } }
 }
+
+/// The bits of a file's mode that let others write to it. An app's group is its own, and may write to its folders.
+pub const OTHERS_MAY_WRITE: u32 = 0o002;
+
+/// The least niceness that a worker takes over from the process. The first thread of the app in front is boosted to draw.
+pub const LEAST_INHERITED_NICENESS: c_int = 0;
+
+/// Whether a process may ask for a file's extents. SELinux lets no app.
+pub const MAY_MAP_EXTENTS: bool = false;
 
 /// No thread can be cancelled.
 ///

@@ -23,6 +23,21 @@ unsafe extern "C" {
     pub safe fn report_overflow() -> !;
 }
 
+/// Whether the process has more rights than its user: it is set-user-id or set-group-id, or was given capabilities.
+pub fn is_privileged() -> bool {
+    // SAFETY: reads the auxiliary vector.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
+/// The bits of a file's mode that let others write to it. What an access control list allows shows in the group's.
+pub const OTHERS_MAY_WRITE: u32 = 0o022;
+
+/// The least niceness that a worker takes over from the process.
+pub const LEAST_INHERITED_NICENESS: c_int = -20;
+
+/// Whether a process may ask for a file's extents.
+pub const MAY_MAP_EXTENTS: bool = true;
+
 /// Whether a host's thread can convert a date at no lasting cost. The time zone is a few hundred bytes of libc's heap.
 pub const HAS_SMALL_TIME_ZONES: bool = true;
 
