@@ -49,7 +49,7 @@ fn exports_one_symbol() {
 fn the_drop_in_exports_what_the_runtime_does() {
     let mut exports = Symbols::of(&drop_in()).exports;
     exports.sort();
-    let providers = ["CPU", "CUDA", "Dnnl", "MIGraphX", "ROCM", "Tensorrt"];
+    let providers = ["CPU", "CUDA", "Dnnl", "MIGraphX", "Nnapi", "ROCM", "Tensorrt"];
     assert_eq!(exports[0], "OrtGetApiBase");
     assert_eq!(
         exports[1..],

@@ -58,7 +58,7 @@ fun checkAssets(engine: Engine, assets: AssetManager, iris: Path) {
     whole.use { check("input" in Assets.load(engine, whole, ModelOptions()).inputs()) }
     refuses<IllegalArgumentException>("length must be") { engine.load(0, 0, 0, ModelOptions()) }
     refuses<IllegalArgumentException>("descriptor") { engine.load(-1, 0, 1, ModelOptions()) }
-    refuses<EbbException>("Bad file descriptor") { engine.load(1000, 0, 1, ModelOptions()) }
+    refuses<EbbException>("not an open descriptor") { engine.load(1000, 0, 1, ModelOptions()) }
 }
 
 fun main(arguments: Array<String>) {
