@@ -43,7 +43,9 @@ impl OldCache {
         let notes = command("readelf").arg("--notes").arg(&self.place.runtime).succeeds();
         let build_id = notes.split_once("Build ID: ").unwrap().1.lines().next().unwrap();
         let mut recipe = format!("{} {build_id} {EBB_OPTIMIZE_ALL}", self.version);
-        let (basic, extended) = (__cpuid(1), __cpuid(7));
+        #[allow(unused_unsafe, reason = "the function is unsafe in the Rust that cross builds use")]
+        // SAFETY: every x86-64 processor has the instruction.
+        let (basic, extended) = unsafe { (__cpuid(1), __cpuid(7)) };
         let usable = [is_x86_feature_detected!("avx"), is_x86_feature_detected!("avx512f")].map(u32::from);
         let words = [basic.eax, basic.ecx, basic.edx, extended.ebx, extended.ecx, extended.edx];
         for word in words.into_iter().chain(usable) {
