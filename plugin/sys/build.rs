@@ -18,8 +18,8 @@ fn main() {
 
     // The build script of a crate that depends on this one finds these as DEP_EBB_SYS_LINKER_OPTIONS and so on.
     if is_android {
-        // An NDK before r28 links for 4 KiB pages only.
-        println!("cargo::metadata=linker_options=,-z,max-page-size=16384");
+        // An NDK before r28 links for 4 KiB pages only. `own_image` reads no packed relocations.
+        println!("cargo::metadata=linker_options=,-z,max-page-size=16384,--pack-dyn-relocs=none");
     } else {
         // Whether libraries have a version in their name, and their symbols may be given any. A package of Android's takes
         // only names that end in `.so`, and its linker binds a symbol that has no version only where none is defined.

@@ -3,7 +3,7 @@
 //! A port to another system changes this crate and the capsule's `crt/`; no other code names libc. What differs between
 //! processors is in `arch`, and what differs between C libraries in `c_library`.
 //!
-//! The allocator is built on this crate, so nothing here allocates, but for what finds or opens a file and what prints.
+//! The allocator is built on this crate, so nothing here allocates, but for what finds, opens or reads a file and what prints.
 
 pub mod arch;
 pub mod as_child;
@@ -17,6 +17,7 @@ pub mod library_file;
 pub mod linker;
 pub mod memory;
 pub mod own_image;
+pub mod packed_relocations;
 pub mod process;
 pub mod shared_memory;
 pub mod socket;

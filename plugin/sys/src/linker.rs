@@ -7,7 +7,7 @@ use std::path::Path;
 use std::ptr::{self, NonNull};
 use std::{fmt, mem, slice};
 
-pub use native::{CACHE_FILE, LIBC, OWN_RELOCATION_TABLES, default_folders, dl_iterate_phdr};
+pub use native::{CACHE_FILE, LIBC, default_folders, dl_iterate_phdr};
 
 /// The size of a library's head, which has its build id and the place of every segment.
 pub const HEAD_SIZE: usize = 4096;

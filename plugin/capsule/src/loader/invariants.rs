@@ -41,8 +41,8 @@ pub fn read_library(file: &[u8], export: &CStr) -> Result<bool, String> {
     let memory = Stored { file, headers: &headers };
     black_box(headers.build_id(&memory));
     let dynamic = Dynamic::parse(&memory, &headers.dynamic)?;
-    black_box(dynamic.packed_relocations().count());
-    for symbol in dynamic.relocations().filter_map(|rela| dynamic.symbol(rela.symbol)) {
+    black_box(dynamic.relocations.relative_addresses().count());
+    for symbol in dynamic.relocations.iter().filter_map(|rela| dynamic.symbol(rela.symbol)) {
         if let Some(found) = dynamic.find(&Name::new(symbol.name), symbol.version_name()) {
             assert!(found.is_defined && found.name == symbol.name);
         }

@@ -88,7 +88,7 @@ impl<'a> Relocator<'a> {
     /// sound to call.
     pub unsafe fn relocate(&mut self, importer: usize) -> Result<()> {
         let module = self.module(importer);
-        for address in module.dynamic().packed_relocations() {
+        for address in module.dynamic().relocations.relative_addresses() {
             let word = module.writable_word(address).ok_or_else(|| read_only(address))?;
             // SAFETY: the word is in a writable segment of a module that nothing is using.
             unsafe { word.write_unaligned(word.read_unaligned().wrapping_add(module.base())) };
@@ -96,7 +96,7 @@ impl<'a> Relocator<'a> {
         // Many relocations name the same symbol.
         let mut addresses = vec![None; module.dynamic().symbol_count()];
         // SAFETY: the caller's promise is the same.
-        unsafe { self.apply(importer, module.dynamic().relocations(), &mut addresses) }
+        unsafe { self.apply(importer, module.dynamic().relocations.iter(), &mut addresses) }
     }
 
     /// Applies some relocations of the module `importer`. `addresses` remembers those of as many of its symbols as it has

@@ -62,7 +62,7 @@ impl Linking for ToSave<'_> {
         // SAFETY: the caller's promise is the same.
         unsafe { relocator.relocate(module) }?;
         let importer = relocator.module(module);
-        for (index, rela) in importer.dynamic().relocations().enumerate() {
+        for (index, rela) in importer.dynamic().relocations.iter().enumerate() {
             let kind = arch::relocation(rela.kind);
             if matches!(kind, Ok(Relocation::Nothing | Relocation::Relative | Relocation::TlsOffset)) {
                 continue;
@@ -118,7 +118,7 @@ impl Linking for FromSaved<'_> {
         }
         let dynamic = relocator.module(module).dynamic();
         let outward =
-            self.contents.modules[module].outward.iter().filter_map(|&index| dynamic.relocation(index));
+            self.contents.modules[module].outward.iter().filter_map(|&index| dynamic.relocations.get(index));
         // SAFETY: the caller's promise is the same.
         unsafe { relocator.apply(module, outward, &mut []) }
     }

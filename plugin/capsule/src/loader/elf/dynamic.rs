@@ -2,17 +2,14 @@
 
 use super::hash::{HashTable, Name};
 use super::headers::Segment;
-use super::memory::{LARGEST, LE, Memory, corrupt, string};
+use super::memory::{LE, Memory, corrupt, string};
+use super::relocations::Relocations;
+use super::tags::Tags;
 use super::versions::{Version, Versions};
-use ebb_sys::linker::OWN_RELOCATION_TABLES;
 use object::LittleEndian;
-use object::elf::{self, Dyn64, DynamicTag, Rela64, RelocationType, Sym64};
-use object::pod::Pod;
+use object::elf::{self, Sym64};
 use std::ffi::CStr;
 use std::ops::Range;
-
-/// The symbol index of a relocation that has no symbol.
-pub const NO_SYMBOL: usize = 0;
 
 #[derive(Clone, Copy)]
 pub struct Symbol<'a> {
@@ -41,28 +38,6 @@ impl<'a> Symbol<'a> {
     }
 }
 
-/// One relocation.
-pub struct Rela {
-    /// Of the word to change.
-    pub address: usize,
-    pub kind: RelocationType,
-    /// An index for `Dynamic::symbol`.
-    pub symbol: usize,
-    pub addend: usize,
-}
-
-impl Rela {
-    #[inline(always)]
-    fn new(raw: &Rela64<LittleEndian>) -> Self {
-        Self {
-            address: raw.r_offset.get(LE) as usize,
-            kind: raw.r_type(LE, false),
-            symbol: raw.r_sym(LE, false) as usize,
-            addend: raw.r_addend.get(LE) as usize,
-        }
-    }
-}
-
 /// What the dynamic section says.
 pub struct Dynamic<'a> {
     pub needed: Vec<&'a CStr>,
@@ -74,9 +49,7 @@ pub struct Dynamic<'a> {
     /// Addresses and not slices, since their content changes with relocation.
     pub init_array: Range<usize>,
     pub fini_array: Range<usize>,
-    /// The ordinary table, and that of the procedure linkage table.
-    relocations: [&'a [Rela64<LittleEndian>]; 2],
-    packed_relocations: &'a [object::U64<LittleEndian>],
+    pub relocations: Relocations<'a>,
     strings: &'a [u8],
     symbols: &'a [Sym64<LittleEndian>],
     version_indices: &'a [object::U16<LittleEndian>],
@@ -84,48 +57,11 @@ pub struct Dynamic<'a> {
     hash_table: HashTable<'a>,
 }
 
-/// The entries of a dynamic section, up to the one that ends it.
-struct Tags<'a>(&'a [Dyn64<LittleEndian>]);
-
-impl Tags<'_> {
-    fn all(&self, tag: DynamicTag) -> impl Iterator<Item = usize> {
-        let entries = self.0.iter().take_while(|entry| entry.d_tag.get(LE) != elf::DT_NULL);
-        entries
-            .filter(move |entry| entry.d_tag.get(LE) == tag)
-            .map(|entry| entry.d_val.get(LE).min(LARGEST) as usize)
-    }
-
-    fn get(&self, tag: DynamicTag) -> Option<usize> {
-        self.all(tag).next()
-    }
-
-    /// The addresses of a table. They are empty if there is none.
-    fn range(&self, start: DynamicTag, size: DynamicTag) -> Range<usize> {
-        self.get(start).map_or(0..0, |start| start..start + self.get(size).unwrap_or(0))
-    }
-
-    /// A table of `count` items. It is empty if there is none.
-    fn array<'a, T: Pod>(
-        &self,
-        memory: &impl Memory<'a>,
-        start: DynamicTag,
-        count: usize,
-    ) -> Option<&'a [T]> {
-        self.get(start).map_or(Some(&[]), |start| memory.array(start, count))
-    }
-}
-
 impl<'a> Dynamic<'a> {
     pub fn parse(memory: &impl Memory<'a>, segment: &Segment) -> Result<Self, String> {
         let bad = |part| move || corrupt(part);
         let tags = memory.table(segment.address..segment.address + segment.file_size);
         let tags = Tags(tags.ok_or_else(bad("dynamic section"))?);
-        if tags.get(elf::DT_REL).is_some() {
-            return Err("it uses DT_REL relocations, which this architecture does not have".into());
-        }
-        if let Some((_, table)) = OWN_RELOCATION_TABLES.iter().find(|(tag, _)| tags.get(*tag).is_some()) {
-            return Err(format!("Ebb cannot apply its packed relocations, which are {table}"));
-        }
         let strings =
             memory.table(tags.range(elf::DT_STRTAB, elf::DT_STRSZ)).ok_or_else(bad("string table"))?;
         let name = |offset| string(strings, offset).ok_or_else(bad("name"));
@@ -134,18 +70,12 @@ impl<'a> Dynamic<'a> {
             None => tags.get(elf::DT_HASH).and_then(|address| HashTable::parse_classic(memory, address)),
         };
         let hash_table = hash_table.ok_or_else(bad("hash table"))?;
-        let relocations: [&[Rela64<LittleEndian>]; 2] = [
-            memory.table(tags.range(elf::DT_RELA, elf::DT_RELASZ)).ok_or_else(bad("relocations"))?,
-            memory.table(tags.range(elf::DT_JMPREL, elf::DT_PLTRELSZ)).ok_or_else(bad("relocations"))?,
-        ];
+        let relocations = Relocations::parse(memory, &tags)?;
         let symbol_count = match hash_table.symbol_count() {
             // The table of a library that exports nothing does not count its imports.
-            0 | 1 => {
-                relocations.into_iter().flatten().map(|raw| Rela::new(raw).symbol + 1).max().unwrap_or(0)
-            }
+            0 | 1 => relocations.iter().map(|rela| rela.symbol + 1).max().unwrap_or(0),
             count => count,
         };
-        let packed_relocations = memory.table(tags.range(elf::DT_RELR, elf::DT_RELRSZ));
         Ok(Self {
             needed: tags.all(elf::DT_NEEDED).map(name).collect::<Result<_, _>>()?,
             soname: tags.get(elf::DT_SONAME).map(name).transpose()?,
@@ -156,7 +86,6 @@ impl<'a> Dynamic<'a> {
             init_array: tags.range(elf::DT_INIT_ARRAY, elf::DT_INIT_ARRAYSZ),
             fini_array: tags.range(elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ),
             relocations,
-            packed_relocations: packed_relocations.ok_or_else(bad("packed relocations"))?,
             strings,
             symbols: tags.array(memory, elf::DT_SYMTAB, symbol_count).ok_or_else(bad("symbol table"))?,
             version_indices: tags
@@ -202,49 +131,5 @@ impl<'a> Dynamic<'a> {
             };
             (symbol.is_defined && symbol.name == name.text && version_fits).then_some(symbol)
         })
-    }
-
-    /// The relocation that [`relocations`](Self::relocations) gives at `index`.
-    pub fn relocation(&self, index: usize) -> Option<Rela> {
-        let [ordinary, of_linkage_table] = self.relocations;
-        ordinary.get(index).or_else(|| of_linkage_table.get(index - ordinary.len())).map(Rela::new)
-    }
-
-    pub fn relocations(&self) -> impl Iterator<Item = Rela> {
-        self.relocations.into_iter().flatten().map(Rela::new)
-    }
-
-    /// The addresses that `DT_RELR` says to add the base to.
-    pub fn packed_relocations(&self) -> impl Iterator<Item = usize> {
-        unpack(self.packed_relocations.iter().map(|entry| entry.get(LE) as usize))
-    }
-}
-
-/// An even entry is an address. An odd one is a bitmap of the 63 words that follow the last entry's.
-fn unpack(entries: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
-    const WORD: usize = size_of::<usize>();
-    let mut next = 0usize;
-    entries.flat_map(move |entry| {
-        let is_address = entry & 1 == 0;
-        let start = if is_address { entry } else { next };
-        let bitmap = if is_address { 1 } else { entry >> 1 };
-        let words = if is_address { 1 } else { 63 };
-        next = start.wrapping_add(WORD * words);
-        (0..words)
-            .filter(move |word| bitmap >> word & 1 != 0)
-            .map(move |word| start.wrapping_add(WORD * word))
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::unpack;
-
-    #[test]
-    fn packed_relocations_follow_addresses_and_bitmaps() {
-        let entries = [0x1000, 0b1011, 1 << 63 | 1, 0x8000];
-        let last_of_second_bitmap = 0x1008 + 8 * 63 + 8 * 62;
-        let expected = [0x1000, 0x1008, 0x1018, last_of_second_bitmap, 0x8000];
-        assert_eq!(Vec::from_iter(unpack(entries.into_iter())), expected);
     }
 }

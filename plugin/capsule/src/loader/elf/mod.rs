@@ -7,10 +7,13 @@ mod dynamic;
 mod hash;
 mod headers;
 mod memory;
+mod relocations;
+mod tags;
 mod versions;
 
-pub use dynamic::{Dynamic, NO_SYMBOL, Rela, Symbol};
+pub use dynamic::{Dynamic, Symbol};
 pub use hash::Name;
 pub use headers::{FileHeader, HEAD_SIZE, Headers, ProgramHeader, Segment, identify};
 pub use memory::{Memory, corrupt};
+pub use relocations::{NO_SYMBOL, Rela};
 pub use versions::Version;

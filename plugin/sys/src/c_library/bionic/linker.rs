@@ -1,6 +1,5 @@
 //! What only Android's linker has. A `handle` is one that `dlopen` gave.
 
-use object::elf::DynamicTag;
 use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -15,12 +14,6 @@ pub const RUNNABLE: Option<&CStr> = None;
 
 /// The system linker's list of libraries, if it keeps one.
 pub const CACHE_FILE: Option<&str> = None;
-
-/// The tags of tables of relocations that only this system's linker reads, and what to say of each.
-pub const OWN_RELOCATION_TABLES: &[(DynamicTag, &str)] = &[
-    (DynamicTag(0x6000_0011), "DT_ANDROID_RELA; link it with --pack-dyn-relocs=none or relr"),
-    (DynamicTag(0x6fff_e000), "DT_ANDROID_RELR; link it with --no-use-android-relr-tags"),
-];
 
 const LOG_LIBRARY: &CStr = c"liblog.so";
 
@@ -42,7 +35,7 @@ pub fn is_opened(name: &CStr) -> bool {
 
 /// Whether the process has loaded liblog.
 fn has_log_library() -> bool {
-    find_object(LOG_LIBRARY).is_some()
+    objects_named(LOG_LIBRARY).count != 0
 }
 
 /// Gives `work` a handle of liblog, if the process has loaded that.
@@ -74,7 +67,7 @@ pub unsafe fn dlvsym(scope: *mut c_void, name: *const c_char, _version: *const c
 
 type Visitor = unsafe extern "C" fn(*mut libc::dl_phdr_info, usize, *mut c_void) -> c_int;
 
-/// The system's function. It is looked up, since the capsule gives the name another meaning within its own library.
+/// The system's function. It is looked up, since within this library the name is the capsule's: see its `crt/bionic/mod.rs`.
 ///
 /// # Safety
 /// It is sound to call `visitor` with `data` and each loaded object.
@@ -92,41 +85,62 @@ pub unsafe fn dl_iterate_phdr(visitor: Option<Visitor>, data: *mut c_void) -> c_
     }
 }
 
-/// The base and the name of the first loaded object that has this path, or this name for its file.
-fn find_object(name: &CStr) -> Option<(usize, *const c_char)> {
-    struct Search<'a> {
-        name: &'a [u8],
-        found: Option<(usize, *const c_char)>,
-    }
-    unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
-        // SAFETY: libc describes a loaded object for the length of this call, and `search` is the one below.
-        let (object, search) = unsafe { (&*object, &mut *search.cast::<Search>()) };
+/// The loaded objects that have some path, or some name for their file.
+struct Named<'a> {
+    name: &'a [u8],
+    count: usize,
+    /// The base and the name of the first.
+    first: Option<(usize, *const c_char)>,
+}
+
+fn objects_named(name: &CStr) -> Named<'_> {
+    unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, named: *mut c_void) -> c_int {
+        // SAFETY: libc describes a loaded object for the length of this call, and `named` is the one below.
+        let (object, named) = unsafe { (&*object, &mut *named.cast::<Named>()) };
         if object.dlpi_name.is_null() {
             return 0;
         }
         // SAFETY: the name is a C string.
         let path = unsafe { CStr::from_ptr(object.dlpi_name) }.to_bytes();
-        if path == search.name || path.rsplit(|&byte| byte == b'/').next() == Some(search.name) {
-            search.found = Some((object.dlpi_addr as usize, object.dlpi_name));
+        if path == named.name || path.rsplit(|&byte| byte == b'/').next() == Some(named.name) {
+            named.first.get_or_insert((object.dlpi_addr as usize, object.dlpi_name));
+            named.count += 1;
         }
-        search.found.is_some().into()
+        0
     }
-    let mut search = Search { name: name.to_bytes(), found: None };
+    let mut named = Named { name: name.to_bytes(), count: 0, first: None };
     // SAFETY: `visit` is given the type that it expects.
-    unsafe { dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-    search.found
+    unsafe { dl_iterate_phdr(Some(visit), (&raw mut named).cast()) };
+    named
+}
+
+/// The base and the path of the library that this code is part of.
+fn own_object() -> Option<(usize, &'static CStr)> {
+    // SAFETY: the struct is pointers, for which null is valid.
+    let mut own: libc::Dl_info = unsafe { mem::zeroed() };
+    // SAFETY: `dladdr` takes any address, and fills in `own`.
+    let is_found = unsafe { libc::dladdr(own_object as *const c_void, &mut own) } != 0;
+    // SAFETY: the name is a C string that lasts as long as this code is loaded.
+    is_found.then(|| (own.dli_fbase.expose_provenance(), unsafe { CStr::from_ptr(own.dli_fname) }))
 }
 
 /// The base and the name of the library that was just opened by `name`. The name lasts while that is loaded.
 ///
-/// A handle tells nothing, and another namespace may have a library of the same name, which can be unloaded at any time.
-/// So there is an answer only for a path, and for the parts of libc.
+/// A handle tells nothing, and another namespace may have a library of the same name or path, which can be unloaded at any
+/// time. So there is an answer only for this library, for a path that one object has, and for the parts of libc, whose first
+/// copy is the system's.
 ///
 /// # Safety
 /// The handle is open.
 pub unsafe fn describe(_handle: *mut c_void, name: &CStr) -> Option<(usize, *const c_char)> {
-    let is_certain = name.to_bytes().starts_with(b"/") || name == LIBC || is_opened(name);
-    is_certain.then(|| find_object(name)).flatten()
+    if name == LIBC || is_opened(name) {
+        return objects_named(name).first;
+    }
+    if let Some((base, path)) = own_object().filter(|&(_, path)| path == name) {
+        return Some((base, path.as_ptr()));
+    }
+    let named = name.to_bytes().starts_with(b"/").then(|| objects_named(name))?;
+    named.first.filter(|_| named.count == 1)
 }
 
 /// The folder that the library at `path` was loaded from. The system linker makes every path absolute.
@@ -151,12 +165,6 @@ pub unsafe fn rpath<'a>(_handle: *mut c_void) -> Option<&'a CStr> {
 /// # Safety
 /// None; it has the signature that glibc needs.
 pub unsafe fn search_folders(_handle: *mut c_void, visit: impl FnMut(&Path)) {
-    // SAFETY: the struct is pointers, for which null is valid.
-    let mut own: libc::Dl_info = unsafe { mem::zeroed() };
-    // SAFETY: `dladdr` takes any address, and fills in `own`.
-    if unsafe { libc::dladdr(clear_error as *const c_void, &mut own) } != 0 {
-        // SAFETY: the name is a C string that lasts as long as this code is loaded.
-        let path = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(own.dli_fname) }.to_bytes()));
-        path.parent().into_iter().for_each(visit);
-    }
+    let own = own_object().map(|(_, path)| Path::new(OsStr::from_bytes(path.to_bytes())));
+    own.and_then(Path::parent).into_iter().for_each(visit);
 }

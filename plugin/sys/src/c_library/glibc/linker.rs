@@ -18,9 +18,6 @@ pub const RUNNABLE: Option<&CStr> = Some(arch::GLIBC_LINKER);
 /// The system linker's list of libraries, if it keeps one.
 pub const CACHE_FILE: Option<&str> = Some("/etc/ld.so.cache");
 
-/// The tags of tables of relocations that only this system's linker reads, and what to say of each.
-pub const OWN_RELOCATION_TABLES: &[(elf::DynamicTag, &str)] = &[];
-
 /// The folders that the system linker tries last.
 pub fn default_folders() -> impl Iterator<Item = &'static str> {
     arch::GLIBC_FOLDERS.into_iter().chain(["/usr/lib64", "/lib64", "/usr/lib", "/lib"])
