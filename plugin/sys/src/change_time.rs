@@ -21,7 +21,7 @@ pub fn is_kept_for(file: &File, device: u64) -> bool {
     const LOOP_MAJOR: u32 = 7;
     match rustix::fs::fstatfs(file).map(|system| system.f_type as u32) {
         Ok(EXT4 | XFS | BTRFS | F2FS) => rustix::fs::major(device) != LOOP_MAJOR,
-        Ok(OVERLAY) => has_disk_layer(file),
+        Ok(OVERLAY) => c_library::MAY_MAP_EXTENTS && has_disk_layer(file),
         _ => false,
     }
 }

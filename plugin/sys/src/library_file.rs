@@ -25,7 +25,7 @@ impl LibraryFile {
     /// Opens the one at `path`, or whatever else is there.
     pub fn open(path: &Path) -> io::Result<Self> {
         let (file, part) = match package::open(path).transpose()? {
-            Some((package, part)) => (package, Some(part?)),
+            Some(entry) => (entry.package, Some(entry.place?)),
             None => (open_for_reading(path)?, None),
         };
         let metadata = file.metadata()?;
@@ -48,7 +48,7 @@ impl LibraryFile {
 
 /// That of the file at `path`, or of the package that has it.
 pub fn metadata(path: &Path) -> io::Result<Metadata> {
-    package::open(path).map_or_else(|| path.metadata(), |opened| opened?.0.metadata())
+    package::open(path).map_or_else(|| path.metadata(), |opened| opened?.package.metadata())
 }
 
 /// Whether there is a regular file at `path`, or an entry of a package.

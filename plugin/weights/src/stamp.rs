@@ -3,7 +3,8 @@
 //! Different stamps always mean that something happened to the file. Equal stamps mean equal content only if the
 //! stamp [is evidence](Stamp::is_evidence), and only since the file was [settled](Stamp::settle).
 
-use ebb_sys::{change_time, library_file};
+use ebb_sys::change_time;
+use ebb_sys::library_file::LibraryFile;
 use std::fs::{File, Metadata};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
@@ -16,6 +17,8 @@ use std::{fmt, io};
 pub struct Stamp {
     device: u64,
     inode: u64,
+    /// Where a library starts in its package. Otherwise 0, which the text leaves out.
+    offset: u64,
     pub(crate) size: u64,
     modified: Time,
     changed: Time,
@@ -38,9 +41,10 @@ impl Stamp {
         Self::new(&path.metadata()?)
     }
 
-    /// The state of the library at `path`, or of the package that has it.
+    /// The state of the library at `path`, which may be a part of a package.
     pub fn of_library(path: &Path) -> io::Result<Self> {
-        Self::new(&library_file::metadata(path)?)
+        let LibraryFile { metadata, offset, len, .. } = LibraryFile::open(path)?;
+        Ok(Self { offset, size: len, ..Self::new(&metadata)? })
     }
 
     fn new(metadata: &Metadata) -> io::Result<Self> {
@@ -53,6 +57,7 @@ impl Stamp {
         Ok(Self {
             device: metadata.dev(),
             inode: metadata.ino(),
+            offset: 0,
             size: metadata.len(),
             modified: Time { seconds: metadata.mtime(), nanoseconds: metadata.mtime_nsec() },
             changed: Time { seconds: metadata.ctime(), nanoseconds: metadata.ctime_nsec() },
@@ -94,7 +99,7 @@ impl Stamp {
 
     /// Whether both are of one file, in any state.
     pub fn is_of_same_file(&self, other: &Self) -> bool {
-        (self.device, self.inode) == (other.device, other.inode)
+        (self.device, self.inode, self.offset) == (other.device, other.inode, other.offset)
     }
 
     /// What a write changes, and a new name, link or mode does not.
@@ -114,8 +119,9 @@ impl Stamp {
 
 impl fmt::Display for Stamp {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { device, inode, size, modified, changed } = self;
-        write!(out, "{device}:{inode}:{size}:{modified}:{changed}")
+        let Self { device, inode, offset, size, modified, changed } = self;
+        write!(out, "{device}:{inode}:{size}:{modified}:{changed}")?;
+        if *offset == 0 { Ok(()) } else { write!(out, "@{offset}") }
     }
 }
 

@@ -18,7 +18,7 @@ pub fn is_replaced_only_to_silence(name: &str) -> bool {
 pub struct Console {
     /// Boxed, since the library is given the variable's address.
     stream: Box<*mut libc::FILE>,
-    /// What the stream writes to.
+    /// What the stream writes to, where libc can make such a stream. Elsewhere the functions that write are replaced.
     _sink: Arc<dyn Send + Sync>,
 }
 

@@ -1,8 +1,8 @@
 //! Calling the host's code from the library's, so that an exception still reaches the library's `catch`.
 //!
 //! The host throws with its own unwinder, which cannot see private frames. So the exception is caught at the border,
-//! and the same object is raised again with the capsule's unwinder. Two copies of libstdc++ agree on its layout, and
-//! compare types by name.
+//! and the same object is raised again with the capsule's unwinder. Two copies of one C++ library agree on its
+//! layout. Those of libstdc++ compare types by name. Those of libc++ do so by address, and match only `catch (...)`.
 
 use super::c_library;
 use super::posix::endings;

@@ -34,7 +34,7 @@ impl Scope<'_> {
         }
     }
 
-    /// It is 0 past the end of its variable, and until the thread has used that.
+    /// It is 0 past the end of its variable's block, and until the thread has used the variable.
     fn emulated_byte(&self, offset: usize) -> u8 {
         let variable =
             emulated_thread_local(self, offset / WINDOW).filter(|bytes| offset % WINDOW < bytes.len());

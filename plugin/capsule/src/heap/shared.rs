@@ -223,13 +223,16 @@ impl Heap {
         }
     }
 
-    /// The word at `address`, if that is among the small blocks of any heap, or in this one's annex. It may be any number.
+    /// The word at `address`, if that is among the small blocks of any heap, or in this one's annex.
+    ///
+    /// # Safety
+    /// `address` may be any number, but if it is in a block then no other thread frees that meanwhile.
     #[allow(dead_code, reason = "only one C library's part of `crt` needs it")]
-    pub fn word_at(&self, address: usize) -> Option<usize> {
+    pub unsafe fn word_at(&self, address: usize) -> Option<usize> {
         let word = std::ptr::with_exposed_provenance::<usize>(address);
         // SAFETY: this heap's base sub-heap is alive.
         let is_ours = unsafe { small::is_in_any(word.cast()) } || self.annex_of(word.cast()).is_some();
-        // SAFETY: the word is aligned, and lies in memory that stays mapped while this heap lives.
+        // SAFETY: the word is aligned. Its page is mapped, and is unmapped only when its last block is freed.
         (is_ours && word.is_aligned()).then(|| unsafe { word.read_volatile() })
     }
 

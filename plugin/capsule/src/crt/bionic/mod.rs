@@ -64,8 +64,9 @@ unsafe extern "C" fn assert_fail_in(
     unsafe { endings::assert_fail(assertion, file, line, function) }
 }
 
-// On Android each library has an unwinder inside it, and exports none. So has the one that this crate is part of, and
-// this makes that one see private modules.
+// On Android each library has an unwinder inside it, and exports none. So a host's exception is raised again with the
+// unwinder of the library that this crate is part of, which finds frames through `dl_iterate_phdr`. Within that library the
+// name therefore means the function that lists private modules too, and `ebb_sys` looks the system's up.
 ebb_sys::hidden_symbols! {
     "dl_iterate_phdr" => objects::dl_iterate_phdr,
 }

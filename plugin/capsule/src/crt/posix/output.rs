@@ -4,7 +4,7 @@ use crate::scope::with_current_scope;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::{io, slice};
 
-/// What a thread that is in no capsule prints is lost, unless it goes through `stdout` or `stderr`.
+/// What a thread that is in no capsule prints is lost. Only a stream that knows its own log, as glibc's can, avoids that.
 pub fn print(text: &[u8]) {
     with_current_scope(|scope| {
         if let Some(scope) = scope {

@@ -1,6 +1,7 @@
 //! Libraries that stay inside an app's package. Their paths are such as `base.apk!/lib/arm64-v8a/libebb.so`.
 #![forbid(unsafe_code)]
 
+use crate::c_library::PackageEntry;
 use crate::file::open_for_reading;
 use crate::memory::page_size;
 use rawzip::{CompressionMethod, FileReader, RECOMMENDED_BUFFER_SIZE, ZipArchive, ZipFileHeaderRecord};
@@ -60,18 +61,17 @@ fn place_of(archive: &ZipArchive<FileReader>, entry: &ZipFileHeaderRecord) -> io
     Ok(start..end)
 }
 
-/// If `path` leads into a package: that, and the bytes of it that are meant, or why they cannot be mapped.
-pub fn open(path: &Path) -> Option<io::Result<(File, io::Result<Range<u64>>)>> {
+/// The entry that `path` names, if that leads into a package.
+pub fn open(path: &Path) -> Option<io::Result<PackageEntry>> {
     let (package, name) = split(path)?;
     Some(open_for_reading(package).and_then(|file| {
         let place = search(&file, |archive, entry| {
             let is_it = entry.file_path().as_ref() == name;
             if is_it { ControlFlow::Break(place_of(archive, &entry)) } else { ControlFlow::Continue(()) }
         })?;
-        Ok((
-            file,
-            place.ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "its package has no such entry"))?,
-        ))
+        let place =
+            place.ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "its package has no such entry"))?;
+        Ok(PackageEntry { package: file, place })
     }))
 }
 

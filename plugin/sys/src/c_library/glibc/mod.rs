@@ -5,11 +5,8 @@ pub mod linker;
 pub mod locale;
 pub mod stream;
 
-use std::ffi::{OsString, c_char, c_int};
-use std::fs::File;
+use std::ffi::{c_char, c_int};
 use std::io;
-use std::ops::Range;
-use std::path::Path;
 
 pub use libc::__errno_location as errno_location;
 
@@ -46,11 +43,17 @@ pub fn say(line: &str) {
     let _ = io::Write::write_all(&mut io::stderr(), format!("{line}\n").as_bytes());
 }
 
+/// Gives the reason for an abort that is coming to the system's crash report, if that takes one.
+pub fn explain_abort(_reason: &str) {}
+
 /// The system linker reads no package, so every library is a file of its own.
 pub mod package {
-    use super::*;
+    use crate::c_library::PackageEntry;
+    use std::ffi::OsString;
+    use std::io;
+    use std::path::Path;
 
-    pub fn open(_path: &Path) -> Option<io::Result<(File, io::Result<Range<u64>>)>> {
+    pub fn open(_path: &Path) -> Option<io::Result<PackageEntry>> {
         None
     }
 
