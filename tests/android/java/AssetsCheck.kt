@@ -42,15 +42,21 @@ fun isMapped(name: String) = name in File("/proc/self/maps").reader().use { it.r
 
 fun checkExample(assets: AssetManager) {
     val classifier = Classifier(assets)
+    fun isGone() = !isMapped("libonnxruntime") && !isMapped("libebb.so") && !isMapped(".apk")
     repeat(2) {
-        check(classifier.classify(floatArrayOf(7.7f, 2.6f, 6.9f, 2.3f)) == 2L && isMapped("libonnxruntime"))
+        check(classifier.classify(floatArrayOf(7.7f, 2.6f, 6.9f, 2.3f)).get() == 2L && isMapped("libonnxruntime"))
         classifier.onTrimMemory(ComponentCallbacks2.TRIM_MEMORY_UI_HIDDEN)
-        check(!isMapped("libonnxruntime") && !isMapped("libebb.so") && !isMapped(".apk"))
+        check((1..6000).any { isGone().also { Thread.sleep(10) } })
     }
 }
 
 fun checkAssets(engine: Engine, assets: AssetManager, iris: Path) {
-    Assets.load(engine, assets, "minilm.onnx").use { check(it.memory().mappedBytes() > 8 shl 20 && isMapped(".apk")) }
+    val byName = { Assets.load(engine, assets, "minilm.onnx") }
+    val byDescriptor = { assets.openFd("minilm.onnx").use { Assets.load(engine, it) } }
+    for (load in listOf(byName, byDescriptor)) {
+        load().use { check(it.memory().mappedBytes() > 8 shl 20 && isMapped(".apk")) }
+        check(!isMapped(".apk"))
+    }
     refuses<IOException>("noCompress += \"ort\"") { Assets.load(engine, assets, "compressed.ort") }
     refuses<FileNotFoundException>("missing.onnx") { Assets.load(engine, assets, "missing.onnx") }
 

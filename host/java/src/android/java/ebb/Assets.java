@@ -25,6 +25,11 @@ public final class Assets {
         }
     }
 
+    /** Loads an asset or a raw resource that is open, and maps its weights. It may be closed afterwards. */
+    public static Model load(Engine engine, AssetFileDescriptor asset) {
+        return load(engine, asset, new ModelOptions().mapWeights(true));
+    }
+
     /** Loads an asset or a raw resource that is open. It may be closed afterwards. */
     public static Model load(Engine engine, AssetFileDescriptor asset, ModelOptions options) {
         return engine.load(asset.getParcelFileDescriptor().getFd(), asset.getStartOffset(), asset.getLength(), options);

@@ -41,7 +41,8 @@ final class Native {
                 System.loadLibrary("ebb_jni");
             }
         } catch (IOException | UnsatisfiedLinkError error) {
-            String message = "cannot load " + resource + " (" + error + "); set the property ebb.library to its path";
+            String message = "cannot load " + resource + " (" + error + "); set the property ebb.library to its path,"
+                    + " or in an Android app limit abiFilters to the ABIs that Ebb was built for";
             throw new EbbException(EbbException.Kind.PLUGIN_UNAVAILABLE, message);
         }
         loaded = true;
