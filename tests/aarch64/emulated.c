@@ -22,11 +22,8 @@ static ebb_model load_with(ebb_engine engine, const char *name, uint32_t weights
 // An exception comes back, and the answer has the control's checksum.
 static void check_quantized(ebb_model model, const char *expected) {
   check_minilm_throws(model);
-  ebb_input inputs[MINILM_INPUTS];
-  ebb_result result;
+  ebb_result result = run_minilm(model);
   ebb_tensor output;
-  minilm_inputs(inputs, MINILM_TOKENS);
-  OK(run, model, inputs, MINILM_INPUTS, NULL, &result);
   OK(result_tensor, result, "last_hidden_state", &output);
   CHECK(checksum(output.dtype, output.data, output.size_bytes) == strtod(expected, NULL));
 }

@@ -35,11 +35,8 @@ static ebb_memory memory_of(ebb_model model) {
 // An exception comes back, and then the answer has the checksum that plain ONNX Runtime gave.
 static void check_quantized(ebb_model model, const char *expected) {
   check_minilm_throws(model);
-  ebb_input inputs[MINILM_INPUTS];
-  ebb_result result;
+  ebb_result result = run_minilm(model);
   ebb_tensor output;
-  minilm_inputs(inputs, MINILM_TOKENS);
-  OK(run, model, inputs, MINILM_INPUTS, NULL, &result);
   OK(result_tensor, result, "last_hidden_state", &output);
   CHECK(checksum(output.data) == strtod(expected, NULL));
   OK(release_result, result);
@@ -118,6 +115,17 @@ SCENARIO(from_a_package) {
   finish(plugin, engine);
 }
 
+// Arguments: two runtimes in one package.
+SCENARIO(a_shared_engine_knows_its_runtime) {
+  open_plugin();
+  ebb_engine_options options = {.struct_size = sizeof options, .share = "one", .runtime_path = arguments[0]};
+  ebb_engine engine;
+  OK(start, &options, &engine);
+  OK(start, &options, &engine);
+  options.runtime_path = arguments[1];
+  FAILS(EBB_INVALID_ARGUMENT, "runtime_path", start, &options, &engine);
+}
+
 // Arguments: in turn, a runtime's path and what its refusal says.
 SCENARIO(refusals) {
   take_baseline();
@@ -131,14 +139,6 @@ SCENARIO(refusals) {
   options = (ebb_engine_options){.struct_size = sizeof options, .isolation = EBB_OWN_PROCESS};
   FAILS(EBB_UNSUPPORTED, "an isolated engine needs", start, &options, &engine);
   finish(plugin, start_engine(1));
-}
-
-static ebb_model load_iris_with(ebb_engine engine, const char *library) {
-  ebb_model_options options = {
-      .struct_size = sizeof options, .operator_libraries = &library, .operator_library_count = 1};
-  ebb_model model;
-  OK(load_file, engine, iris_path(), &options, &model);
-  return model;
 }
 
 static void print_message(void *unused, const ebb_log_event *event) {
@@ -169,6 +169,27 @@ SCENARIO(all_output_goes_to_the_callback) {
   }
   CHECK(!strstr(logged, "left to the system linker") && !strstr(logged, "a detail"));
   finish(plugin, engine);
+}
+
+static void *load_prepared(void *engine) {
+  ebb_model_options options = {.struct_size = sizeof options, .cache_dir = arguments[0]};
+  ebb_model_info info = {.struct_size = sizeof info};
+  ebb_model model;
+  OK(load_file, *(ebb_engine *)engine, iris_path(), &options, &model);
+  OK(model_info, model, &info);
+  CHECK(info.prepared);
+  check_iris(model);
+  return NULL;
+}
+
+// Argument: the cache, which is empty.
+SCENARIO(three_threads_prepare_at_once) {
+  open_plugin();
+  ebb_engine engine = start_engine(1);
+  pthread_t threads[3];
+  for (size_t i = 0; i < COUNT(threads); i++)
+    CHECK(pthread_create(&threads[i], NULL, load_prepared, &engine) == 0);
+  for (size_t i = 0; i < COUNT(threads); i++) CHECK(pthread_join(threads[i], NULL) == 0);
 }
 
 // The first process makes the snapshot. The runtime writes that with stdio, whose freed buffer libc may keep,

@@ -10,11 +10,14 @@ int __android_log_print(int priority, const char *tag, const char *format, ...);
 int __android_log_write(int priority, const char *tag, const char *text);
 enum { DEBUG = 3, INFO, WARN, ERROR };
 
+// Each needs a relocation.
+static const char *volatile places[] = {"log", "stderr"};
+
 void *RegisterCustomOps(void) {
-  __android_log_print(INFO, "tag", "to the %s, %d", "log", 1);
+  __android_log_print(INFO, "tag", "to the %s, %d", places[0], 1);
   __android_log_write(DEBUG, "tag", "a detail");
   __android_log_write(ERROR, "tag", "an error");
-  fprintf(stderr, "to %s, %d\n", "stderr", 2);
+  fprintf(stderr, "to %s, %d\n", places[1], 2);
   fputs("to the array", (FILE *)__sF[1]);
   fprintf((FILE *)__sF[2], ", %d\n", 3);
   printf("telemetry is off: %s\n", getenv("ORT_DISABLE_TELEMETRY"));

@@ -10,6 +10,14 @@ void check_cycles(void (*cycle)(void)) {
   CHECK_BASELINE();
 }
 
+ebb_model load_iris_with(ebb_engine engine, const char *library) {
+  ebb_model_options options = {
+      .struct_size = sizeof options, .operator_libraries = &library, .operator_library_count = 1};
+  ebb_model model;
+  OK(load_file, engine, iris_path(), &options, &model);
+  return model;
+}
+
 double checksum(const float *embeddings) {
   // Element 50 * i of token i, as the model that is not quantized has it.
   static const float unquantized[MINILM_TOKENS] = {-0.355f, 0.214f, -0.466f, -0.548f,

@@ -1,5 +1,8 @@
 # shellcheck shell=bash disable=SC2154
 # The steps of scripts/test-android, which sets the variables.
+#
+# A function that runs a program passes these on, if a caller has set them: $folder, which has the plugin; $bionic_keeps,
+# from `judged`; and $page_size. Two steps leave a value for later ones: $model_in_package and $checksum.
 
 # Only these crates have code that is for Android alone.
 lint() {
@@ -28,7 +31,7 @@ check_aar() {
         scripts/aar --output "$work/ebb.aar" --android-jar "$work/fakes" \
             --runtime "$EBB_FIXTURES/android/runtime/onnxruntime.aar" "$work/libraries" >/dev/null &&
         unzip -q "$work/ebb.aar" -d "$work/unpacked" || return
-    for entry in AndroidManifest.xml proguard.txt META-INF/ThirdPartyNotices.txt; do
+    for entry in AndroidManifest.xml proguard.txt META-INF/{ThirdPartyNotices.txt,com/android/build/gradle/aar-metadata.properties}; do
         [[ -s $work/unpacked/$entry ]] || return
     done
     [[ $(cd "$work/unpacked/jni" && echo */*) == "$abi/libebb.so $abi/libebb_jni.so $abi/libonnxruntime.so" ]] &&
@@ -65,16 +68,22 @@ fill_stage() {
     "${compile[@]}" "${shared[@]}" tests/android/plugin.c -o "$stage/bin/plugin"
     "${compile[@]}" "${shared[@]}" tests/android/client.c -lunwind -o "$stage/bin/client"
     "${compile[@]}" "${shared[@]}" tests/android/tagged.c -rdynamic -o "$stage/bin/tagged"
+    "${compile[@]}" "${shared[@]}" tests/android/app.c -rdynamic -o "$stage/bin/app"
     "${compile[@]}" tests/android/linked.c "$stage/plain/libonnxruntime.so" -Wl,--allow-shlib-undefined -o "$stage/bin/linked"
-    "${compile[@]}" -shared -fPIC tests/android/printer.c -llog -o "$stage/libprinter.so"
     "${compile[@]}" tests/android/libc_user.c -o "$stage/bin/libc_user"
-    "${compile[@]}" -shared -fPIC tests/android/libc_user.c -o "$stage/liblibc_user.so"
-    "${compile[@]}" -shared -fPIC tests/android/freer.c -o "$stage/libfreer.so"
+
+    # Two have their relocations packed, in each way that the NDK can.
+    compile+=(-shared -fPIC)
+    "${compile[@]}" tests/android/printer.c -llog -Wl,--pack-dyn-relocs=android+relr,--use-android-relr-tags -o "$stage/libprinter.so"
+    "${compile[@]}" tests/android/libc_user.c -Wl,--pack-dyn-relocs=android -o "$stage/liblibc_user.so"
+    "${compile[@]}" tests/android/freer.c -o "$stage/libfreer.so"
+    "${compile[@]}" tests/android/aborter.c -o "$stage/libaborter.so"
 }
 
 # run LIBRARY_FOLDER [NAME=VALUE]... PROGRAM ARGUMENT...: no variable names the runtime, which has to be found.
+# An empty libandroid stands in for the system's, which would bring the whole framework.
 run() {
-    "run_on_$place" "$home/$1" "EBB_FIXTURES=$home" "EBB_IRIS=$home/iris.onnx" "BIONIC_KEEPS=${bionic_keeps:-}" "${@:2}"
+    "run_on_$place" "$home/$1:$home/empty" "EBB_FIXTURES=$home" "EBB_IRIS=$home/iris.onnx" "BIONIC_KEEPS=${bionic_keeps:-}" "${@:2}"
 }
 
 # plugin_as PROGRAM SCENARIO ARGUMENT...: with the plugin in $folder.
@@ -140,7 +149,7 @@ refusals() {
 
 nothing_is_printed() {
     local output
-    output=$(judged 1 plugin all_output_goes_to_the_callback "$home/libprinter.so" 2>&1) && ! grep -v 'libc heap' <<<"$output" && return
+    output=$(judged 1 plugin all_output_goes_to_the_callback "$home/libprinter.so" 2>&1) && ! grep -vE 'libc heap|^WARNING: linker' <<<"$output" && return
     echo "$output" >&2
     return 1
 }
@@ -152,6 +161,14 @@ replacements_agree() {
 
 from_a_snapshot() {
     prints made plugin from_a_snapshot "$home/cache" && prints found judged 2 plugin from_a_snapshot "$home/cache"
+}
+
+an_abort_is_explained() {
+    [[ $(plugin_as app an_abort "$home/libaborter.so") == *"called abort"*"Assertion \`!options' failed." ]]
+}
+
+two_runtimes_in_a_package() {
+    plugin a_shared_engine_knows_its_runtime "$home/base.apk!/lib/"{"$abi",armeabi-v7a}/libonnxruntime.so
 }
 
 rust_host() {

@@ -2,7 +2,8 @@
 # The places where scripts/test-android runs its programs. It sets $arch, $rig, and $stage, the folder that has them.
 #
 # `prepare_on_PLACE` sets $home, the path of that folder there.
-# `run_on_PLACE LIBRARY_PATH [NAME=VALUE]... PROGRAM [ARGUMENT]...` runs one. $page_size is for an emulator.
+# `run_on_PLACE LIBRARY_PATH [NAME=VALUE]... PROGRAM [ARGUMENT]...` runs one. $page_size is for an emulator, which
+# must be older than QEMU 9 to obey it.
 
 # The emulator looks for each file in this root first.
 make_root() {
@@ -30,7 +31,7 @@ prepare_on_rig() {
 
 run_on_rig() {
     choose_emulator "${@:2}"
-    "${emulator[@]}" "$rig/linker" "$1:$EBB_FIXTURES/android/system:$home/empty:$rig/empty-libc++" "${program[@]}"
+    "${emulator[@]}" "$rig/linker" "$1:$EBB_FIXTURES/android/system:$rig/empty-libc++" "${program[@]}"
 }
 
 prepare_on_system() {
@@ -39,13 +40,12 @@ prepare_on_system() {
     ln -s "$system/system" "$root"
     [[ ! -d $system/apex ]] || ln -s "$system/apex" "$root"
     : >"$root/linkerconfig/ld.config.txt"
-    [[ -e $system/system/lib64/libandroid.so ]] || lacks=:$home/empty
 }
 
 # A system's files are not trusted with a network.
 run_on_system() {
     choose_emulator "${@:2}"
-    unshare --map-root-user --net "${emulator[@]}" -E "LD_LIBRARY_PATH=$1${lacks:-}" "${program[@]}"
+    unshare --map-root-user --net "${emulator[@]}" -E "LD_LIBRARY_PATH=$1" "${program[@]}"
 }
 
 prepare_on_adb() {
@@ -57,5 +57,5 @@ prepare_on_adb() {
 
 run_on_adb() {
     local words=(env "LD_LIBRARY_PATH=$1" "${@:2}")
-    adb shell "cd $home && ${words[*]@Q}" </dev/null
+    timeout 600 adb shell "cd $home && ${words[*]@Q}" </dev/null
 }

@@ -122,6 +122,8 @@ void iris_cycle(void);
 
 // The sentence has MINILM_TOKENS tokens. More are padding that takes time and leaves their output the same.
 void minilm_inputs(ebb_input inputs[MINILM_INPUTS], int tokens);
+// Runs it on the inputs of MINILM_TOKENS tokens.
+ebb_result run_minilm(ebb_model model);
 void check_minilm_result(ebb_result result);
 // Runs the unquantized model, checks the embedding and releases the result.
 void check_minilm(ebb_model model);

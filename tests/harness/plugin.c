@@ -151,11 +151,16 @@ void check_minilm_result(ebb_result result) {
   }
 }
 
-void check_minilm(ebb_model model) {
+ebb_result run_minilm(ebb_model model) {
   ebb_input inputs[MINILM_INPUTS];
   minilm_inputs(inputs, MINILM_TOKENS);
   ebb_result result;
   OK(run, model, inputs, MINILM_INPUTS, NULL, &result);
+  return result;
+}
+
+void check_minilm(ebb_model model) {
+  ebb_result result = run_minilm(model);
   check_minilm_result(result);
   OK(release_result, result);
 }

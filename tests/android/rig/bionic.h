@@ -111,6 +111,7 @@ unsigned long getauxval(unsigned long);
 int getrusage(int, struct rusage *);
 int open(const char *, int, ...);
 int close(int);
+int mkdir(const char *, unsigned), chmod(const char *, unsigned);
 int access(const char *, int);
 ssize_t read(int, void *, size_t);
 ssize_t write(int, const void *, size_t);
