@@ -40,11 +40,12 @@ fn main() {
     let include = env::var_os("DEP_MIMALLOC_INCLUDE").expect("libmimalloc-sys names its include folder");
     let include = Path::new(&include);
     println!("cargo::rerun-if-changed=src/allocator/mimalloc.c");
+    let is_optimized = env::var("OPT_LEVEL").is_ok_and(|level| level != "0");
     cc::Build::new()
         .file("src/allocator/mimalloc.c")
         .include(include)
         .include(include.join("../src"))
-        .opt_level(2)
+        .opt_level(if is_optimized { 2 } else { 0 })
         .warnings(false)
         .flag("-fvisibility=hidden")
         .flags(&other_glibc)

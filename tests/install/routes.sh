@@ -156,6 +156,9 @@ need_repository() {
     "${git[@]}" --work-tree "$root" add --all
     "${git[@]}" -c commit.gpgsign=false commit -qm Sources
     "${git[@]}" --work-tree "$repository" checkout -q .
+    # Optimizing the plugin once more would take a minute, and shows nothing of a route.
+    [[ -n $tests_all ]] || sed -i 's/^\(ebb-.*\)\.codegen-units = 1$/\1.opt-level = 0/' "$repository/Cargo.toml"
+    "${git[@]}" --work-tree "$repository" -c commit.gpgsign=false commit -qam Sources --amend
     mkdir -p cache/ebb
     cp -r "$prefix/lib/ebb" "cache/ebb/runtime-$(uname -m)"
     seed "$target/debug" target/debug
