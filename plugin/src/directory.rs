@@ -9,7 +9,7 @@ use ebb_guest::{AppendTable, write};
 use once_cell::race::OnceRef;
 use std::sync::RwLock;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 pub struct Directory<T>(AppendTable<Entry<T>>);
 
@@ -30,7 +30,9 @@ impl<T> Directory<T> {
     /// Lets `id` find `object`, until `listing` drops.
     pub fn list(&'static self, listing: &Listing<T>, id: u64, object: T) {
         let bucket = self.0.bucket(id);
-        let vacant = bucket.iter().find(|entry| !entry.is_taken.swap(true, Acquire));
+        // Reading first spares a write to each entry that is taken.
+        let vacant =
+            bucket.iter().find(|entry| !entry.is_taken.load(Relaxed) && !entry.is_taken.swap(true, Acquire));
         let entry =
             vacant.unwrap_or_else(|| bucket.push(Entry { is_taken: true.into(), listed: RwLock::new(None) }));
         *write(&entry.listed) = Some((id, object));
