@@ -14,6 +14,7 @@ figures growth(void);
 // Runs `cycle` as often as the first argument says. The baseline must hold afterwards.
 void check_cycles(void (*cycle)(void));
 
+ebb_model_info info_of(ebb_model model);
 ebb_model load_iris_with(ebb_engine engine, const char *operator_library);
 
 // Of the output of quantized MiniLM, whose last bits differ between processors.

@@ -12,7 +12,10 @@
 
 static _Atomic int extent_requests, niceness_of_worker = -99;
 
-int ioctl(int fd, int request, void *argument) {
+// The NDK declares the name with other types.
+int own_ioctl(int fd, int request, void *argument) __asm__("ioctl");
+
+int own_ioctl(int fd, int request, void *argument) {
   if (request != (int)FS_IOC_FIEMAP) return syscall(__NR_ioctl, fd, request, argument);
   extent_requests++;
   errno = EACCES;
@@ -48,12 +51,10 @@ SCENARIO(a_snapshot_under_an_apps_rules) {
   open_plugin();
   ebb_engine_options of_engine = {.struct_size = sizeof of_engine, .threads = 2, .thread_nice = 2};
   ebb_model_options options = {.struct_size = sizeof options, .cache_dir = arguments[0], .snapshot = 1};
-  ebb_model_info info = {.struct_size = sizeof info};
   ebb_engine engine;
   ebb_model model;
   OK(start_model, &of_engine, iris_path(), &options, &engine, &model);
-  OK(model_info, model, &info);
-  CHECK(info.snapshot);
+  CHECK(info_of(model).snapshot);
   check_iris(model);
   OK(shutdown, engine);
   CHECK_INT(extent_requests, ==, 0);

@@ -1,5 +1,6 @@
-"""Writes the zip files that stand in for an app's package. usage: package.py FOLDER ABI PLUGIN DROP_IN RUNTIME MODEL
+"""Writes the zip files that stand in for an app's package.
 
+usage: package.py FOLDER ABI PLUGIN DROP_IN RUNTIME MODEL OPERATORS
 It prints the offset and the length of the model in base.apk.
 """
 
@@ -22,12 +23,13 @@ def add(package, name, content, align, method=zipfile.ZIP_STORED):
 
 
 def main(folder, abi, *files):
-    plugin, drop_in, runtime, model = (Path(file).read_bytes() for file in files)
+    plugin, drop_in, runtime, model, operators = (Path(file).read_bytes() for file in files)
     with zipfile.ZipFile(Path(folder, "base.apk"), "w") as package:
         add(package, "classes.dex", bytes(1000), 1, zipfile.ZIP_DEFLATED)
         add(package, "lib/armeabi-v7a/libonnxruntime.so", b"for another processor", PAGE)
         add(package, f"lib/{abi}/libebb.so", plugin, PAGE)
         add(package, f"lib/{abi}/libonnxruntime.so", runtime, PAGE)
+        add(package, f"lib/{abi}/libfreer.so", operators, PAGE)
         print(add(package, "assets/model.onnx", model, 4), len(model))
     with zipfile.ZipFile(Path(folder, "drop-in.apk"), "w") as package:
         add(package, f"lib/{abi}/libonnxruntime.so", drop_in, PAGE)

@@ -171,25 +171,26 @@ SCENARIO(all_output_goes_to_the_callback) {
   finish(plugin, engine);
 }
 
-static void *load_prepared(void *engine) {
-  ebb_model_options options = {.struct_size = sizeof options, .cache_dir = arguments[0]};
-  ebb_model_info info = {.struct_size = sizeof info};
+static void *load_prepared(void *unused) {
+  ebb_model_options options = {.struct_size = sizeof options,
+                               .cache_dir = arguments[0],
+                               .operator_libraries = (const char **)&arguments[1],
+                               .operator_library_count = 1};
   ebb_model model;
-  OK(load_file, *(ebb_engine *)engine, iris_path(), &options, &model);
-  OK(model_info, model, &info);
-  CHECK(info.prepared);
+  OK(load_file, start_engine(1), iris_path(), &options, &model);
+  CHECK(info_of(model).prepared);
   check_iris(model);
-  return NULL;
+  return unused;
 }
 
-// Argument: the cache, which is empty.
-SCENARIO(three_threads_prepare_at_once) {
+// Each has a thread, so only the cache's locks keep them apart. Arguments: an empty cache, and an operator
+// library in a package.
+SCENARIO(two_engines_prepare_at_once) {
   open_plugin();
-  ebb_engine engine = start_engine(1);
-  pthread_t threads[3];
-  for (size_t i = 0; i < COUNT(threads); i++)
-    CHECK(pthread_create(&threads[i], NULL, load_prepared, &engine) == 0);
-  for (size_t i = 0; i < COUNT(threads); i++) CHECK(pthread_join(threads[i], NULL) == 0);
+  pthread_t other;
+  CHECK(pthread_create(&other, NULL, load_prepared, NULL) == 0);
+  load_prepared(NULL);
+  CHECK(pthread_join(other, NULL) == 0);
 }
 
 // The first process makes the snapshot. The runtime writes that with stdio, whose freed buffer libc may keep,
@@ -200,12 +201,10 @@ SCENARIO(from_a_snapshot) {
   ebb_engine_options of_engine = {
       .struct_size = sizeof of_engine, .threads = 2, .log = note, .log_level = EBB_LOG_INFO};
   ebb_model_options options = {.struct_size = sizeof options, .cache_dir = arguments[0], .snapshot = 1};
-  ebb_model_info info = {.struct_size = sizeof info};
   ebb_engine engine;
   ebb_model model;
   OK(start_model, &of_engine, iris_path(), &options, &engine, &model);
-  OK(model_info, model, &info);
-  if (!info.snapshot) FAIL("there is no snapshot:\n%s", logged);
+  if (!info_of(model).snapshot) FAIL("there is no snapshot:\n%s", logged);
   bool is_made = strstr(logged, "a snapshot is needed");
   puts(is_made ? "made" : "found");
   check_iris(model);

@@ -10,6 +10,12 @@ void check_cycles(void (*cycle)(void)) {
   CHECK_BASELINE();
 }
 
+ebb_model_info info_of(ebb_model model) {
+  ebb_model_info info = {.struct_size = sizeof info};
+  OK(model_info, model, &info);
+  return info;
+}
+
 ebb_model load_iris_with(ebb_engine engine, const char *library) {
   ebb_model_options options = {
       .struct_size = sizeof options, .operator_libraries = &library, .operator_library_count = 1};

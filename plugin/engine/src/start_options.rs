@@ -1,10 +1,11 @@
 //! The options of an engine, and what those who share one must agree on.
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::locate::{has_provider_libraries, locate};
 use crate::{bail, error, machine};
 use ebb_capsule::{Log, OnOverrun, Scheduling};
 use ebb_ort::Driver;
+use ebb_sys::library_file::LibraryFile;
 use ebb_weights::Stamp;
 use std::ffi::{CStr, CString};
 use std::fmt::Debug;
@@ -48,6 +49,8 @@ pub struct Configuration {
     pub runtime_path: PathBuf,
     /// The state of the runtime's file just before it was linked.
     pub runtime_stamp: Option<Stamp>,
+    /// Tells it from another library, even one in the same package.
+    runtime_identity: Option<[u64; 3]>,
     pub memory_limit: usize,
     pub scheduling: Scheduling,
     pub pool: Pool,
@@ -93,6 +96,7 @@ impl Configuration {
         Ok(Self {
             threads,
             runtime_stamp: Stamp::of_library(&runtime_path).ok(),
+            runtime_identity: LibraryFile::open(&runtime_path).ok().map(|file| file.identity()),
             runtime_path,
             memory_limit: memory_limit as usize,
             scheduling: options.scheduling.clone(),
@@ -141,8 +145,9 @@ impl Configuration {
         )?;
         if options.runtime_path.is_some() {
             let path = locate(options.runtime_path)?.path;
-            let stamps = Stamp::of_library(&path).ok().zip(self.runtime_stamp);
-            if !stamps.is_some_and(|(asked, in_use)| asked.is_of_same_file(&in_use)) {
+            let asked = LibraryFile::open(&path)
+                .map_err(|cause| Error::io("cannot open it", cause).about(path.display()))?;
+            if Some(asked.identity()) != self.runtime_identity {
                 return Err(conflict("runtime_path", path, &self.runtime_path));
             }
         }

@@ -4,6 +4,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::stamp::Stamp;
 use ebb_capsule::Backing;
 use ebb_sys::file::open_for_reading;
+use ebb_sys::library_file::LibraryFile;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -33,6 +34,12 @@ impl<'a> Source<'a> {
             path: Some(path),
             ..Self::region(file, 0, 0)?
         })
+    }
+
+    /// A library's bytes, which may be a part of a package.
+    pub fn library(path: &Path) -> Result<Self> {
+        let library = LibraryFile::open(path).map_err(|cause| Error::io("cannot open it", cause))?;
+        Self::region(library.file, library.offset, library.len)
     }
 
     /// Part of a file. A `len` of 0 means up to its end.

@@ -3,8 +3,7 @@
 //! Different stamps always mean that something happened to the file. Equal stamps mean equal content only if the
 //! stamp [is evidence](Stamp::is_evidence), and only since the file was [settled](Stamp::settle).
 
-use ebb_sys::change_time;
-use ebb_sys::library_file::LibraryFile;
+use ebb_sys::{change_time, library_file};
 use std::fs::{File, Metadata};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
@@ -17,8 +16,6 @@ use std::{fmt, io};
 pub struct Stamp {
     device: u64,
     inode: u64,
-    /// Where a library starts in its package. Otherwise 0, which the text leaves out.
-    offset: u64,
     pub(crate) size: u64,
     modified: Time,
     changed: Time,
@@ -41,10 +38,9 @@ impl Stamp {
         Self::new(&path.metadata()?)
     }
 
-    /// The state of the library at `path`, which may be a part of a package.
+    /// The state of the library at `path`, or of the package that has it.
     pub fn of_library(path: &Path) -> io::Result<Self> {
-        let LibraryFile { metadata, offset, len, .. } = LibraryFile::open(path)?;
-        Ok(Self { offset, size: len, ..Self::new(&metadata)? })
+        Self::new(&library_file::metadata(path)?)
     }
 
     fn new(metadata: &Metadata) -> io::Result<Self> {
@@ -57,7 +53,6 @@ impl Stamp {
         Ok(Self {
             device: metadata.dev(),
             inode: metadata.ino(),
-            offset: 0,
             size: metadata.len(),
             modified: Time { seconds: metadata.mtime(), nanoseconds: metadata.mtime_nsec() },
             changed: Time { seconds: metadata.ctime(), nanoseconds: metadata.ctime_nsec() },
@@ -97,11 +92,6 @@ impl Stamp {
         UNIX_EPOCH.elapsed().ok()?.checked_sub(changed)
     }
 
-    /// Whether both are of one file, in any state.
-    pub fn is_of_same_file(&self, other: &Self) -> bool {
-        (self.device, self.inode, self.offset) == (other.device, other.inode, other.offset)
-    }
-
     /// What a write changes, and a new name, link or mode does not.
     pub fn of_content(&self) -> [u64; 4] {
         [self.inode, self.size, self.modified.seconds as u64, self.modified.nanoseconds as u64]
@@ -119,9 +109,8 @@ impl Stamp {
 
 impl fmt::Display for Stamp {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { device, inode, offset, size, modified, changed } = self;
-        write!(out, "{device}:{inode}:{size}:{modified}:{changed}")?;
-        if *offset == 0 { Ok(()) } else { write!(out, "@{offset}") }
+        let Self { device, inode, size, modified, changed } = self;
+        write!(out, "{device}:{inode}:{size}:{modified}:{changed}")
     }
 }
 

@@ -130,7 +130,8 @@ impl<'a> Part<'a> {
         match self.place {
             Place::Open(source) => work(source),
             Place::File(path, stamp) => {
-                let source = Source::open(path).map_err(|error| Error::from(error).about(path.display()))?;
+                let open = if self.role == Role::Library { Source::library } else { Source::open };
+                let source = open(path).map_err(|error| Error::from(error).about(path.display()))?;
                 if source.stamp() != Some(stamp) {
                     return Err(changed(Some(path)));
                 }

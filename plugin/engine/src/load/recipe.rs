@@ -42,7 +42,7 @@ pub fn files_for(name: &CStr, runtime: &Path) -> Vec<(PathBuf, Stamp)> {
         paths = folders.chain(ebb_capsule::default_folders()).map(|folder| folder.join(&paths[0])).collect();
         paths.extend(ebb_capsule::system_libraries(|entry| entry == name.to_bytes()));
     }
-    paths.into_iter().filter_map(|path| Stamp::at(&path).ok().map(|stamp| (path, stamp))).collect()
+    paths.into_iter().filter_map(|path| Stamp::of_library(&path).ok().map(|stamp| (path, stamp))).collect()
 }
 
 impl<'a> Recipe<'a> {
