@@ -5,8 +5,11 @@
 use object::elf::{self, DynamicTag, Rela64};
 use object::{Bytes, I64, LittleEndian, U64};
 
-/// The tags of the start and the size of a table for [`unpack`].
+/// The tags of the start and the size of a table for [`unpack`], which `--pack-dyn-relocs=android` makes.
 pub const GROUPED: [DynamicTag; 2] = [elf::DT_ANDROID_RELA, elf::DT_ANDROID_RELASZ];
+
+/// The tag of such a table that stands for `DT_REL`, which is for 32-bit processors.
+pub const GROUPED_REL: DynamicTag = elf::DT_ANDROID_REL;
 
 /// The tags that `DT_RELR` and `DT_RELRSZ` had before they were standard.
 pub const EARLY_RELR: [DynamicTag; 2] = [elf::DT_ANDROID_RELR, elf::DT_ANDROID_RELRSZ];

@@ -9,7 +9,7 @@ use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::AtomicU32;
 
-pub use crate::c_library::{HAS_SMALL_TIME_ZONES, explain_abort, is_privileged, report_overflow, say};
+pub use crate::c_library::{HAS_SMALL_TIME_ZONES, explain_end, is_privileged, report_overflow, say};
 
 /// A copy of a variable that is set and not empty. Never in a set-user-id process.
 pub fn variable<T: for<'a> From<&'a OsStr>>(name: &CStr) -> Option<T> {

@@ -223,17 +223,17 @@ impl Heap {
         }
     }
 
-    /// The word at `address`, if that is among the small blocks of any heap, or in this one's annex.
-    ///
-    /// # Safety
-    /// `address` may be any number, but if it is in a block then no other thread frees that meanwhile.
+    /// The word at `address`, if that is in this heap's annex or among the small blocks of any heap. It may be any number.
     #[allow(dead_code, reason = "only one C library's part of `crt` needs it")]
-    pub unsafe fn word_at(&self, address: usize) -> Option<usize> {
-        let word = std::ptr::with_exposed_provenance::<usize>(address);
-        // SAFETY: this heap's base sub-heap is alive.
-        let is_ours = unsafe { small::is_in_any(word.cast()) } || self.annex_of(word.cast()).is_some();
-        // SAFETY: the word is aligned. Its page is mapped, and is unmapped only when its last block is freed.
-        (is_ours && word.is_aligned()).then(|| unsafe { word.read_volatile() })
+    pub fn word_at(&self, address: usize) -> Option<usize> {
+        let word =
+            Some(std::ptr::with_exposed_provenance::<usize>(address)).filter(|word| word.is_aligned())?;
+        match self.annex_of(word.cast()) {
+            // SAFETY: the word is aligned, and the annex stays mapped while this heap lives.
+            Some(_) => Some(unsafe { word.read_volatile() }),
+            // SAFETY: the word is aligned, and this heap's base sub-heap is alive.
+            None => unsafe { small::read_if_in_any(word) },
+        }
     }
 
     /// Frees `block` if it is from this heap, and says whether it was.

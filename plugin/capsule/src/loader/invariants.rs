@@ -83,7 +83,7 @@ mod tests {
     static LIBGCC: LazyLock<Vec<u8>> =
         LazyLock::new(|| std::fs::read(&system_libraries(|name| name == b"libgcc_s.so.1")[0]).unwrap());
 
-    /// It has a classic hash table, packed relocations and thread-locals.
+    /// It has a classic hash table, `DT_RELR` and thread-locals.
     static SMALL: LazyLock<Vec<u8>> = LazyLock::new(|| {
         let folder = tempfile::tempdir().unwrap();
         let library = folder.path().join("libsmall.so");

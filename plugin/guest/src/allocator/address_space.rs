@@ -58,6 +58,12 @@ pub unsafe extern "C" fn unmap(start: *mut c_void, len: usize) {
     }
 }
 
+/// Holds mimalloc's mappings as they are during `work`, which must not allocate.
+pub fn while_nothing_is_unmapped<T>(work: impl FnOnce() -> T) -> T {
+    let _held = lock(&ADDRESS_SPACE);
+    work()
+}
+
 /// Maps `len` bytes ahead, so that requests for that much in all cannot fail.
 pub fn set_aside(len: usize) -> io::Result<()> {
     lock(&ADDRESS_SPACE).set_aside = Some(map_small_pages(0, len, Protection::READ_WRITE)?);

@@ -3,7 +3,7 @@
 mod address_space;
 mod regions;
 
-pub use address_space::{Footprint, footprint, unmap_all};
+pub use address_space::{Footprint, footprint, unmap_all, while_nothing_is_unmapped};
 
 use crate::context::{self, Context, with_current_context};
 use crate::thread_locals;

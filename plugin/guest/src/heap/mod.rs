@@ -4,4 +4,4 @@ mod fast_path;
 mod small;
 
 pub use fast_path::MallocFastPath;
-pub use small::{Block, HeapId, SmallHeap, free, heap_of, is_in_any, purge, purge_own, size_of};
+pub use small::{Block, HeapId, SmallHeap, free, heap_of, purge, purge_own, read_if_in_any, size_of};

@@ -93,13 +93,16 @@ pub unsafe fn heap_of(block: *const c_void) -> Option<HeapId> {
     NonNull::new(unsafe { sys::mi_heap_of(block) }).map(|heap| HeapId(heap.addr().get()))
 }
 
-/// Whether `address`, which may be any, is in a page that a heap has for its blocks.
+/// The value of `word`, if that is in a page that a heap has for its blocks. It need not be in a live block.
 ///
 /// # Safety
-/// A [`SmallHeap`] is alive, which keeps mimalloc mapped.
-pub unsafe fn is_in_any(address: *const c_void) -> bool {
-    // SAFETY: mimalloc only looks the address up in its page map.
-    unsafe { sys::mi_any_heap_contains(address) }
+/// It is aligned, and a [`SmallHeap`] is alive, which keeps mimalloc mapped.
+pub unsafe fn read_if_in_any(word: *const usize) -> Option<usize> {
+    // SAFETY: mimalloc only looks the address up in its page map. Another thread may free the page meanwhile, but that
+    // leaves it readable unless it is unmapped, which has to wait.
+    allocator::while_nothing_is_unmapped(|| unsafe {
+        sys::mi_any_heap_contains(word.cast()).then(|| word.read_volatile())
+    })
 }
 
 /// The bytes of `block` that may be used.

@@ -21,17 +21,12 @@ const ROUNDS_TO_SKIP: usize = 1;
 /// No variable of interest is aligned to more.
 const MOST_PADDING: usize = 64;
 
-/// The word at `address`, which is one of the calling thread's key values or was reached from one.
-fn word_at(scope: &Scope, address: usize) -> Option<usize> {
-    // SAFETY: what a key's value leads to is this thread's own, or no block at all.
-    unsafe { scope.state.heap.word_at(address) }
-}
-
 /// The address of the first variable's word, and the count.
 fn table(scope: &Scope) -> Option<(usize, usize)> {
+    let heap = &scope.state.heap;
     let values = (0..).map_while(|key| scope.locals.key_value(key)).map(|value| value.get().addr());
-    values.filter(|&value| value != 0 && word_at(scope, value) == Some(ROUNDS_TO_SKIP)).find_map(|start| {
-        let count = word_at(scope, start + WORD).filter(|count| count % 16 == 16 - HEADER)?;
+    values.filter(|&value| value != 0 && heap.word_at(value) == Some(ROUNDS_TO_SKIP)).find_map(|start| {
+        let count = heap.word_at(start + WORD).filter(|count| count % 16 == 16 - HEADER)?;
         Some((start + HEADER * WORD, count))
     })
 }
@@ -39,11 +34,12 @@ fn table(scope: &Scope) -> Option<(usize, usize)> {
 /// One of the calling thread's emulated thread-locals, and what else its block has room for. They are numbered as any
 /// thread first uses them. `None` until this one has.
 pub fn emulated_thread_local(scope: &Scope, number: usize) -> Option<*const [u8]> {
+    let heap = &scope.state.heap;
     let (variables, _) = table(scope).filter(|&(_, count)| number < count)?;
-    let start = word_at(scope, variables + number * WORD)?;
-    let block = word_at(scope, start.checked_sub(WORD)?)?;
+    let start = heap.word_at(variables + number * WORD)?;
+    let block = heap.word_at(start.checked_sub(WORD)?)?;
     let before = start.checked_sub(block).filter(|before| (WORD..=WORD + MOST_PADDING).contains(before))?;
     // SAFETY: only such a table leads to a word that points just below itself, and that is the start of a live block.
-    let size = unsafe { scope.state.heap.size_of(ptr::with_exposed_provenance(block)) }?;
+    let size = unsafe { heap.size_of(ptr::with_exposed_provenance(block)) }?;
     Some(ptr::slice_from_raw_parts(ptr::with_exposed_provenance(start), size.checked_sub(before)?))
 }

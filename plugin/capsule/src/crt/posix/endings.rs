@@ -84,17 +84,13 @@ fn say_last_words(call: &str) {
     });
 }
 
-/// The system's crash report is given them too.
+/// The last has the reason, which the system's crash report is given too.
 fn last_words(state: &State, call: &str) -> Vec<LogLine> {
     let library = state.images.modules().next().and_then(|module| module.path().file_name());
     let reason = format!("{} or one of its libraries called {call}", library.unwrap_or_default().display());
     let lines = state.log.or_receiver(|log| log.last_words(&reason));
-    ebb_sys::process::explain_abort(&text_of(&lines));
+    lines.last().inspect(|fatal| ebb_sys::process::explain_end(&fatal.message));
     lines
-}
-
-fn text_of(lines: &[LogLine]) -> String {
-    lines.iter().map(|line| format!("ebb: {}\n", line.message.trim_end())).collect()
 }
 
 /// The listener may be waiting for a thread that waits for this one. So another thread stands by to abort.
@@ -124,8 +120,9 @@ fn write_to_stderr(lines: &[LogLine]) {
     if !is_standard_stream(FD) {
         return;
     }
+    let text: String = lines.iter().map(|line| format!("ebb: {}\n", line.message.trim_end())).collect();
     // A pipe that is ready takes this much without waiting.
-    for piece in text_of(lines).as_bytes().chunks(libc::PIPE_BUF) {
+    for piece in text.as_bytes().chunks(libc::PIPE_BUF) {
         let mut stderr = libc::pollfd { fd: FD, events: libc::POLLOUT, revents: 0 };
         // SAFETY: it is given one descriptor.
         unsafe { libc::poll(&mut stderr, 1, PATIENCE.as_millis() as c_int) };

@@ -2,7 +2,7 @@
 
 use super::memory::{LE, Memory, corrupt};
 use super::tags::Tags;
-use ebb_sys::packed_relocations::{self, EARLY_RELR, GROUPED};
+use ebb_sys::packed_relocations::{self, EARLY_RELR, GROUPED, GROUPED_REL};
 use object::LittleEndian;
 use object::elf::{self, Rela64, RelocationType};
 use std::borrow::Cow;
@@ -41,7 +41,7 @@ pub struct Relocations<'a> {
 
 impl<'a> Relocations<'a> {
     pub(super) fn parse(memory: &impl Memory<'a>, tags: &Tags) -> Result<Self, String> {
-        if tags.get(elf::DT_REL).is_some() {
+        if tags.get(elf::DT_REL).or(tags.get(GROUPED_REL)).is_some() {
             return Err("it uses DT_REL relocations, which this architecture does not have".into());
         }
         let range = |[start, size]: [_; 2]| tags.range(start, size);
@@ -80,12 +80,12 @@ impl<'a> Relocations<'a> {
 
     /// The addresses that `DT_RELR` says to add the base to.
     pub fn relative_addresses(&self) -> impl Iterator<Item = usize> {
-        unpack(self.relative.iter().map(|entry| entry.get(LE) as usize))
+        unpack_relr(self.relative.iter().map(|entry| entry.get(LE) as usize))
     }
 }
 
 /// An even entry is an address. An odd one is a bitmap of the 63 words that follow the last entry's.
-fn unpack(entries: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
+fn unpack_relr(entries: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
     const WORD: usize = size_of::<usize>();
     let mut next = 0usize;
     entries.flat_map(move |entry| {
@@ -102,13 +102,13 @@ fn unpack(entries: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
 
 #[cfg(test)]
 mod tests {
-    use super::unpack;
+    use super::unpack_relr;
 
     #[test]
     fn relative_relocations_follow_addresses_and_bitmaps() {
         let entries = [0x1000, 0b1011, 1 << 63 | 1, 0x8000];
         let last_of_second_bitmap = 0x1008 + 8 * 63 + 8 * 62;
         let expected = [0x1000, 0x1008, 0x1018, last_of_second_bitmap, 0x8000];
-        assert_eq!(Vec::from_iter(unpack(entries.into_iter())), expected);
+        assert_eq!(Vec::from_iter(unpack_relr(entries.into_iter())), expected);
     }
 }

@@ -79,10 +79,12 @@ pub fn say(line: &str) {
     });
 }
 
-/// Gives the reason for an abort that is coming to the system's crash report, which keeps the first that it is given.
-pub fn explain_abort(reason: &str) {
+/// Says why the process is ending, for the crash report if there comes to be one. That keeps the first reason.
+pub fn explain_end(reason: &str) {
     // SAFETY: it copies a C string.
-    unsafe { libc::android_set_abort_message(CString::new(reason).unwrap_or_default().as_ptr()) };
+    unsafe {
+        libc::android_set_abort_message(CString::new(reason.replace('\0', " ")).unwrap_or_default().as_ptr())
+    };
 }
 
 /// Whether a library's destructor is running for `dlclose` or for `exit`.

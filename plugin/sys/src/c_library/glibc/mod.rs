@@ -43,8 +43,8 @@ pub fn say(line: &str) {
     let _ = io::Write::write_all(&mut io::stderr(), format!("{line}\n").as_bytes());
 }
 
-/// Gives the reason for an abort that is coming to the system's crash report, if that takes one.
-pub fn explain_abort(_reason: &str) {}
+/// Says why the process is ending, for the system's crash report if that takes a reason.
+pub fn explain_end(_reason: &str) {}
 
 /// The system linker reads no package, so every library is a file of its own.
 pub mod package {
