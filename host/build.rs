@@ -9,7 +9,6 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(loom)");
     let target = |name: &str| env::var(format!("CARGO_CFG_TARGET_{name}")).unwrap_or_default();
     let has_port = target("OS") == "android" || [target("OS"), target("ENV")] == ["linux", "gnu"];
     if !has_port || !["x86_64", "aarch64"].contains(&&*target("ARCH")) {

@@ -11,12 +11,12 @@
 //! *attempt* at shutdown changes nothing that another thread could take for a closed engine. Calls go on, and
 //! new views wait until the plugin has decided.
 
-#[cfg(all(test, loom))]
+#[cfg(test)]
 mod model_check;
 
-#[cfg(all(test, loom))]
+#[cfg(test)]
 use loom::sync::{Condvar, Mutex, MutexGuard, atomic::AtomicUsize};
-#[cfg(not(all(test, loom)))]
+#[cfg(not(test))]
 use std::sync::{Condvar, Mutex, MutexGuard, atomic::AtomicUsize};
 
 use crate::{Error, ErrorKind, Result};
@@ -77,9 +77,9 @@ fn try_add(count: &AtomicUsize) -> bool {
 /// Gives way to a thread that is a few instructions from the end of its step.
 #[cold]
 fn back_off() {
-    #[cfg(all(test, loom))]
+    #[cfg(test)]
     loom::thread::yield_now();
-    #[cfg(not(all(test, loom)))]
+    #[cfg(not(test))]
     std::thread::sleep(std::time::Duration::from_micros(50));
 }
 
