@@ -6,7 +6,7 @@
 
 # Only these crates have code that is for Android alone.
 lint() {
-    cargo clippy --locked --release --target "$triple" -p ebb-sys -p ebb-capsule -p ebb-host -- -D warnings
+    cargo clippy "${options[@]}" -p ebb-sys -p ebb-capsule -p ebb-host -- -D warnings
 }
 
 # Each has a name that a package can hold, suits 16 KiB pages, and has no thread-local that libc would allocate.
@@ -58,8 +58,6 @@ fill_stage() {
     cp "$built/libebb_drop_in.so" "$stage/drop-in/libonnxruntime.so"
     ln "$stage/plain/libonnxruntime.so" "$stage/plugin"
     ln "$stage/plain/libonnxruntime.so" "$stage/drop-in/libonnxruntime_real.so"
-    model_in_package=$(python3 tests/android/package.py "$stage" "$abi" "$stage"/{plugin/libebb.so,{drop-in,plain}/libonnxruntime.so} \
-        "$stage/models/minilm_q.onnx")
     ORT_DISABLE_TELEMETRY=1 "$EBB_FIXTURES/venv/bin/python" -B tests/generate/drop_in.py "$stage/models"
 
     # The harness's thread-locals would take blocks of libc's after the baseline, and only one thread uses them here.
@@ -78,6 +76,9 @@ fill_stage() {
     "${compile[@]}" tests/android/libc_user.c -Wl,--pack-dyn-relocs=android -o "$stage/liblibc_user.so"
     "${compile[@]}" tests/android/freer.c -o "$stage/libfreer.so"
     "${compile[@]}" tests/android/aborter.c -o "$stage/libaborter.so"
+
+    model_in_package=$(python3 tests/android/package.py "$stage" "$abi" "$stage"/{plugin/libebb.so,{drop-in,plain}/libonnxruntime.so} \
+        "$stage/models/minilm_q.onnx" "$stage/libfreer.so")
 }
 
 # run LIBRARY_FOLDER [NAME=VALUE]... PROGRAM ARGUMENT...: no variable names the runtime, which has to be found.

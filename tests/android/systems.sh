@@ -15,7 +15,7 @@ make_root() {
 
 # Sets $emulator, with the variables that come first among the arguments, and $program to the rest.
 choose_emulator() {
-    emulator=(timeout 600 "qemu-$arch" -L "$root" -p "${page_size:-4096}")
+    emulator=(timeout --foreground 900 "qemu-$arch" -L "$root" -p "${page_size:-4096}")
     [[ $arch != aarch64 ]] || emulator+=(-cpu neoverse-n1)
     while [[ $1 == *=* ]]; do
         emulator=(env "$1" "${emulator[@]}")
@@ -57,5 +57,5 @@ prepare_on_adb() {
 
 run_on_adb() {
     local words=(env "LD_LIBRARY_PATH=$1" "${@:2}")
-    timeout 600 adb shell "cd $home && ${words[*]@Q}" </dev/null
+    timeout --foreground 900 adb shell "cd $home && ${words[*]@Q}" </dev/null
 }

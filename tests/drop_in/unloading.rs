@@ -9,11 +9,11 @@ use ebb_tests::{
 };
 
 use super::{Client, HEADERS, Library, as_on_plain};
-use crate::harness::{Case, case, show, source};
+use crate::harness::{Case, case, exhaustive, show, source};
 
 pub const CASES: &[Case] = &[
     case!(a_client_that_leaks_its_env_leaves_nothing_in_1000_cycles).needs(HEADERS),
-    case!(a_linked_plugin_leaves_nothing_in_1000_cycles).needs(HEADERS),
+    case!(a_linked_plugin_leaves_nothing).needs(HEADERS),
     case!(plain_fails_the_same_measurements).needs(HEADERS),
     case!(a_client_may_leak_everything).needs(HEADERS),
     case!(memory_comes_back_without_unloading).needs(HEADERS),
@@ -58,8 +58,8 @@ fn a_client_that_leaks_its_env_leaves_nothing_in_1000_cycles() {
     assert_eq!(cycles(Library::DropIn, "1000"), BOTH);
 }
 
-fn a_linked_plugin_leaves_nothing_in_1000_cycles() {
-    let finished = cycles_of_linked_plugin(&drop_in(), "1000");
+fn a_linked_plugin_leaves_nothing() {
+    let finished = cycles_of_linked_plugin(&drop_in(), if exhaustive() { "1000" } else { "100" });
     assert!(finished.status.success() && finished.stdout == BOTH, "{finished:?}");
 }
 

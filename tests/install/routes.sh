@@ -117,7 +117,7 @@ try_cmake() {
 
 try_sqlite() {
     need_cmake_project
-    MIMALLOC_VERBOSE=1 ORT_DISABLE_TELEMETRY=1 timeout 120 "$fixtures/venv/bin/python" "$root/tests/install/sqlite.py" \
+    MIMALLOC_VERBOSE=1 ORT_DISABLE_TELEMETRY=1 timeout --foreground 120 "$fixtures/venv/bin/python" "$root/tests/install/sqlite.py" \
         "$work/cmake/build/ebb_sqlite" iris.onnx "$fixtures/models/minilm.onnx"
 }
 

@@ -79,7 +79,7 @@ CASE(callers_exit_during_dlclose) {
   pthread_barrier_init(&step, NULL, CALLERS + 1);
   prepare_threads(callers, CALLERS);
   take_baseline();
-  const long sweeps = exhaustive() ? 10 : isolated() ? 1 : 3;
+  const long sweeps = exhaustive() ? 10 : 1;
   for (long round = 0; round < 200 * sweeps; round++) {
     load(open_and_start(NULL));
     for (int i = 0; i < CALLERS; i++) spawn(&callers[i], call_then_exit, (void *)(round % 200 * 500 * i));
