@@ -1,6 +1,6 @@
 //! The options of an engine, and what those who share one must agree on.
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::locate::{has_provider_libraries, locate};
 use crate::{bail, error, machine};
 use ebb_capsule::{Log, OnOverrun, Scheduling};
@@ -146,7 +146,7 @@ impl Configuration {
         if options.runtime_path.is_some() {
             let path = locate(options.runtime_path)?.path;
             let asked = LibraryFile::open(&path)
-                .map_err(|cause| Error::io("cannot open it", cause).about(path.display()))?;
+                .map_err(|cause| error!(RuntimeUnavailable, "cannot open {}: {cause}", path.display()))?;
             if Some(asked.identity()) != self.runtime_identity {
                 return Err(conflict("runtime_path", path, &self.runtime_path));
             }

@@ -12,7 +12,7 @@ pub trait Annex: Send + Sync {
         None
     }
 
-    /// Whether `address` is in its range.
+    /// Whether `address` is in its range, all of which stays readable while it lives.
     fn holds(&self, address: usize) -> bool;
 
     /// The usable size of the block at `start`, which it holds.

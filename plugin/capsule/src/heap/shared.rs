@@ -10,7 +10,7 @@ use ebb_guest::heap::{self as small, HeapId};
 use ebb_guest::{AppendTable, Context, lock};
 use ebb_sys::thread::STACK_SIZE;
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 /// What a capsule or an account uses. Sizes are in bytes.
@@ -229,8 +229,8 @@ impl Heap {
         let word =
             Some(std::ptr::with_exposed_provenance::<usize>(address)).filter(|word| word.is_aligned())?;
         match self.annex_of(word.cast()) {
-            // SAFETY: the word is aligned, and the annex stays mapped while this heap lives.
-            Some(_) => Some(unsafe { word.read_volatile() }),
+            // SAFETY: the word is aligned, and the annex stays readable while this heap lives.
+            Some(_) => Some(unsafe { AtomicUsize::from_ptr(word.cast_mut()) }.load(Relaxed)),
             // SAFETY: the word is aligned, and this heap's base sub-heap is alive.
             None => unsafe { small::read_if_in_any(word) },
         }

@@ -97,7 +97,7 @@ impl<'a> Part<'a> {
         Self::new(Role::Cached, Place::Open(source))
     }
 
-    /// A whole file, which must stay in the state `stamp`.
+    /// A whole file, or a library in a package, which must stay in the state `stamp`.
     pub fn file(role: Role, path: &'a Path, stamp: Stamp) -> Result<Self> {
         Self::new(role, Place::File(path, stamp))
     }

@@ -8,6 +8,7 @@ use mimalloc::sys;
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// A heap that frees all of its blocks when it drops. Any number of threads may use it at once.
 pub struct SmallHeap {
@@ -98,10 +99,11 @@ pub unsafe fn heap_of(block: *const c_void) -> Option<HeapId> {
 /// # Safety
 /// It is aligned, and a [`SmallHeap`] is alive, which keeps mimalloc mapped.
 pub unsafe fn read_if_in_any(word: *const usize) -> Option<usize> {
-    // SAFETY: mimalloc only looks the address up in its page map. Another thread may free the page meanwhile, but that
-    // leaves it readable unless it is unmapped, which has to wait.
+    // SAFETY: mimalloc only looks the address up in its page map. Another thread may free the page meanwhile, but as
+    // `mimalloc.c` configures it that only zeroes the page, and to unmap it has to wait. The word may be written meanwhile,
+    // so the read is atomic.
     allocator::while_nothing_is_unmapped(|| unsafe {
-        sys::mi_any_heap_contains(word.cast()).then(|| word.read_volatile())
+        sys::mi_any_heap_contains(word.cast()).then(|| AtomicUsize::from_ptr(word.cast_mut()).load(Relaxed))
     })
 }
 
