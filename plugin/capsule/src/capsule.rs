@@ -261,7 +261,8 @@ impl Capsule {
     }
 
     /// Runs `work` in a scope where memory and new threads are charged to `account`, or else to the capsule
-    /// itself, and where `watcher` is told if a limit is crossed. Panics on another capsule's account.
+    /// itself, and where `watcher` is told if a limit is crossed. Of what the account's own threads cross, it hears
+    /// once `work` is done. Panics on another capsule's account.
     #[inline]
     pub fn charge<R>(
         &self,
@@ -278,7 +279,12 @@ impl Capsule {
             if !watcher.is_stopped() {
                 scope.allocator.open_fast_path();
             }
-            work()
+            let (result, crossed) = sub_heap.crossings.during(work);
+            // The capsule's own threads may have been working for anyone.
+            if let Some(shortage) = crossed.filter(|_| account.is_some()) {
+                watcher.short_of_memory(shortage);
+            }
+            result
         })
     }
 

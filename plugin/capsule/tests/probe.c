@@ -44,7 +44,19 @@ static void detach_a_server(void) {
   if (pthread_create(&thread, NULL, serve, NULL) == 0) pthread_detach(thread);
 }
 
+static void *take_and_free(void *size) {
+  void *volatile block = malloc((size_t)size);
+  free(block);
+  return NULL;
+}
+
+static void use_on_a_thread(size_t size) {
+  pthread_t thread;
+  if (pthread_create(&thread, NULL, take_and_free, (void *)size) == 0) pthread_join(thread, NULL);
+}
+
 // `Probe` in scopes.rs.
 const struct {
-  void *functions[7];
-} probe = {{malloc, realloc, malloc_usable_size, getenv, count, detach_a_thread, detach_a_server}};
+  void *functions[8];
+} probe = {
+    {malloc, realloc, malloc_usable_size, getenv, count, detach_a_thread, detach_a_server, use_on_a_thread}};

@@ -32,6 +32,7 @@ struct Probe {
     count: extern "C" fn() -> c_int,
     detach_a_thread: extern "C" fn(&'static AtomicI32),
     detach_a_server: extern "C" fn(),
+    use_on_a_thread: extern "C" fn(usize),
 }
 
 /// One test forks, which is safe only while no other holds a lock.
@@ -107,6 +108,25 @@ fn the_watcher_decides_what_is_refused_and_hears_of_all() {
         // With no watcher, nothing is refused, and the account is not charged.
         assert!(!capsule.enter(|_| (probe.malloc)(80 * MIB)).is_null());
         assert_eq!(account.usage().live, MIB / 2 + 2 * MIB);
+    })
+    .unwrap();
+}
+
+#[test]
+fn the_watcher_hears_of_a_limit_that_only_a_worker_crossed() {
+    let _alone = alone();
+    let (capsule, probe) = open();
+    call(|context| {
+        let account = capsule.open_account(context, MIB, Fault::default()).unwrap();
+        let watcher = LastShortage::default();
+        let limit_crossed_by = |size| {
+            capsule.charge(context, Some(&account), Purpose::Scratch, &watcher, || {
+                (probe.use_on_a_thread)(size)
+            });
+            watcher.0.take().map(|shortage| shortage.limit)
+        };
+        assert_eq!(limit_crossed_by(2 * MIB), Some(Limit::Account(MIB)));
+        assert_eq!(limit_crossed_by(MIB / 2), None);
     })
     .unwrap();
 }

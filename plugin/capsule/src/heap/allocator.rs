@@ -88,8 +88,9 @@ impl<'a> Allocator<'a> {
     }
 
     fn report(&self, shortage: Shortage) {
-        if let Some(watcher) = self.activity.watcher() {
-            watcher.short_of_memory(shortage);
+        match self.activity.watcher() {
+            Some(watcher) => watcher.short_of_memory(shortage),
+            None => self.sub_heap.crossings.note(shortage),
         }
     }
 

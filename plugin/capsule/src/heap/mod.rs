@@ -6,6 +6,7 @@
 
 mod allocator;
 mod annex;
+mod crossings;
 mod large;
 mod meter;
 mod shared;

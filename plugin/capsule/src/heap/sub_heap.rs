@@ -4,6 +4,7 @@
 //! library builds globals lazily, under whichever account is current, so a sub-heap can be destroyed only with
 //! its capsule. When an account closes, its sub-heap is kept for the next.
 
+use super::crossings::Crossings;
 use super::meter::Meter;
 use crate::error::{Error, ErrorKind, Result};
 use ebb_guest::Context;
@@ -31,6 +32,7 @@ pub struct SubHeap {
     pub borrows_workers: AtomicBool,
     /// The size of a block that the system refused to a thread that has no watcher, or 0.
     pub unreported_refusal: AtomicUsize,
+    pub crossings: Crossings,
     first_fault: AtomicU64,
     fault_repeats: AtomicBool,
     refusable_requests: AtomicU64,
@@ -47,6 +49,7 @@ impl SubHeap {
             threads: 0.into(),
             borrows_workers: false.into(),
             unreported_refusal: 0.into(),
+            crossings: Crossings::default(),
             first_fault: 0.into(),
             fault_repeats: false.into(),
             refusable_requests: 0.into(),
