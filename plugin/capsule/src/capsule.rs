@@ -280,7 +280,7 @@ impl Capsule {
                 scope.allocator.open_fast_path();
             }
             let (result, crossed) = sub_heap.crossings.during(work);
-            // The capsule's own threads may have been working for anyone.
+            // With no account nothing is reported, since the capsule's own threads may have been working for anyone.
             if let Some(shortage) = crossed.filter(|_| account.is_some()) {
                 watcher.short_of_memory(shortage);
             }

@@ -1,4 +1,4 @@
-//! The limits that threads with no watcher have crossed. Those are workers, so the calls that they work for must hear of it.
+//! The limits that threads with no watcher have crossed. Such threads are mostly workers, whose callers must hear of it.
 #![forbid(unsafe_code)]
 
 use super::watcher::Shortage;
