@@ -21,7 +21,7 @@ unsafe impl GlobalAlloc for GuestAllocator {
             return unsafe { System.alloc(layout) };
         }
         // SAFETY: the layout's size is not zero, and a thread with a context allocates only after `set_up`.
-        let block = unsafe { MiMalloc.alloc(layout) };
+        let block = unsafe { MiMalloc.alloc(coarse(layout)) };
         if block.is_null() { RESERVE.allocate(layout) } else { block }
     }
 
@@ -30,6 +30,19 @@ unsafe impl GlobalAlloc for GuestAllocator {
         // SAFETY: the trait's caller passes a live block of this allocator, with its layout.
         unsafe { if has_context() { free_inside(block, layout) } else { free_outside(block, layout) } }
     }
+}
+
+/// The layout that mimalloc is asked for: a small size is rounded up to a power of two. mimalloc touches 8 KiB for the
+/// first block of each of its many sizes. The library has so few blocks of its own that those pages would be most of its
+/// memory, and of its page faults as it starts.
+#[inline]
+fn coarse(layout: Layout) -> Layout {
+    const SMALLEST: usize = 64;
+    const LARGEST: usize = 8 << 10;
+    if layout.size() > LARGEST {
+        return layout;
+    }
+    Layout::from_size_align(layout.size().max(SMALLEST).next_power_of_two(), layout.align()).unwrap_or(layout)
 }
 
 #[inline(always)]
@@ -44,7 +57,7 @@ unsafe fn free_inside(block: *mut u8, layout: Layout) {
     // SAFETY: mimalloc may be asked about any address, and each block goes to the allocator that it lies in.
     unsafe {
         if sys::mi_any_heap_contains(block.cast()) {
-            MiMalloc.dealloc(block, layout);
+            MiMalloc.dealloc(block, coarse(layout));
         } else {
             free_other(block, layout);
         }
@@ -71,7 +84,7 @@ unsafe fn free_outside(block: *mut u8, layout: Layout) {
     // SAFETY: mimalloc may be asked about any address, even before it has started, and the user keeps it mapped.
     if unsafe { sys::mi_any_heap_contains(block.cast()) } {
         // SAFETY: the block is mimalloc's, and the call gives the thread a context.
-        let _ = call(|_| unsafe { MiMalloc.dealloc(block, layout) });
+        let _ = call(|_| unsafe { MiMalloc.dealloc(block, coarse(layout)) });
     } else {
         // SAFETY: the block is not mimalloc's.
         unsafe { free_other(block, layout) };
