@@ -117,7 +117,7 @@ fn user_cache() -> Option<PathBuf> {
 
 fn on_system() -> Option<PathBuf> {
     (library_path().iter().find_map(|folder| newest_in(folder)))
-        .or_else(|| newest(system_libraries(|name| version(name).is_some())))
+        .or_else(|| newest(system_libraries(b"libonnxruntime")))
         .or_else(|| default_folders().find_map(|folder| newest_in(&folder)))
 }
 

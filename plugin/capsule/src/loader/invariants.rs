@@ -53,10 +53,10 @@ pub fn read_library(file: &[u8], export: &CStr) -> Result<bool, String> {
 /// Reads a system linker's cache, and gives the number of its entries.
 ///
 /// # Panics
-/// If an entry is not a pair of C strings in the file.
+/// If an entry's path is not a C string in the file.
 pub fn read_ld_cache(file: &[u8]) -> usize {
     let is_string = |text: &[u8]| !text.contains(&0) && file.as_ptr_range().contains(&text.as_ptr());
-    ld_cache::entries(file).inspect(|entry| assert!(is_string(entry.name) && is_string(entry.path))).count()
+    ld_cache::entries(file, b"lib").inspect(|entry| assert!(is_string(entry.path))).count()
 }
 
 /// Reads a list of folders, such as an RPATH.
@@ -81,7 +81,7 @@ mod tests {
 
     /// It has symbol versions and a GNU hash table.
     static LIBGCC: LazyLock<Vec<u8>> =
-        LazyLock::new(|| std::fs::read(&system_libraries(|name| name == b"libgcc_s.so.1")[0]).unwrap());
+        LazyLock::new(|| std::fs::read(&system_libraries(b"libgcc_s.so.1\0")[0]).unwrap());
 
     /// It has a classic hash table, `DT_RELR` and thread-locals.
     static SMALL: LazyLock<Vec<u8>> = LazyLock::new(|| {

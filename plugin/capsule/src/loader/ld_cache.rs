@@ -19,7 +19,6 @@ const OLD_HEADER_SIZE: usize = 16;
 const OLD_ENTRY_SIZE: usize = 12;
 
 pub struct Entry<'a> {
-    pub name: &'a [u8],
     pub path: &'a [u8],
     pub needs_particular_processor: bool,
 }
@@ -28,20 +27,18 @@ fn number(bytes: &[u8], offset: usize) -> Option<usize> {
     Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?) as usize)
 }
 
-/// The libraries, best first, of every architecture.
-pub fn entries(file: &[u8]) -> impl Iterator<Item = Entry<'_>> {
+/// The libraries, best first, of every architecture, whose names begin with `prefix`. A name ends with its terminator.
+pub fn entries<'a>(file: &'a [u8], prefix: &[u8]) -> impl Iterator<Item = Entry<'a>> {
     let old_count = number(file, OLD_COUNT_OFFSET).filter(|_| file.starts_with(OLD_MAGIC));
     let start = old_count.map_or(0, |count| (OLD_HEADER_SIZE + OLD_ENTRY_SIZE * count).next_multiple_of(8));
     let cache = file.get(start..).filter(|cache| cache.starts_with(MAGIC)).unwrap_or_default();
-    let text = move |entry: &[u8], field: usize| {
-        Some(CStr::from_bytes_until_nul(cache.get(number(entry, field)?..)?).ok()?.to_bytes())
-    };
+    let text_from = move |entry: &[u8], field: usize| cache.get(number(entry, field)?..);
     (cache.get(HEADER_SIZE..).unwrap_or_default().chunks_exact(ENTRY_SIZE))
         .take(number(cache, COUNT_OFFSET).unwrap_or(0))
+        .filter(move |entry| text_from(entry, NAME_OFFSET).is_some_and(|name| name.starts_with(prefix)))
         .filter_map(move |entry| {
             Some(Entry {
-                name: text(entry, NAME_OFFSET)?,
-                path: text(entry, PATH_OFFSET)?,
+                path: CStr::from_bytes_until_nul(text_from(entry, PATH_OFFSET)?).ok()?.to_bytes(),
                 needs_particular_processor: entry[HARDWARE_OFFSET..] != [0; 8],
             })
         })
@@ -57,10 +54,10 @@ mod tests {
         let current = &file[file.windows(MAGIC.len()).position(|window| window == MAGIC).unwrap()..];
         let old_table = [OLD_MAGIC, &[0], &1u32.to_le_bytes(), &[0; OLD_ENTRY_SIZE + 4]].concat();
         for file in [current, &[&old_table, current].concat()] {
-            assert!(
-                entries(file).any(|entry| entry.name == b"libc.so.6" && entry.path.ends_with(b"/libc.so.6"))
-            );
+            let lists_libc = |prefix| entries(file, prefix).any(|entry| entry.path.ends_with(b"/libc.so.6"));
+            assert!(lists_libc(b"libc.so.6\0") && lists_libc(b"libc.so"));
+            assert!(!lists_libc(b"libc.so\0") && !lists_libc(b"libm"));
         }
-        assert_eq!(entries(&current[1..]).count(), 0);
+        assert_eq!(entries(&current[1..], b"").count(), 0);
     }
 }

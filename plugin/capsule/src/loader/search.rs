@@ -71,15 +71,16 @@ pub fn library_path() -> Vec<PathBuf> {
     library_path_at_start_up().into_iter().chain(now.unwrap_or_default()).collect()
 }
 
-/// The libraries for this processor in the system linker's cache whose names are `wanted`.
-pub fn system_libraries(wanted: impl Fn(&[u8]) -> bool) -> Vec<PathBuf> {
+/// The libraries for this processor in the system linker's cache whose names begin with `prefix`. To ask for one
+/// name, give its terminator too.
+pub fn system_libraries(prefix: &[u8]) -> Vec<PathBuf> {
     let suits_processor = |entry: &ld_cache::Entry| {
         let folder = path_of(entry.path).parent().unwrap_or(Path::new(""));
         !entry.needs_particular_processor
             || arch::library_subfolders().iter().any(|end| folder.ends_with(end))
     };
     let file = linker::CACHE_FILE.and_then(|path| std::fs::read(path).ok()).unwrap_or_default();
-    let entries = ld_cache::entries(&file).filter(|entry| wanted(entry.name)).filter(suits_processor);
+    let entries = ld_cache::entries(&file, prefix).filter(suits_processor);
     entries.map(|entry| path_of(entry.path).into()).filter(|path: &PathBuf| is_candidate(path)).collect()
 }
 
@@ -137,6 +138,6 @@ pub fn find(name: &CStr, importers: &[&Module]) -> Option<PathBuf> {
     (loaded_by_host(name).filter(|path| is_candidate(path)))
         .or_else(|| first_in(runpath.map_or_else(rpath_of_host, |_| Vec::new()), file))
         .or_else(in_library_path)
-        .or_else(|| system_libraries(|entry| entry == name.to_bytes()).into_iter().next())
+        .or_else(|| system_libraries(name.to_bytes_with_nul()).into_iter().next())
         .or_else(|| first_in(default_folders(), file))
 }

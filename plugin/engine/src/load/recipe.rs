@@ -40,7 +40,7 @@ pub fn files_for(name: &CStr, runtime: &Path) -> Vec<(PathBuf, Stamp)> {
     if !is_path(name) {
         let folders = runtime.parent().map(Path::to_owned).into_iter().chain(ebb_capsule::library_path());
         paths = folders.chain(ebb_capsule::default_folders()).map(|folder| folder.join(&paths[0])).collect();
-        paths.extend(ebb_capsule::system_libraries(|entry| entry == name.to_bytes()));
+        paths.extend(ebb_capsule::system_libraries(name.to_bytes_with_nul()));
     }
     paths.into_iter().filter_map(|path| Stamp::of_library(&path).ok().map(|stamp| (path, stamp))).collect()
 }
