@@ -16,6 +16,7 @@ mod relocate;
 mod search;
 mod search_path;
 
+pub use elf::Symbol;
 pub use image::{Image, Images, Linking};
 pub use module::Module;
 pub use placement::{Anywhere, Candidate, Placement};

@@ -1,6 +1,8 @@
 //! What a snapshot says besides its pages. Only the build that wrote it reads it, so it may change freely.
 
-use ebb_sys::linker::{Library, find_symbol};
+use crate::error::{Error, Result};
+use crate::loader::Image;
+use ebb_sys::linker::find_symbol;
 use ebb_sys::own_image;
 use serde::{Deserialize, Serialize};
 use std::ffi::CString;
@@ -30,10 +32,11 @@ pub struct Contents {
 }
 
 /// The function that a stub leads to.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub enum Target {
-    /// The one that the process has for this import. It may be another than the draft's: a preloaded library's, say.
-    OfLibc { name: CString, version: Option<CString> },
+    /// The one that the process has for the import with these indices. It may be another than the draft's: a preloaded
+    /// library's, say.
+    OfLibc { module: usize, symbol: usize },
     /// The one at this offset in the library that this crate is part of.
     Own { offset: usize },
 }
@@ -43,11 +46,17 @@ impl Target {
         Self::Own { offset: function.wrapping_sub(own_image::head().as_ptr().addr()) }
     }
 
-    /// Its address in this process, for libraries that need these parts of libc.
-    pub fn find(&self, libc_parts: &[Library]) -> Option<usize> {
-        match self {
-            Self::OfLibc { name, version } => find_symbol(libc_parts, name, version.as_deref()),
-            Self::Own { offset } => Some(own_image::head().as_ptr().addr().wrapping_add(*offset)),
+    /// Its address in this process, where `image` has the draft's libraries.
+    pub fn find(&self, image: &Image) -> Result<usize> {
+        match *self {
+            Self::OfLibc { module, symbol } => {
+                let import = image.modules().nth(module).and_then(|module| module.dynamic().symbol(symbol));
+                let import = import.ok_or_else(|| Error::outdated("it was made with other libraries"))?;
+                find_symbol(image.libc_parts(), import.name, import.version_name()).ok_or_else(|| {
+                    Error::outdated(format!("it calls {:?}, which this process lacks", import.name))
+                })
+            }
+            Self::Own { offset } => Ok(own_image::head().as_ptr().addr().wrapping_add(offset)),
         }
     }
 }

@@ -5,12 +5,12 @@ use super::contents::{Contents, LibraryFile, SavedModule, Target};
 use super::record::Record;
 use super::site;
 use crate::error::{Error, Result};
-use crate::loader::{Binder, Binding, Candidate, Linking, Placement, Relocator};
+use crate::loader::{Binder, Binding, Candidate, Linking, Placement, Relocator, Symbol};
 use crate::observer::Observer;
 use ebb_sys::arch::{self, Relocation};
 use ebb_sys::memory::{Mapping, Protection};
 use std::collections::BTreeMap;
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 
@@ -33,18 +33,19 @@ impl<'a> ToSave<'a> {
         Self { record, usual_imports, modules: Vec::new(), stubs: BTreeMap::new() }
     }
 
-    /// The stub for an import that is bound to `function`.
-    fn stub_for(&mut self, name: &CStr, version: Option<&CStr>, function: usize) -> usize {
-        let new_stub = |(name, version): &(CString, Option<CString>)| {
-            let target = match self.usual_imports.binding(&name.to_string_lossy()) {
+    /// The stub for an import that is bound to `function`. It leads to `of_libc` unless the capsule has its own.
+    fn stub_for(&mut self, import: Symbol, of_libc: Target, function: usize) -> usize {
+        let new_stub = || {
+            let target = match self.usual_imports.binding(&import.name.to_string_lossy()) {
                 Binding::Replaced(own) | Binding::Failing(own) => Target::own(own.addr()),
-                Binding::Safe | Binding::Refused => {
-                    Target::OfLibc { name: name.clone(), version: version.clone() }
-                }
+                Binding::Safe | Binding::Refused => of_libc,
             };
             self.record.add_stub(target, function)
         };
-        *self.stubs.entry((name.into(), version.map(CString::from))).or_insert_with_key(new_stub)
+        *self
+            .stubs
+            .entry((import.name.into(), import.version_name().map(CString::from)))
+            .or_insert_with(new_stub)
     }
 }
 
@@ -76,8 +77,9 @@ impl Linking for ToSave<'_> {
             let symbol = relocator.symbol(module, rela.symbol)?;
             if symbol.is_function && !symbol.is_defined && relocator.import(symbol).ok() == Some(value) {
                 // An imported function, whose address the library may copy.
+                let stub = self.stub_for(symbol, Target::OfLibc { module, symbol: rela.symbol }, value);
                 // SAFETY: the word is writable, and the stub does what the function does.
-                unsafe { word.write_unaligned(self.stub_for(symbol.name, symbol.version_name(), value)) };
+                unsafe { word.write_unaligned(stub) };
             } else if symbol.is_function || symbol.is_indirect || kind == Ok(Relocation::Indirect) {
                 // A function too, but with an offset or from a resolver, so that no stub can stand for it.
                 self.record.note_tie("taken the address of a function in an unusual way");

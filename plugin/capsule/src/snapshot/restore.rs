@@ -103,9 +103,8 @@ pub unsafe fn restore<T: DeserializeOwned>(
 
 fn point_stubs(stubs: Stubs, targets: &[Target], image: &Image) -> Result<Stubs> {
     for (number, target) in targets.iter().enumerate() {
-        let lacking = || Error::outdated(format!("it calls a function that this process lacks: {target:?}"));
         // SAFETY: the stubs are not sealed yet, and nobody else has them.
-        unsafe { stubs.point(number, target.find(image.libc_parts()).ok_or_else(lacking)?) };
+        unsafe { stubs.point(number, target.find(image)?) };
     }
     stubs.seal().map(|()| stubs)
 }
