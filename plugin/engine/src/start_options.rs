@@ -49,6 +49,8 @@ pub struct Configuration {
     pub runtime_path: PathBuf,
     /// The state of the runtime's file just before it was linked.
     pub runtime_stamp: Option<Stamp>,
+    /// Its own size, which is less than that file's if it lies in a package.
+    pub(crate) runtime_size: Option<u64>,
     /// Tells it from another library, even one in the same package.
     runtime_identity: Option<[u64; 3]>,
     pub memory_limit: usize,
@@ -93,10 +95,12 @@ impl Configuration {
         }
         let memory_limit = if options.memory_limit == 0 { machine::memory() } else { options.memory_limit };
         let runtime_path = locate(options.runtime_path)?.path;
+        let runtime = LibraryFile::open(&runtime_path).ok();
         Ok(Self {
             threads,
-            runtime_stamp: Stamp::of_library(&runtime_path).ok(),
-            runtime_identity: LibraryFile::open(&runtime_path).ok().map(|file| file.identity()),
+            runtime_stamp: runtime.as_ref().and_then(|runtime| Stamp::of(&runtime.file).ok()),
+            runtime_size: runtime.as_ref().map(|runtime| runtime.len),
+            runtime_identity: runtime.as_ref().map(LibraryFile::identity),
             runtime_path,
             memory_limit: memory_limit as usize,
             scheduling: options.scheduling.clone(),

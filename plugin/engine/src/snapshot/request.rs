@@ -42,8 +42,8 @@ impl<'a> Request<'a> {
         let threshold = options.read_settings()?.threshold;
 
         let processor = (arch::cpu_features().collect::<Vec<_>>(), process::machine_shape());
-        // The size lets the snapshots of several runtimes share a cache, unless they lie in one package.
-        let runtime = configuration.runtime_stamp.map(|stamp| stamp.size());
+        // The size lets the snapshots of several runtimes share a cache.
+        let runtime = configuration.runtime_size;
         let settings: Vec<_> = options.runtime_settings().collect();
         let of_model = (threads, options.optimization, &options.dimensions, settings, threshold);
         let recipe = format!("{:?}", (processor, runtime, configuration.pool_workers(), of_model));
