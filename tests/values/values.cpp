@@ -136,6 +136,14 @@ ENGINE_CASE(overflowing_shapes) {
   CHECK_INT(tensor_of(run(model, Floats(Shape(EBB_MAX_RANK, 1), 1).as("x")), "x").rank, ==, EBB_MAX_RANK);
 }
 
+ENGINE_CASE(an_empty_output_whose_other_sizes_overflow) {
+  Integers shape({2}, 0);
+  shape.data[1] = int64_t{1} << 62;
+  const ebb_result result = run(load(generated("fill")), shape.as("shape"));
+  ebb_tensor y;
+  FAILS(EBB_UNSUPPORTED, "float32[0, 4611686018427387904] is too large", result_tensor, result, "y", &y);
+}
+
 ENGINE_CASE(wrong_strings) {
   const ebb_model model = load(generated("texts"));
   const int64_t one = 1;

@@ -104,9 +104,12 @@ impl Error {
         )
     }
 
-    /// It is a tensor of this type.
-    pub fn unknown_type(dtype: i32) -> Self {
-        error!(Unsupported, "its element type, {dtype}, is newer than this plugin")
+    /// It is a tensor whose layout has no [size](Layout::size).
+    pub fn without_size(layout: Layout) -> Self {
+        match element_type(layout.dtype) {
+            None => error!(Unsupported, "its element type, {}, is newer than this plugin", layout.dtype),
+            Some(_) => error!(Unsupported, "the shape of {layout} is too large: its size overflows"),
+        }
     }
 
     /// It is of this kind, and has `count` parts.
@@ -251,7 +254,7 @@ impl Value {
     /// A view of its elements, if it is a tensor.
     pub fn tensor(&self) -> Result<Tensor<'_>> {
         let layout = self.layout().ok_or_else(|| Error::not_a_tensor(self.kind))?;
-        let size = layout.size().ok_or_else(|| Error::unknown_type(layout.dtype))?;
+        let size = layout.size().ok_or_else(|| Error::without_size(layout))?;
         if self.is_on_device {
             bail!(Unsupported, "it is in the memory of a device");
         }

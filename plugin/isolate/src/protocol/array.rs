@@ -13,7 +13,7 @@ pub struct Array {
 }
 
 enum Elements {
-    /// The type is newer than this plugin.
+    /// The layout has no size.
     Unknown,
     Plain(Storage),
     /// The views point into the text.
@@ -125,7 +125,7 @@ impl Array {
     pub fn view(&self) -> Result<Tensor<'_>, ebb_ort::Error> {
         let layout = self.layout();
         let data = match &self.elements {
-            Elements::Unknown => return Err(ebb_ort::Error::unknown_type(self.dtype)),
+            Elements::Unknown => return Err(ebb_ort::Error::without_size(layout)),
             Elements::Plain(storage) => storage.start().cast(),
             Elements::Strings { views, .. } => views.as_ptr().cast(),
         };
