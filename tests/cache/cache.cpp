@@ -123,19 +123,10 @@ ENGINE_CASE(prepared_answers_are_the_same_on_every_runtime) {
   }
 }
 
-// As `cp -p` does: the same inode, size and modification time.
-static void overwrite_unseen(const char *path, const std::string &source) {
-  struct stat before;
-  CHECK(stat(path, &before) == 0);
-  write_file(path, read_file(source));
-  const timespec times[] = {before.st_atim, before.st_mtim};
-  CHECK(utimensat(AT_FDCWD, path, times, 0) == 0);
-}
-
 ENGINE_CASE(a_changed_model_makes_its_entry_stale) {
   write_file("model.onnx", read_file(generated("heavy1")));
   use("model.onnx", 1);
-  overwrite_unseen("model.onnx", generated("heavy2"));
+  overwrite_unseen("model.onnx", read_file(generated("heavy2")));
   CHECK_INT(count(EBB_CACHE_STALE), ==, 1);
   use("model.onnx", 2);
   CHECK(use("model.onnx", 2));
@@ -150,7 +141,7 @@ ENGINE_CASE(changed_external_data_is_noticed) {
   write_file("weights.bin", read_file(generated("external1/weights", ".bin")));
   use("model.onnx", 1);
   CHECK(use("model.onnx", 1));
-  overwrite_unseen("weights.bin", generated("external2/weights", ".bin"));
+  overwrite_unseen("weights.bin", read_file(generated("external2/weights", ".bin")));
   use("model.onnx", 2);
 }
 

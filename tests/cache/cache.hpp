@@ -52,4 +52,13 @@ inline bool use(const std::string &path, int scale, const ebb_model_options &opt
 
 inline bool use() { return use(generated("heavy1"), 1); }
 
+// As `cp -p` does: the same inode, size and modification time.
+inline void overwrite_unseen(const std::string &path, const std::string &bytes) {
+  struct stat before;
+  CHECK(stat(path.c_str(), &before) == 0);
+  write_file(path, bytes);
+  const timespec times[] = {before.st_atim, before.st_mtim};
+  CHECK(utimensat(AT_FDCWD, path.c_str(), times, 0) == 0);
+}
+
 #endif

@@ -27,15 +27,6 @@ ENGINE_CASE(the_key_covers_options_and_threads) {
   wake(MADE, path, "", snapshotted(), pooled);
 }
 
-// As `cp -p` does: the same inode, size and modification time.
-static void overwrite_unseen(const std::string &path, const std::string &bytes) {
-  struct stat before;
-  CHECK(stat(path.c_str(), &before) == 0);
-  write_file(path, bytes);
-  const timespec times[] = {before.st_atim, before.st_mtim};
-  CHECK(utimensat(AT_FDCWD, path.c_str(), times, 0) == 0);
-}
-
 ENGINE_CASE(a_model_is_known_by_its_content) {
   write_file("model.onnx", read_file(generated("heavy1")));
   check_heavy(restored("model.onnx"), 1);
