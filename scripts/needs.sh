@@ -26,6 +26,7 @@ declare -A packages_of=(
     [npm]=npm
     [pkg-config]=pkg-config
     [python]="python3 python3-venv"
+    [qemu]=qemu-user
     [roots]="bubblewrap debian-archive-keyring"
     [rustfmt]=""
     [shellcheck]=shellcheck
@@ -116,6 +117,7 @@ is_present() {
     lilv) gcc_finds liblilv-0.so ;;
     namespaces) unshare --map-root-user --net true ;;
     python) python3 -c 'import ensurepip, sys, venv; sys.exit(sys.version_info < (3, 11))' ;;
+    qemu) on_path qemu-x86_64 ;;
     roots) bwrap --unshare-user --ro-bind / / true && [[ -f $debian_keyring && -n $(debian_archive) ]] ;;
     rustfmt) rustfmt --version ;;
     sqlite) on_path sqlite3 && gcc -E -include sqlite3ext.h -xc /dev/null ;;

@@ -11,6 +11,7 @@ use crate::harness::{Case, case, engine_host, generated, run_in_scratch, scenari
 
 pub const CASES: &[Case] = &[
     case!(an_upgrade_of_any_library_makes_a_new_one),
+    case!(another_processor_has_its_own).needs(&[Need::Qemu]),
     case!(a_later_plugin_prunes_what_the_earlier_has_left),
     case!(an_operator_library_needs_a_load).needs(&[Need::Conda]),
     case!(a_host_with_a_sanitizer_goes_without).needs(&[Need::Asan]),
@@ -96,6 +97,18 @@ fn an_upgrade_of_any_library_makes_a_new_one() {
         assert_makes(&mut host, reason);
         assert_eq!(snapshots_in(&folder), 1);
     }
+}
+
+/// The runtime has chosen its kernels for AVX by the time that it is saved, and the emulated processor has none.
+fn another_processor_has_its_own() {
+    let folder = scratch("snapshots/processor");
+    assert_makes(&mut start_in(&folder), "");
+    let mut emulated = command("qemu-x86_64");
+    emulated.args(["-cpu", "Nehalem"]).arg(Build::host(source(HOST)).compile());
+    assert_makes(emulated.args(["one_start", "cache"]).current_dir(&folder), "there is none");
+    assert_restores(&mut emulated);
+    assert_restores(&mut start_in(&folder));
+    assert_eq!(snapshots_in(&folder), 2);
 }
 
 fn a_later_plugin_prunes_what_the_earlier_has_left() {

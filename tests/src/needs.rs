@@ -19,6 +19,8 @@ pub enum Need {
     Namespaces,
     /// What npm fetches: its build of ONNX Runtime.
     Npm,
+    /// The `qemu-x86_64` command.
+    Qemu,
     /// The `strace` command.
     Strace,
     /// `libtcmalloc_minimal.so.4`.
