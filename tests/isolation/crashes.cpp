@@ -100,6 +100,16 @@ ENGINE_CASE(limits_on_models_leave_room_for_strings_on_their_way) {
   read_all(copy, run(copy, texts.as("x")));
 }
 
+// The runtime takes 32 bytes for each, in the input and again in the output.
+ENGINE_CASE(a_limit_on_the_engine_leaves_room_for_many_short_strings) {
+  auto options = engine_options();
+  options.memory_limit = 96 * MIB;
+  restart(options);
+  const Array<ebb_bytes, EBB_STRING> texts({1000000}, {"t", 1});
+  const ebb_model copy = load(generated("texts"));
+  CHECK_INT(tensor_of(run(copy, texts.as("x")), "y").size_bytes, ==, texts.view().size_bytes);
+}
+
 ENGINE_CASE(a_load_that_crashes_fails_once) {
   const ebb_model step = load(generated("step"));
   ebb_model model;

@@ -1,6 +1,6 @@
 //! What must hold of anything that a helper sends. The unit tests and `plugin/fuzz` both check it.
 
-use crate::protocol::{Array, Content, Farewell, Given, LoadReply, Message, Part, strings_of};
+use crate::protocol::{Array, Content, Farewell, Given, LoadReply, Message, Part};
 use crate::wire::{Broken, Inbox, Reader, Source};
 use ebb_engine::{EngineDescription, Type};
 use ebb_ffi::ebb_memory;
@@ -67,7 +67,7 @@ fn check_array(array: &Array) {
     // This is the check that the plugin makes of a caller's tensor.
     // SAFETY: it points into the array, which outlives it.
     unsafe { ebb_ort::Tensor::new(&tensor.as_raw()) }.expect("a caller could pass it back");
-    let text: usize = strings_of(&tensor).map(|string| black_box(string.to_vec()).len()).sum();
+    let text: usize = tensor.texts().map(|string| black_box(string.to_vec()).len()).sum();
     assert_eq!(array.size(), tensor.addresses().len() + text);
     black_box(Array::copy_of(&tensor));
 }
@@ -86,8 +86,8 @@ fn check_model(LoadReply { description, .. }: &LoadReply) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::protocol::Cause;
-    use crate::wire::{Blob, Put, Sink, Take, Writer};
+    use crate::protocol::{Cause, Strings};
+    use crate::wire::{Put, Sink, Take, Writer};
     use ebb_ffi::{EBB_FLOAT32, EBB_KIND_SEQUENCE, EBB_KIND_TENSOR, EBB_STRING};
     use proptest::prelude::*;
     use proptest::sample::Index;
@@ -135,9 +135,22 @@ mod tests {
 
         #[test]
         fn what_is_written_is_read(items: Vec<(Option<i64>, String)>, len in 0..40_000usize) {
-            let blob: Vec<u8> = (0..len).map(|at| at as u8).collect();
-            let (read_blob, read_items): (Blob, Vec<_>) = read(&bytes_of(&(Blob(blob.clone()), items.clone()))).unwrap();
-            prop_assert_eq!((read_blob.0, read_items), (blob, items));
+            let sent: (String, _) = ((0..len).map(|at| char::from(at as u8)).collect(), items);
+            prop_assert_eq!(read(&bytes_of(&sent)), Ok(sent));
+        }
+
+        #[test]
+        fn strings_reach_the_helper_as_they_were(texts: Vec<String>) {
+            let elements: Vec<_> = texts.iter().flat_map(bytes_of).collect();
+            let array: Array = read(&[bytes_of(&(EBB_STRING, vec![texts.len() as i64])), elements].concat()).unwrap();
+            let original = array.view().unwrap();
+            let arrived: Strings = read(&bytes_of(&Strings::copy_of(&original).unwrap())).unwrap();
+            let views = arrived.views();
+            let raw = ebb_ffi::ebb_tensor { data: views.as_ptr().cast(), ..original.as_raw() };
+            prop_assert_eq!(views.len(), texts.len());
+            // SAFETY: there is a view for each element, and `arrived` outlives them.
+            let copy = unsafe { ebb_ort::Tensor::new(&raw) }.unwrap();
+            prop_assert!(copy.texts().eq(texts.iter().map(String::as_bytes)));
         }
 
         #[test]

@@ -113,6 +113,15 @@ impl<'a> Tensor<'a> {
         unsafe { slice::from_raw_parts(self.data.cast(), self.size / size_of::<ebb_bytes>()) }
     }
 
+    /// The bytes of each of those.
+    pub fn texts(&self) -> impl Iterator<Item = &'a [u8]> {
+        self.strings().iter().map(|string| match string.size {
+            0 => &[][..],
+            // SAFETY: each string is valid for its size, for `'a`, and is not null unless it is empty.
+            size => unsafe { slice::from_raw_parts(string.data.cast(), size as usize) },
+        })
+    }
+
     /// The addresses of its data.
     #[inline]
     pub fn addresses(&self) -> Range<usize> {

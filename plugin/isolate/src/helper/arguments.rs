@@ -1,8 +1,7 @@
 //! A request's tensors, values and files, as the engine takes them.
 
 use super::objects::Objects;
-use crate::protocol::{self, Elements, Origin};
-use crate::wire::Blob;
+use crate::protocol::{self, Elements, Origin, Strings};
 use ebb_engine::{
     Adapter, Arguments, BoundFeed, BoundInput, BoundOutput, Error, HeldValue, LentBuffer, LentTensor,
     OutputBuffer, Result, RunOptions, Setting, Source, Tensor, error,
@@ -18,7 +17,7 @@ use std::{ptr, slice};
 #[derive(Default)]
 pub struct Lender {
     regions: Vec<Arc<Mapping>>,
-    strings: Vec<(Vec<Blob>, Vec<ebb_bytes>)>,
+    strings: Vec<(Strings, Vec<ebb_bytes>)>,
 }
 
 // SAFETY: its only pointers are to its own strings.
@@ -41,9 +40,7 @@ impl Lender {
                 data
             }
             Elements::Strings { strings } => {
-                let view =
-                    |string: &Blob| ebb_bytes { data: string.0.as_ptr().cast(), size: string.0.len() as u64 };
-                let views: Vec<_> = strings.iter().map(view).collect();
+                let views = strings.views();
                 if layout.dtype != ebb_ffi::EBB_STRING || size_of_val(&*views) != size {
                     return Err(misplaced(layout));
                 }

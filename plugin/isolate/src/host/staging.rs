@@ -4,8 +4,7 @@
 use super::helper::Helper;
 use super::region::{Region, Regions, Window};
 use super::watch::Watch;
-use crate::protocol::{self, Elements, strings_of};
-use crate::wire::Blob;
+use crate::protocol::{self, Elements, Strings};
 use ebb_engine::{OutputBuffer, Result, Tensor};
 use ebb_ffi::EBB_STRING;
 use ebb_ort::Layout;
@@ -113,13 +112,10 @@ impl Staging {
     pub fn describe(&self, helper: &Arc<Helper>, watch: Watch, tensor: &Tensor) -> Result<protocol::Tensor> {
         let mut described = self.describe_at(helper, watch, tensor.layout(), Self::addresses_of(tensor))?;
         if described.dtype == EBB_STRING {
-            /// What the helper takes for each, beside its text.
-            const OVERHEAD: usize = 64;
-            helper.ceiling.allow_for(strings_of(tensor).map(|string| string.len() + OVERHEAD).sum());
-            described.elements = Elements::Strings {
-                strings: copy_strings(tensor)
-                    .ok_or_else(|| ebb_engine::error!(OutOfMemory, "no memory to copy the strings"))?,
-            };
+            let strings = Strings::copy_of(tensor)
+                .ok_or_else(|| ebb_engine::error!(OutOfMemory, "no memory to copy the strings"))?;
+            helper.ceiling.allow_for(strings.bytes_in_helper());
+            described.elements = Elements::Strings { strings };
         }
         Ok(described)
     }
@@ -133,16 +129,4 @@ impl Staging {
     ) -> Result<protocol::Tensor> {
         self.describe_at(helper, watch, buffer.layout(), buffer.addresses())
     }
-}
-
-fn copy_strings(tensor: &Tensor) -> Option<Vec<Blob>> {
-    let mut strings = Vec::new();
-    strings.try_reserve_exact(tensor.strings().len()).ok()?;
-    for string in strings_of(tensor) {
-        let mut copy = Vec::new();
-        copy.try_reserve_exact(string.len()).ok()?;
-        copy.extend_from_slice(string);
-        strings.push(Blob(copy));
-    }
-    Some(strings)
 }

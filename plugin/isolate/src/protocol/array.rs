@@ -1,6 +1,6 @@
 //! A tensor in the host's own memory, which no helper can reach.
 
-use crate::wire::{Blob, Broken, Put, Reader, Take, Writer};
+use crate::wire::{Broken, Put, Reader, Take, Writer, put_bytes};
 use ebb_ffi::{EBB_STRING, ebb_bytes};
 use ebb_ort::{Layout, Tensor};
 use ebb_sys::memory::{Advice, Mapping};
@@ -13,8 +13,8 @@ pub struct Array {
 }
 
 enum Elements {
-    /// The layout has no size.
-    Unknown,
+    /// The type is newer than this plugin, or the shape overflows.
+    WithoutSize,
     Plain(Storage),
     /// The views point into the text.
     Strings {
@@ -82,15 +82,6 @@ impl Elements {
     }
 }
 
-/// Each element of a tensor, if they are strings.
-pub fn strings_of<'a>(tensor: &Tensor<'a>) -> impl Iterator<Item = &'a [u8]> {
-    tensor.strings().iter().map(|string| match string.size {
-        0 => &[][..],
-        // SAFETY: each string of a tensor is valid for its size, for as long as the tensor.
-        size => unsafe { slice::from_raw_parts(string.data.cast(), size as usize) },
-    })
-}
-
 impl Array {
     /// `None` if the system refuses the memory.
     pub fn copy_of(tensor: &Tensor) -> Option<Self> {
@@ -99,8 +90,8 @@ impl Array {
             let (mut views, mut text) = (Vec::new(), Vec::new());
             views.try_reserve_exact(tensor.strings().len()).ok()?;
             views.extend_from_slice(tensor.strings());
-            text.try_reserve_exact(strings_of(tensor).map(<[u8]>::len).sum()).ok()?;
-            strings_of(tensor).for_each(|string| text.extend_from_slice(string));
+            text.try_reserve_exact(tensor.texts().map(<[u8]>::len).sum()).ok()?;
+            tensor.texts().for_each(|string| text.extend_from_slice(string));
             Elements::strings(views, text)
         } else {
             let copy = |to: &mut [u8]| {
@@ -125,7 +116,7 @@ impl Array {
     pub fn view(&self) -> Result<Tensor<'_>, ebb_ort::Error> {
         let layout = self.layout();
         let data = match &self.elements {
-            Elements::Unknown => return Err(ebb_ort::Error::without_size(layout)),
+            Elements::WithoutSize => return Err(ebb_ort::Error::without_size(layout)),
             Elements::Plain(storage) => storage.start().cast(),
             Elements::Strings { views, .. } => views.as_ptr().cast(),
         };
@@ -144,7 +135,7 @@ impl Put for ArrayOf<'_> {
         to.put(layout.shape);
         let written = match layout.dtype {
             _ if layout.size().is_none() => Ok(()),
-            EBB_STRING => self.0.visit_strings(|string| Blob::put_bytes(string, to)),
+            EBB_STRING => self.0.visit_strings(|string| put_bytes(string, to)),
             _ => self.0.tensor().map(|tensor| to.write(tensor.bytes())),
         };
         if written.is_err() {
@@ -160,7 +151,7 @@ impl Take for Array {
         from.spend(OVERHEAD)?;
         let (dtype, shape): (i32, Vec<i64>) = from.take()?;
         let elements = match (Layout { dtype, shape: &shape }).size() {
-            None => Elements::Unknown,
+            None => Elements::WithoutSize,
             Some(size) if dtype == EBB_STRING => {
                 let mut text = Vec::new();
                 let views = from.list(size / size_of::<ebb_bytes>(), |from| {

@@ -17,12 +17,14 @@ mod content;
 mod farewell;
 mod replies;
 mod requests;
+mod strings;
 
-pub use array::{Array, strings_of};
+pub use array::Array;
 pub use content::{Content, ContentOf, Part};
 pub use farewell::{Cause, Farewell};
 pub use replies::{DescriptionOf, Fingerprint, Given, LoadReply, Message};
 pub use requests::*;
+pub use strings::Strings;
 
 /// What the helper's last argument is.
 pub const HELPER_NAME: &std::ffi::CStr = c"ebb-helper";

@@ -1,7 +1,8 @@
 //! What the host asks for.
 #![forbid(unsafe_code)]
 
-use crate::wire::{Blob, fields, variants};
+use super::strings::Strings;
+use crate::wire::{fields, variants};
 use ebb_engine::{Provider, Scheduling};
 use std::ffi::CString;
 use std::path::PathBuf;
@@ -206,7 +207,7 @@ fields!(Tensor { dtype, shape, elements });
 pub enum Elements {
     Empty,
     InRegion { region: Id, offset: usize },
-    Strings { strings: Vec<Blob> },
+    Strings { strings: Strings },
 }
 variants!(Elements { 0 Empty {} 1 InRegion { region, offset } 2 Strings { strings } });
 

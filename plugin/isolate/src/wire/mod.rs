@@ -5,7 +5,7 @@
 mod plain;
 mod stream;
 
-pub use plain::Blob;
+pub use plain::put_bytes;
 pub use stream::{Broken, Inbox, Put, Reader, Sink, Source, Take, Writer};
 
 /// Implements [`Put`] and [`Take`] for a struct, from its fields. With `if`, one that fails the test is malformed.

@@ -105,30 +105,29 @@ impl<T: Take> Take for Arc<[T]> {
     }
 }
 
-/// Bytes, which a `Vec<u8>` would send one by one.
-pub struct Blob(pub Vec<u8>);
-
-impl Blob {
-    /// Writes what reads as one.
-    pub fn put_bytes(bytes: &[u8], to: &mut Writer) {
-        to.put(&bytes.len());
-        to.write(bytes);
-    }
+/// Writes a length and then the bytes, which as a `[u8]` would go one by one.
+pub fn put_bytes(bytes: &[u8], to: &mut Writer) {
+    to.put(&bytes.len());
+    to.write(bytes);
 }
 
-/// Implements both traits for what is a [`Blob`] on the wire. `$make` gives `None` for bytes that will not do.
+/// What the smallest block takes, which an item of one byte is charged too.
+const LEAST_BLOCK: usize = 64;
+
+/// Implements both traits for what is a length and bytes on the wire. `$make` gives `None` for bytes that will not do.
 macro_rules! blobs {
     ($($type:ty: $bytes:expr, $make:expr;)*) => {$(
         impl Put for $type {
             fn put(&self, to: &mut Writer) {
                 let bytes: fn(&Self) -> &[u8] = $bytes;
-                Blob::put_bytes(bytes(self), to);
+                put_bytes(bytes(self), to);
             }
         }
 
         impl Take for $type {
             fn take(from: &mut Reader) -> Result<Self, Broken> {
                 let (len, mut bytes) = (from.take()?, Vec::new());
+                from.spend(LEAST_BLOCK)?;
                 from.append(len, &mut bytes)?;
                 $make(bytes).ok_or(Broken::Malformed)
             }
@@ -136,7 +135,6 @@ macro_rules! blobs {
     )*};
 }
 blobs! {
-    Blob: |blob| &blob.0, |bytes| Some(Blob(bytes));
     CString: |text| text.to_bytes(), |bytes| CString::new(bytes).ok();
     String: |text| text.as_bytes(), |bytes| String::from_utf8(bytes).ok();
     PathBuf: |path| path.as_os_str().as_bytes(), |bytes| Some(OsString::from_vec(bytes).into());
