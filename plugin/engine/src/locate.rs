@@ -97,6 +97,7 @@ fn version(name: &[u8]) -> Option<Vec<u32>> {
     numbers.split_terminator('.').map(|number| number.parse().ok()).collect()
 }
 
+/// Passes over other libraries, such as the providers' own.
 fn newest(paths: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
     let with_version = |path: PathBuf| {
         let version = version(path.file_name()?.as_bytes())?;

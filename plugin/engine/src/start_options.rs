@@ -49,7 +49,7 @@ pub struct Configuration {
     pub runtime_path: PathBuf,
     /// The state of the runtime's file just before it was linked.
     pub runtime_stamp: Option<Stamp>,
-    /// Its own size, which is less than that file's if it lies in a package.
+    /// The runtime's size in bytes. In a package, the stamp has the package's.
     pub(crate) runtime_size: Option<u64>,
     /// Tells it from another library, even one in the same package.
     runtime_identity: Option<[u64; 3]>,

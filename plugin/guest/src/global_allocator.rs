@@ -34,7 +34,7 @@ unsafe impl GlobalAlloc for GuestAllocator {
 
 /// The layout that mimalloc is asked for: a small size is rounded up to a power of two. mimalloc touches 8 KiB for the
 /// first block of each of its many sizes. The library has so few blocks of its own that those pages would be most of its
-/// memory, and of its page faults as it starts.
+/// memory, and of its page faults as it starts. Freeing must use this layout too, since mimalloc picks its way by that.
 #[inline]
 fn coarse(layout: Layout) -> Layout {
     const SMALLEST: usize = 64;

@@ -56,7 +56,7 @@ pub fn read_library(file: &[u8], export: &CStr) -> Result<bool, String> {
 /// If an entry's path is not a C string in the file.
 pub fn read_ld_cache(file: &[u8]) -> usize {
     let is_string = |text: &[u8]| !text.contains(&0) && file.as_ptr_range().contains(&text.as_ptr());
-    ld_cache::entries(file, b"lib").inspect(|entry| assert!(is_string(entry.path))).count()
+    ld_cache::entries(file, b"").inspect(|entry| assert!(is_string(entry.path))).count()
 }
 
 /// Reads a list of folders, such as an RPATH.

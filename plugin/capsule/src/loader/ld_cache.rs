@@ -27,7 +27,8 @@ fn number(bytes: &[u8], offset: usize) -> Option<usize> {
     Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?) as usize)
 }
 
-/// The libraries, best first, of every architecture, whose names begin with `prefix`. A name ends with its terminator.
+/// The libraries, best first, of every architecture, whose names begin with `prefix`. To match a whole name, end that
+/// with its NUL.
 pub fn entries<'a>(file: &'a [u8], prefix: &[u8]) -> impl Iterator<Item = Entry<'a>> {
     let old_count = number(file, OLD_COUNT_OFFSET).filter(|_| file.starts_with(OLD_MAGIC));
     let start = old_count.map_or(0, |count| (OLD_HEADER_SIZE + OLD_ENTRY_SIZE * count).next_multiple_of(8));

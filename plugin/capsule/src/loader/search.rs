@@ -71,8 +71,8 @@ pub fn library_path() -> Vec<PathBuf> {
     library_path_at_start_up().into_iter().chain(now.unwrap_or_default()).collect()
 }
 
-/// The libraries for this processor in the system linker's cache whose names begin with `prefix`. To ask for one
-/// name, give its terminator too.
+/// The libraries for this processor in the system linker's cache whose names begin with `prefix`. To match a whole
+/// name, end that with its NUL.
 pub fn system_libraries(prefix: &[u8]) -> Vec<PathBuf> {
     let suits_processor = |entry: &ld_cache::Entry| {
         let folder = path_of(entry.path).parent().unwrap_or(Path::new(""));

@@ -34,8 +34,8 @@ pub struct Contents {
 /// The function that a stub leads to.
 #[derive(Serialize, Deserialize)]
 pub enum Target {
-    /// The one that the process has for the import with these indices. It may be another than the draft's: a preloaded
-    /// library's, say.
+    /// The one that the process has for this import. It may be another than the draft's: a preloaded library's, say.
+    /// `module` is an index of [`Image::modules`], and `symbol` one of that module's dynamic symbols.
     OfLibc { module: usize, symbol: usize },
     /// The one at this offset in the library that this crate is part of.
     Own { offset: usize },

@@ -33,12 +33,12 @@ impl<'a> ToSave<'a> {
         Self { record, usual_imports, modules: Vec::new(), stubs: BTreeMap::new() }
     }
 
-    /// The stub for an import that is bound to `function`. It leads to `of_libc` unless the capsule has its own.
-    fn stub_for(&mut self, import: Symbol, of_libc: Target, function: usize) -> usize {
+    /// The stub for an import that is bound to `function`. It is the symbol with that index in that module.
+    fn stub_for(&mut self, import: Symbol, (module, symbol): (usize, usize), function: usize) -> usize {
         let new_stub = || {
             let target = match self.usual_imports.binding(&import.name.to_string_lossy()) {
                 Binding::Replaced(own) | Binding::Failing(own) => Target::own(own.addr()),
-                Binding::Safe | Binding::Refused => of_libc,
+                Binding::Safe | Binding::Refused => Target::OfLibc { module, symbol },
             };
             self.record.add_stub(target, function)
         };
@@ -77,7 +77,7 @@ impl Linking for ToSave<'_> {
             let symbol = relocator.symbol(module, rela.symbol)?;
             if symbol.is_function && !symbol.is_defined && relocator.import(symbol).ok() == Some(value) {
                 // An imported function, whose address the library may copy.
-                let stub = self.stub_for(symbol, Target::OfLibc { module, symbol: rela.symbol }, value);
+                let stub = self.stub_for(symbol, (module, rela.symbol), value);
                 // SAFETY: the word is writable, and the stub does what the function does.
                 unsafe { word.write_unaligned(stub) };
             } else if symbol.is_function || symbol.is_indirect || kind == Ok(Relocation::Indirect) {
