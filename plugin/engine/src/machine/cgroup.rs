@@ -18,24 +18,19 @@ struct Mount {
     folder: PathBuf,
 }
 
-/// The least limit on the process's cgroups and their ancestors. `memberships` is its `/proc/self/cgroup`, `mounts`
-/// its `/proc/self/mountinfo`, and `read` gives the text of a file.
-pub fn memory_limit(
-    memberships: &[u8],
-    mounts: &[u8],
-    read: impl Fn(&Path) -> Option<String>,
-) -> Option<u64> {
-    let mounts: Vec<Mount> = lines(mounts).filter_map(Mount::parse).collect();
-    let limit_of = |(version, group)| {
-        let of_version = mounts.iter().filter(|mount| mount.version == version);
-        let limit = of_version.filter_map(|mount| mount.limit_of(group, &read)).min();
-        limit.or_else(|| Mount::usual(version).limit_of(group, &read))
-    };
+/// The least limit on the process's cgroups and their ancestors. `read` gives the content of a file.
+pub fn memory_limit(read: impl Fn(&Path) -> Option<Vec<u8>>) -> Option<u64> {
+    let memberships = read("/proc/self/cgroup".as_ref())?;
     // Only one hierarchy controls memory. It is that of version 2 unless one of version 1 does.
-    lines(memberships)
-        .filter_map(membership)
-        .min_by_key(|(version, _)| *version == Version::Two)
-        .and_then(limit_of)
+    let (version, group) =
+        lines(&memberships).filter_map(membership).min_by_key(|(version, _)| *version == Version::Two)?;
+    let usual = Mount::usual(version);
+    // The kernel is slow to list the mounts, and a host may have thousands.
+    let mounts = if usual.has(group, &read) { None } else { read("/proc/self/mountinfo".as_ref()) };
+    let listed = mounts.iter().flat_map(|mounts| lines(mounts)).filter_map(Mount::parse);
+    let limits =
+        listed.filter(|mount| mount.version == version).filter_map(|mount| mount.limit_of(group, &read));
+    limits.min().or_else(|| usual.limit_of(group, &read))
 }
 
 fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -90,7 +85,7 @@ impl Mount {
         Some(Self { version, top: unescape(top), folder: unescape(folder) })
     }
 
-    /// For where the list of mounts leads to no limit, as in a sandbox that only imitates one.
+    /// It also serves where the list of mounts leads to no limit, as in a sandbox that only imitates one.
     fn usual(version: Version) -> Self {
         let folder = match version {
             Version::One => "/sys/fs/cgroup/memory",
@@ -99,10 +94,21 @@ impl Mount {
         Self { version, top: "/".into(), folder: folder.into() }
     }
 
+    /// Whether it has a cgroup with the whole path of `group`.
+    fn has(&self, group: &Path, read: impl Fn(&Path) -> Option<Vec<u8>>) -> bool {
+        let in_every_group = match self.version {
+            Version::One => "memory.limit_in_bytes",
+            Version::Two => "cgroup.controllers",
+        };
+        group
+            .strip_prefix(&self.top)
+            .is_ok_and(|group| read(&self.folder.join(group).join(in_every_group)).is_some())
+    }
+
     /// The least limit from `group` up to the top of the mount, if that shows the group. `u64::MAX` stands for "max".
-    fn limit_of(&self, group: &Path, read: impl Fn(&Path) -> Option<String>) -> Option<u64> {
+    fn limit_of(&self, group: &Path, read: impl Fn(&Path) -> Option<Vec<u8>>) -> Option<u64> {
         let figure = |folder: &Path, file: &str, label: &str| {
-            let text = read(&folder.join(file))?;
+            let text = String::from_utf8(read(&folder.join(file))?).ok()?;
             match text.lines().find_map(|line| line.strip_prefix(label))?.trim() {
                 "max" => Some(u64::MAX),
                 number => number.parse().ok(),
@@ -127,9 +133,10 @@ mod tests {
     use super::*;
 
     fn limit(memberships: &str, mounts: &str, files: &[(&str, &str)]) -> Option<u64> {
-        let read =
-            |path: &Path| files.iter().find(|file| path == Path::new(file.0)).map(|file| file.1.into());
-        memory_limit(memberships.as_bytes(), mounts.as_bytes(), read)
+        let lists = [("/proc/self/cgroup", memberships), ("/proc/self/mountinfo", mounts)];
+        memory_limit(|path| {
+            lists.iter().chain(files).find(|file| path == Path::new(file.0)).map(|file| file.1.into())
+        })
     }
 
     const CONTAINER: &str = "\
@@ -179,6 +186,18 @@ mod tests {
         ];
         assert_eq!(limit("0::/\n4:memory:/\n", "", &files), Some(900));
         assert_eq!(limit("0::/\n4:cpu:/\n", "", &files), Some(100));
+    }
+
+    #[test]
+    fn the_mounts_count_only_if_the_usual_folder_lacks_the_cgroup() {
+        let mounts = "30 24 0:26 / /other rw - cgroup2 none rw";
+        let files = [
+            ("/other/memory.max", "100\n"),
+            ("/sys/fs/cgroup/memory.max", "700\n"),
+            ("/sys/fs/cgroup/a/cgroup.controllers", ""),
+        ];
+        assert_eq!(limit("0::/a\n", mounts, &files), Some(700));
+        assert_eq!(limit("0::/b\n", mounts, &files), Some(100));
     }
 
     #[test]

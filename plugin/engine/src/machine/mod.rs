@@ -25,10 +25,7 @@ pub fn cores() -> usize {
 
 /// The least of the machine's memory and the limits of this process's cgroups and their ancestors.
 pub fn memory() -> u64 {
-    let memberships = read("/proc/self/cgroup".as_ref()).unwrap_or_default();
-    let mounts = read("/proc/self/mountinfo".as_ref()).unwrap_or_default();
-    let of_cgroups = cgroup::memory_limit(&memberships, &mounts, read_text);
-    of_cgroups.into_iter().chain(installed_memory()).min().unwrap_or(u64::MAX)
+    cgroup::memory_limit(read).into_iter().chain(installed_memory()).min().unwrap_or(u64::MAX)
 }
 
 /// The kernel's files claim to be empty, so `fs::read` would take each in many small steps.
@@ -37,12 +34,8 @@ fn read(file: &Path) -> Option<Vec<u8>> {
     File::open(file).ok()?.take(u64::MAX).read_to_end(&mut bytes).ok().map(|_| bytes)
 }
 
-fn read_text(file: &Path) -> Option<String> {
-    String::from_utf8(read(file)?).ok()
-}
-
 fn installed_memory() -> Option<u64> {
-    let info = read_text("/proc/meminfo".as_ref())?;
+    let info = String::from_utf8(read("/proc/meminfo".as_ref())?).ok()?;
     let kibibytes: u64 = info.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse().ok()?;
     Some(kibibytes << 10)
 }
