@@ -1,6 +1,7 @@
 //! The system linker: its libraries, its symbols, and where it searches.
 
 use crate::c_library::linker::{self as native, clear_error};
+use std::cell::LazyCell;
 use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -224,10 +225,13 @@ pub fn find_symbol(libraries: &[Library], name: &CStr, version: Option<&CStr>) -
     let Some(global) = global.filter(|&global| global != found) else { return Some(found) };
 
     // `dlvsym` passes over interposers without versions: sanitizers, shims, and the executable's copies.
-    let is_default_of = |library: &Library| look_up(Some(library), name, None) == Some(global);
-    let is_libcs_own =
-        scope.is_some_and(is_default_of) || Library::already_loaded(LIBC).as_ref().is_some_and(is_default_of);
-    let is_interposer = !is_libcs_own && object_at(global) != object_at(found);
+    let libc = LazyCell::new(|| Library::already_loaded(LIBC));
+    let in_libc = |version| look_up(Some(libc.as_ref()?), name, version);
+    let is_libcs_own = scope.is_some_and(|scope| look_up(Some(scope), name, None) == Some(global))
+        || in_libc(None) == Some(global);
+    // If `found` is libc's, that settles it without a search of libc's every symbol.
+    let is_interposer =
+        !is_libcs_own && (in_libc(version) == Some(found) || object_at(global) != object_at(found));
     clear_error();
     Some(if is_interposer { global } else { found })
 }
