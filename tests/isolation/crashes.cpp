@@ -110,6 +110,17 @@ ENGINE_CASE(a_limit_on_the_engine_leaves_room_for_many_short_strings) {
   CHECK_INT(tensor_of(run(copy, texts.as("x")), "y").size_bytes, ==, texts.view().size_bytes);
 }
 
+ENGINE_CASE(an_error_that_is_cut_to_fit_a_message_leaves_the_helper_alive) {
+  const ebb_model step = load(generated("step"));
+  const pid_t helper = helper_of(engine);
+  const std::string name(9000, 'n');
+  const Floats x({1}, 1);
+  const ebb_input input = x.as(name.c_str());
+  ebb_result result;
+  FAILS(EBB_INVALID_ARGUMENT, "nnn", run, step, &input, 1, nullptr, &result);
+  CHECK_INT(helper_of(engine), ==, helper);
+}
+
 ENGINE_CASE(a_load_that_crashes_fails_once) {
   const ebb_model step = load(generated("step"));
   ebb_model model;

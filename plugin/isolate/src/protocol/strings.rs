@@ -24,6 +24,7 @@ impl Strings {
 
     /// The most that the helper takes for them, with their views.
     pub fn bytes_in_helper(&self) -> usize {
+        /// For each string: its length, its view, and room for the list of lengths to grow.
         const OVERHEAD: usize = 64;
         self.text.len() + self.lengths.len() * OVERHEAD
     }
@@ -50,7 +51,8 @@ impl Take for Strings {
     fn take(from: &mut Reader) -> Result<Self, Broken> {
         let lengths: Vec<usize> = from.take()?;
         let len = lengths.iter().fold(0, |sum: usize, &len| sum.saturating_add(len));
-        // Growing as it arrives would hold the text twice. `append` wants one byte to spare.
+        // Growing as it arrives would hold the text twice, and the helper can trust the host's lengths. `append` wants
+        // one byte to spare.
         let mut text = Vec::new();
         text.try_reserve_exact(len.saturating_add(1)).map_err(|_| Broken::NoMemory)?;
         from.append(len, &mut text)?;

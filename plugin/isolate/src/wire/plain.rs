@@ -111,7 +111,7 @@ pub fn put_bytes(bytes: &[u8], to: &mut Writer) {
     to.write(bytes);
 }
 
-/// What the smallest block takes, which an item of one byte is charged too.
+/// What the smallest block takes, which a shorter item is charged too.
 const LEAST_BLOCK: usize = 64;
 
 /// Implements both traits for what is a length and bytes on the wire. `$make` gives `None` for bytes that will not do.
@@ -127,7 +127,7 @@ macro_rules! blobs {
         impl Take for $type {
             fn take(from: &mut Reader) -> Result<Self, Broken> {
                 let (len, mut bytes) = (from.take()?, Vec::new());
-                from.spend(LEAST_BLOCK)?;
+                from.spend(LEAST_BLOCK.saturating_sub(len))?;
                 from.append(len, &mut bytes)?;
                 $make(bytes).ok_or(Broken::Malformed)
             }
