@@ -44,11 +44,11 @@ CASE(cgroup_v1_limits_inside_and_above_a_container) {
 }
 
 CASE(cgroup_v2_high_mark_is_a_limit) {
-  put("cgroup", "0::/job\n");
+  put("cgroup", "0::/mock\n");
   put("mountinfo", "30 24 0:26 / /proc/self/cwd rw shared:4 - cgroup2 cgroup2 rw\n");
-  CHECK(mkdir("job", 0700) == 0);
-  put("job/memory.max", "314572800\n");
-  put("job/memory.high", "max\n");
+  CHECK(mkdir("mock", 0700) == 0);
+  put("mock/memory.max", "314572800\n");
+  put("mock/memory.high", "max\n");
   check_limit(300 * MIB);
   put("memory.high", "209715200\n");
   check_limit(200 * MIB);

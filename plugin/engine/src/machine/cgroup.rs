@@ -25,12 +25,14 @@ pub fn memory_limit(read: impl Fn(&Path) -> Option<Vec<u8>>) -> Option<u64> {
     let (version, group) =
         lines(&memberships).filter_map(membership).min_by_key(|(version, _)| *version == Version::Two)?;
     let usual = Mount::usual(version);
+    let in_usual = || usual.limit_of(group, &read);
+    let in_listed = || {
+        let mounts = read("/proc/self/mountinfo".as_ref())?;
+        let of_version = lines(&mounts).filter_map(Mount::parse).filter(|mount| mount.version == version);
+        of_version.filter_map(|mount| mount.limit_of(group, &read)).min()
+    };
     // The kernel is slow to list the mounts, and a host may have thousands.
-    let mounts = if usual.has(group, &read) { None } else { read("/proc/self/mountinfo".as_ref()) };
-    let listed = mounts.iter().flat_map(|mounts| lines(mounts)).filter_map(Mount::parse);
-    let limits =
-        listed.filter(|mount| mount.version == version).filter_map(|mount| mount.limit_of(group, &read));
-    limits.min().or_else(|| usual.limit_of(group, &read))
+    if usual.has(group, &read) { in_usual().or_else(in_listed) } else { in_listed().or_else(in_usual) }
 }
 
 fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -85,7 +87,8 @@ impl Mount {
         Some(Self { version, top: unescape(top), folder: unescape(folder) })
     }
 
-    /// It also serves where the list of mounts leads to no limit, as in a sandbox that only imitates one.
+    /// Where most systems mount it. It also serves where the list of mounts leads to no limit, as in a sandbox that only
+    /// imitates one.
     fn usual(version: Version) -> Self {
         let folder = match version {
             Version::One => "/sys/fs/cgroup/memory",
@@ -189,7 +192,7 @@ mod tests {
     }
 
     #[test]
-    fn the_mounts_count_only_if_the_usual_folder_lacks_the_cgroup() {
+    fn the_mounts_count_only_if_the_usual_folder_lacks_the_cgroup_or_a_limit() {
         let mounts = "30 24 0:26 / /other rw - cgroup2 none rw";
         let files = [
             ("/other/memory.max", "100\n"),
@@ -198,6 +201,7 @@ mod tests {
         ];
         assert_eq!(limit("0::/a\n", mounts, &files), Some(700));
         assert_eq!(limit("0::/b\n", mounts, &files), Some(100));
+        assert_eq!(limit("0::/a\n", mounts, &[files[0], files[2]]), Some(100));
     }
 
     #[test]
