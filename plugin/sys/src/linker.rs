@@ -154,9 +154,7 @@ impl Library {
 
     /// The address of `name`, if it or a library that it needs defines that.
     pub fn find(&self, name: &CStr) -> Option<usize> {
-        let found = look_up(Some(self), name, None);
-        clear_error();
-        found
+        look_up(Some(self), name, None)
     }
 
     /// The path that it was loaded by, which is relative if the host's was. `None` if it came from no file.
@@ -210,6 +208,9 @@ fn look_up(library: Option<&Library>, name: &CStr, version: Option<&CStr>) -> Op
             None => libc::dlsym(scope, name.as_ptr()),
         }
     };
+    if address.is_null() {
+        clear_error();
+    }
     (!address.is_null()).then(|| address.expose_provenance())
 }
 
@@ -217,11 +218,7 @@ fn look_up(library: Option<&Library>, name: &CStr, version: Option<&CStr>) -> Op
 pub fn find_symbol(libraries: &[Library], name: &CStr, version: Option<&CStr>) -> Option<usize> {
     let global = look_up(None, name, None);
     let mut scopes = libraries.iter().map(Some).chain([None]);
-    let found = scopes.find_map(|scope| Some((scope, look_up(scope, name, version)?)));
-    let Some((scope, found)) = found else {
-        clear_error();
-        return None;
-    };
+    let (scope, found) = scopes.find_map(|scope| Some((scope, look_up(scope, name, version)?)))?;
     let Some(global) = global.filter(|&global| global != found) else { return Some(found) };
 
     // `dlvsym` passes over interposers without versions: sanitizers, shims, and the executable's copies.
@@ -229,10 +226,9 @@ pub fn find_symbol(libraries: &[Library], name: &CStr, version: Option<&CStr>) -
     let in_libc = |version| look_up(Some(libc.as_ref()?), name, version);
     let is_libcs_own = scope.is_some_and(|scope| look_up(Some(scope), name, None) == Some(global))
         || in_libc(None) == Some(global);
-    // If `found` is libc's, that settles it without a search of libc's every symbol.
+    // If `global` is not libc's and `found` is, they are in different objects, and the slow `object_at` is spared.
     let is_interposer =
         !is_libcs_own && (in_libc(version) == Some(found) || object_at(global) != object_at(found));
-    clear_error();
     Some(if is_interposer { global } else { found })
 }
 

@@ -33,7 +33,7 @@ impl<'a> ToSave<'a> {
         Self { record, usual_imports, modules: Vec::new(), stubs: BTreeMap::new() }
     }
 
-    /// The stub for an import that is bound to `function`. It is the symbol with that index in that module.
+    /// The stub for an import that is bound to `function`. `symbol` is its index in `module`.
     fn stub_for(&mut self, import: Symbol, (module, symbol): (usize, usize), function: usize) -> usize {
         let new_stub = || {
             let target = match self.usual_imports.binding(&import.name.to_string_lossy()) {
