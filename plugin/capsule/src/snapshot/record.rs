@@ -10,7 +10,7 @@ use crate::observer::{Observer, WantedThread};
 use crate::vfs::View;
 use ebb_guest::heap::Block;
 use ebb_guest::lock;
-use ebb_sys::memory::{Mapping, Protection, page_size};
+use ebb_sys::memory::{HUGE_PAGE, Mapping, Protection, page_size};
 use ebb_sys::thread::ThreadId;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -135,7 +135,8 @@ impl Observer for Record {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(new) => {
                 let len = file.metadata().ok()?.len() as usize;
-                let address = self.site.take(len, page_size());
+                // Then the kernel can map the page cache's huge pages whole.
+                let address = self.site.take(len, if len < HUGE_PAGE { page_size() } else { HUGE_PAGE });
                 let whole = site::map(address, len, Protection::READ_WRITE, Some((file, 0)));
                 new.insert(Arc::new(whole.inspect_err(|error| _ = self.tie.set(error.to_string())).ok()?))
                     .clone()
